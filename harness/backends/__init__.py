@@ -1,0 +1,1 @@
+"""Private. One module per execution path, behind `base.Backend`."""

@@ -1,0 +1,128 @@
+"""The protocol that every execution path implements."""
+
+import contextlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from harness.model.errors import SkipError, UnavailableError
+from harness.model.names import BackendName
+from harness.oracle.contract import Contract
+from harness.oracle.frames import Frame, move
+from harness.oracle.loading import Loaded
+from harness.oracle.observe import Direct, Observation
+from harness.oracle.schedule import Turn
+
+
+class Backend:
+    """One way to execute a case.
+
+    `prepare` runs once, in the template process. Every case then gets a fork of it, in which the
+    worker calls `adopt`, `place` and `start`, makes the calls, and asks for the proof.
+    """
+
+    contract = Contract()
+    emulated = False
+
+    def __init__(self, name: BackendName) -> None:
+        self.name = name
+        self.device = name.device or "cpu"
+        self.properties: list[str] = []  # true of every case, so reported once
+        self.versions: dict[str, str] = {}
+        self._function: Callable[..., Any] = _not_started
+
+    @property
+    def reference_device(self) -> str:
+        """Where eager runs: on the backend's own device, so that only the path differs."""
+        return self.device
+
+    def prepare(self) -> None:
+        """Import and warm up, or raise UnavailableError. It must not touch an accelerator."""
+        require_device(self.device)
+
+    def adopt(self, loaded: Loaded) -> Callable[..., Any]:
+        """The case's function, with its parameters on this backend's device."""
+        return on_device(loaded.fn, self.device)
+
+    def place(self, frames: list[Frame]) -> list[Frame]:
+        """The inputs of every call, on this backend's device."""
+        return place_on(frames, self.device)
+
+    def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
+        """Get ready to call `fn`, or raise SkipError. `expected` is what eager did."""
+        self._function = fn
+
+    def __call__(self, turn: Turn) -> tuple[Any, Frame]:
+        """Make one call. Returns the result, and the frame that was really passed."""
+        return Direct(self._function, self.around)(turn)
+
+    def backward(self, outputs: list[Tensor], leaves: list[Tensor], incoming: list[Tensor]) -> Any:
+        return Direct(self._function, self.around).backward(outputs, leaves, incoming)
+
+    def around(self) -> contextlib.AbstractContextManager[Any]:
+        """The context of every call."""
+        return default_device(self.device)
+
+    def not_executed(self, *, raised: bool) -> str:
+        """Why the calls so far prove nothing about this path; empty if they went through it."""
+        raise NotImplementedError
+
+    def refusal(self, error: BaseException) -> str:
+        """The reason, if `error` is the backend declaring that it does not support the case."""
+        return ""
+
+    def is_stale_output(self, error: BaseException) -> bool:
+        """Whether `error` says that a later call has overwritten an output."""
+        return False
+
+    def notes(self) -> list[str]:
+        """What a reader of this case's row should know, such as ops that fell back."""
+        return []
+
+    def keep_artifacts(self, folder: Path) -> None:
+        """Before `start`: save what the compiler generates in `folder`."""
+
+
+def _not_started(*_: Any) -> None:
+    raise RuntimeError("the backend was called before start()")
+
+
+def require_device(device: str) -> None:
+    kind, _, index = device.partition(":")
+    if kind == "cpu":
+        return
+    module = getattr(torch, kind, None)
+    if not hasattr(module, "is_available"):
+        raise UnavailableError(f"torch {torch.__version__} knows no device {kind!r}")
+    assert module is not None
+    if not module.is_available() or int(index or 0) >= module.device_count():
+        raise UnavailableError(
+            f"torch {torch.__version__} sees no {device} device here; "
+            "it needs the hardware, its driver, and a torch built for it"
+        )
+
+
+def default_device(device: str) -> contextlib.AbstractContextManager[Any]:
+    """Makes `torch.zeros(3)` inside a case land beside the inputs."""
+    return contextlib.nullcontext() if device == "cpu" else torch.device(device)
+
+
+def on_device(fn: Callable[..., Any], device: Any) -> Callable[..., Any]:
+    return fn.to(device) if device != "cpu" and isinstance(fn, torch.nn.Module) else fn
+
+
+def place_on(frames: list[Frame], device: str) -> list[Frame]:
+    if device != "cpu":
+        return move(frames, device)
+    if any(tensor.device.type not in ("cpu", "meta") for f in frames for tensor in f.tensors):
+        raise SkipError("the case puts its own inputs on a device; make them on the CPU")
+    return frames
+
+
+def holds_cpu_tensor(error: BaseException) -> bool:
+    """Whether a case failed on a device because it closes over a tensor that stayed on the CPU."""
+    phrases = ("to be on the same device", "is not an XLA tensor", "Expected XLA tensor")
+    return any(phrase in str(error) for phrase in phrases)

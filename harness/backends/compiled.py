@@ -1,0 +1,192 @@
+"""torch.compile: inductor, its cheaper stages, and any backend that a user names."""
+
+import functools
+import os
+import pkgutil
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+import torch._dynamo
+import torch._functorch.config
+import torch._inductor.config
+from torch._dynamo import exc
+from torch._dynamo.output_graph import OutputGraph
+
+from harness.backends.base import Backend
+from harness.model.errors import InputError, UnavailableError
+from harness.oracle.contract import Contract
+from harness.oracle.frames import Frame
+from harness.oracle.loading import Loaded, describe_error
+from harness.oracle.observe import Observation
+from harness.oracle.schedule import Turn
+
+# How AOTAutograd and dynamo word the limits that they declare. They have no type of their own.
+_DECLARED = (
+    "does not yet handle",
+    "aot_autograd does not support",
+    "This is not supported",
+    "currently not supported",
+    "does not currently support",
+)
+
+
+class Compiled(Backend):
+    """Proves execution by counting the runs of the compiled artifact, since dynamo falls back to
+    eager without a word: past its recompile limit, when disabled, and when it finds no graph."""
+
+    compiler: Any = None
+    takes_options: ClassVar[bool] = False  # `mode` and `options` are inductor's
+    _compilations = 0
+    _executions = 0
+    _calls_in_eager = 0
+    _artifacts: Path | None = None
+
+    def prepare(self) -> None:
+        super().prepare()
+        # A cache hit would skip the passes under test, and one case could decide another's verdict.
+        torch._inductor.config.fx_graph_cache = False
+        torch._functorch.config.enable_autograd_cache = False
+        self._count_executions()
+        if self.device == "cpu":
+            self.warm_up()
+        torch._dynamo.reset()
+
+    def warm_up(self) -> None:
+        """One compilation loads what every later one needs, and forks inherit it."""
+        sample = torch.ones(3, 40, requires_grad=True)
+        compiled = torch.compile(lambda x: (x.t() + 1).sum(0), backend=self.compiler)
+        compiled(sample).sum().backward()
+
+    def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
+        self._compilations = self._executions = 0
+        torch._dynamo.reset()
+        torch._dynamo.utils.counters.clear()
+        self._function = torch.compile(fn, **self.compile_options(loaded))
+
+    def compile_options(self, loaded: Loaded) -> dict[str, Any]:
+        options = loaded.options | {"backend": self.compiler}
+        if not self.takes_options:
+            options.pop("mode", None)
+            options.pop("options", None)
+        return options
+
+    def __call__(self, turn: Turn) -> tuple[Any, Frame]:
+        before = self._executions
+        result = super().__call__(turn)
+        self._calls_in_eager += self._executions == before
+        return result
+
+    def not_executed(self, *, raised: bool) -> str:
+        if raised and (self._compilations or torch._dynamo.utils.counters["frames"]["total"]):
+            return ""
+        if self._executions and not self._calls_in_eager:
+            return ""
+        if os.environ.get("TORCHDYNAMO_DISABLE") == "1":
+            return "TORCHDYNAMO_DISABLE=1 turns compilation off"
+        if self._executions:
+            return f"torch.compile fell back to eager on {self._calls_in_eager} of the calls"
+        if self._compilations:
+            return "the compiler failed, and dynamo fell back to eager"
+        return "dynamo captured no graph, so the function ran in eager"
+
+    def refusal(self, error: BaseException) -> str:
+        cause = getattr(error, "inner_exception", error)
+        declared = isinstance(cause, exc.Unsupported | exc.UserError) or (
+            # Inside inductor it comes from a missing case in its own code, which is a bug.
+            isinstance(cause, NotImplementedError) and type(error).__name__ != "InductorError"
+        )
+        if declared or any(phrase in str(cause) for phrase in _DECLARED):
+            return describe_error(error)
+        return ""
+
+    def notes(self) -> list[str]:
+        breaks = sum(torch._dynamo.utils.counters["graph_break"].values())
+        return ["part of the function ran in eager, after a graph break"] if breaks else []
+
+    def keep_artifacts(self, folder: Path) -> None:
+        self._artifacts = folder
+
+    def _count_executions(self) -> None:
+        # The one place that every backend's artifact passes through, from 2.5 to 2.16.
+        original = OutputGraph.call_user_compiler
+
+        def call_user_compiler(graph: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
+            self._compilations += 1
+            if self._artifacts:
+                text = module.print_readable(print_output=False)
+                (self._artifacts / f"dynamo_graph_{self._compilations}.py").write_text(text)
+            artifact = original(graph, module, *args, **kwargs)
+            if getattr(artifact, "__name__", "") == "_lazy_forward":
+                artifact = _real_forward(artifact)
+
+            @functools.wraps(artifact)
+            def counted(*inputs: Any, **keywords: Any) -> Any:
+                self._executions += 1
+                return artifact(*inputs, **keywords)
+
+            return counted
+
+        OutputGraph.call_user_compiler = call_user_compiler  # type: ignore[method-assign, assignment]
+
+
+def _real_forward(lazy: Any) -> Any:
+    """Dynamo unwraps a lazy graph module's forward itself, but cannot see it behind our counter."""
+    module = lazy.__self__
+    module.real_recompile()
+    return module.forward
+
+
+class Dynamo(Compiled):
+    compiler = "eager"
+
+
+class AotEager(Compiled):
+    compiler = "aot_eager"
+
+
+class Inductor(Compiled):
+    compiler = "inductor"
+    contract = Contract(layout="order")
+    takes_options = True
+
+    def prepare(self) -> None:
+        if self.device == "cpu":
+            require_cxx()
+        super().prepare()
+
+    def keep_artifacts(self, folder: Path) -> None:
+        super().keep_artifacts(folder)
+        torch._inductor.config.trace.enabled = True
+        torch._inductor.config.trace.debug_dir = str(folder)
+
+
+class Custom(Compiled):
+    """`package.module:callable`."""
+
+    contract = Contract(layout="order")  # most wrap inductor, or promise no more than it does
+
+    def prepare(self) -> None:
+        try:
+            self.compiler = pkgutil.resolve_name(self.name.path)
+        except Exception as error:
+            raise InputError(f"backend {self.name}: {describe_error(error)}") from None
+        if not callable(self.compiler):
+            raise InputError(f"backend {self.name}: it is not callable")
+        super().prepare()
+
+    def warm_up(self) -> None:
+        """The user's backend may crash or start threads, so only its forks may run it."""
+        torch.compile(lambda x: x + 1, backend="aot_eager")(torch.ones(2))
+
+
+def require_cxx() -> str:
+    compiler = os.environ.get("CXX", "g++")
+    if not shutil.which(compiler):
+        raise UnavailableError(
+            f"it needs a C++ compiler and {compiler!r} was not found; "
+            "install one (apt install g++), or point CXX at it"
+        )
+    return compiler

@@ -1,0 +1,53 @@
+"""The functionalization pass that torch_xla uses, with no torch_xla.
+
+By design it forgets which tensors alias on the way in and out. So it is given the flat storages,
+the views are made inside, and it is not held to aliasing or layout.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from harness.backends.base import Backend
+from harness.oracle.contract import Contract
+from harness.oracle.frames import Frame
+from harness.oracle.loading import describe_error
+from harness.oracle.schedule import Turn
+from harness.oracle.tensors import carve, layout_of, with_flags_of
+
+
+class Functionalize(Backend):
+    contract = Contract(layout="none", aliasing=False, input_metadata=False, gradients=False)
+    _functional = False
+
+    def __call__(self, turn: Turn) -> tuple[Any, Frame]:
+        frame = turn.frame
+
+        def on_storages(*storages: Tensor) -> Any:
+            self._functional = any(map(torch._is_functional_tensor, storages))
+            pairs = zip(frame.tensors, frame.placed, strict=True)
+            views = [_view(storages[placed.storage], tensor) for tensor, placed in pairs]
+            return self._function(*frame.with_tensors(views))
+
+        functional = torch.func.functionalize(on_storages, remove="mutations_and_views")
+        with self.around():
+            return functional(*frame.storages), frame
+
+    def place(self, frames: list[Frame]) -> list[Frame]:
+        for frame in frames:
+            frame.require_plain()
+            frame.require_one_type_per_storage()
+        return super().place(frames)
+
+    def not_executed(self, *, raised: bool) -> str:
+        return "" if self._functional else "the case has no tensor input to functionalize"
+
+    def refusal(self, error: BaseException) -> str:
+        if "mutating a non-functional tensor with a functional tensor" in str(error):
+            return "the case writes to a tensor that is not among its inputs"
+        return describe_error(error) if isinstance(error, NotImplementedError) else ""
+
+
+def _view(flat: Tensor, original: Tensor) -> Tensor:
+    return with_flags_of(original, carve(flat, layout_of(original)))

@@ -1,0 +1,146 @@
+"""torch_xla's lazy tensors, with functionalization on."""
+
+import contextlib
+import ctypes
+import importlib
+import importlib.util
+import multiprocessing
+import os
+import sysconfig
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from harness.backends.base import Backend, holds_cpu_tensor, on_device
+from harness.model.errors import UnavailableError
+from harness.model.names import BackendName
+from harness.oracle.contract import Contract
+from harness.oracle.frames import Frame, upload
+from harness.oracle.loading import Loaded, describe_error
+from harness.oracle.schedule import Turn
+from harness.oracle.tensors import carve, layout_of, tensors_in
+
+_INSTALL = "pip install 'stridediff[xla]' brings torch_xla 2.9 and the torch 2.9 that it needs"
+
+
+class Xla(Backend):
+    contract = Contract(layout="none")
+
+    def __init__(self, name: BackendName) -> None:
+        super().__init__(name)
+        self._executions = 0
+        self._entered = False
+        self._fallbacks: set[str] = set()
+        self._artifacts: Path | None = None
+
+    @property
+    def reference_device(self) -> str:
+        return "cpu"
+
+    def prepare(self) -> None:
+        if self.name.device:
+            os.environ["PJRT_DEVICE"] = self.name.device.upper()
+        os.environ.setdefault("PJRT_DEVICE", "CPU")
+        os.environ["XLA_DISABLE_FUNCTIONALIZATION"] = "0"
+        self._xla = _import_xla()
+        self._metrics = importlib.import_module("torch_xla.debug.metrics")
+        self.versions = {"torch_xla": self._xla.__version__, "device": os.environ["PJRT_DEVICE"]}
+        if self._hides_strides():
+            self.properties.append(
+                "every tensor reports row-major strides and offset 0, so these are not compared"
+            )
+        else:
+            self.contract = Contract()
+            self.properties.append("this release reports real strides, so they are compared")
+
+    def _hides_strides(self) -> bool:
+        """Asked in a child, because the forks of a process that has used the device hang."""
+
+        def probe() -> None:
+            view = torch.zeros(3, 4).to(self._xla.device())[1:].t()
+            os._exit(10 + (layout_of(view) == layout_of(torch.zeros(4, 2))))
+
+        child = multiprocessing.get_context("fork").Process(target=probe)
+        child.start()
+        child.join()
+        if child.exitcode not in (10, 11):
+            raise UnavailableError(f"torch_xla cannot open PJRT_DEVICE={os.environ['PJRT_DEVICE']}")
+        return child.exitcode == 11
+
+    def adopt(self, loaded: Loaded) -> Callable[..., Any]:
+        return on_device(loaded.fn, self._xla.device())
+
+    def place(self, frames: list[Frame]) -> list[Frame]:
+        # Uploading a view would make it dense and unalias it, so the views are made on the device.
+        for frame in frames:
+            frame.require_plain()
+            frame.require_one_type_per_storage()
+        uploaded = zip(frames, upload(frames, self._xla.device()), strict=True)
+        return [
+            f.rebuilt(flats, lambda flat, t: carve(flat, layout_of(t))) for f, flats in uploaded
+        ]
+
+    def __call__(self, turn: Turn) -> tuple[Any, Frame]:
+        with self._measured():
+            result, frame = super().__call__(turn)
+            self._save_hlo([*tensors_in(result), *frame.storages])
+        return result, frame
+
+    def backward(self, outputs: list[Tensor], leaves: list[Tensor], incoming: list[Tensor]) -> Any:
+        with self._measured():
+            return super().backward(outputs, leaves, incoming)
+
+    def around(self) -> contextlib.AbstractContextManager[Any]:
+        return torch.device(self._xla.device())
+
+    @contextlib.contextmanager
+    def _measured(self) -> Iterator[None]:
+        """Counts only the case's own work: making the inputs and reading back execute graphs too."""
+        self._xla.sync(wait=True)
+        self._metrics.clear_all()
+        self._entered = True
+        yield
+        self._xla.sync(wait=True)
+        executed = self._metrics.metric_data("ExecuteTime")
+        self._executions += executed[0] if executed else 0
+        self._fallbacks.update(self._metrics.executed_fallback_ops())
+
+    def not_executed(self, *, raised: bool) -> str:
+        if self._executions or (raised and self._entered):
+            return ""
+        return "XLA executed no computation" + "".join(f"; {note}" for note in self.notes())
+
+    def refusal(self, error: BaseException) -> str:
+        declared = isinstance(error, NotImplementedError) or "UNIMPLEMENTED" in str(error)
+        return describe_error(error) if declared or holds_cpu_tensor(error) else ""
+
+    def notes(self) -> list[str]:
+        ops = ", ".join(sorted(self._fallbacks))
+        return [f"fell back to the CPU for {ops}"] if ops else []
+
+    def keep_artifacts(self, folder: Path) -> None:
+        self._artifacts = folder
+
+    def _save_hlo(self, tensors: list[Tensor]) -> None:
+        if self._artifacts:
+            on_xla = [tensor for tensor in tensors if tensor.device.type == "xla"]
+            count = len(list(self._artifacts.glob("call_*.hlo")))
+            text = self._xla._XLAC._get_xla_tensors_hlo(on_xla)
+            (self._artifacts / f"call_{count + 1}.hlo").write_text(text)
+
+
+def _import_xla() -> Any:
+    if importlib.util.find_spec("torch_xla") is None:
+        raise UnavailableError(f"torch_xla is not installed; {_INSTALL}")
+    # torch_xla links libpython, which the loader often cannot find from a virtual environment.
+    folder, library = sysconfig.get_config_vars("LIBDIR", "INSTSONAME")
+    with contextlib.suppress(OSError):
+        ctypes.CDLL(f"{folder}/{library}")
+    try:
+        return importlib.import_module("torch_xla")
+    except (ImportError, OSError) as error:
+        cause = f"torch_xla does not import beside torch {torch.__version__}"
+        raise UnavailableError(f"{cause} ({describe_error(error)}); {_INSTALL}") from None

@@ -1,0 +1,1 @@
+"""Private. The `stridediff` command."""

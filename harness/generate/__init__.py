@@ -1,0 +1,1 @@
+"""Private. Turns a seed and an index into a case, without torch."""

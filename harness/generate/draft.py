@@ -1,0 +1,187 @@
+"""A program under construction.
+
+The program is drawn first and the layouts afterwards, so that every call can have other layouts.
+A step therefore notes what it needs from the inputs behind its operands.
+"""
+
+import math
+import random
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+from harness.model.dtypes import INEXACT
+from harness.model.layout import Shape
+
+MAX_NUMEL = 2400
+_SMALL = (1, 2, 2, 3, 3, 4, 4, 5, 6, 7)
+_NEAR_VECTOR_WIDTH = (8, 9, 15, 16, 17, 18, 31, 32, 33, 64, 65)
+
+
+class MisfitError(Exception):
+    """The op that was drawn cannot apply here; the caller draws another."""
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise MisfitError
+
+
+@dataclass(eq=False)
+class Memory:
+    """The storage behind an input or an intermediate result."""
+
+    numel: int
+    is_input: bool = False
+    written: bool = False  # so its input must not overlap itself
+    reach: int = 0  # as_strided reads this far past the input's offset
+    bound: int | None = None  # it holds indices below this
+    frozen: bool = False  # autograd needs its contents
+    has_grad: bool = False
+    may_be_copied: bool = False  # one of its "views" is a smaller copy under some layouts
+    apart: list["Memory"] = field(default_factory=list)  # read while this one is written
+
+
+@dataclass(frozen=True)
+class Value:
+    """A variable of the program."""
+
+    name: str
+    shape: Shape
+    dtype: str
+    memory: Memory
+    writable: bool = True  # False for a view whose elements may coincide
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def numel(self) -> int:
+        return math.prod(self.shape)
+
+
+class Draft:
+    def __init__(self, rng: random.Random, *, backward: bool) -> None:
+        self.rng = rng
+        self.backward = backward
+        self.inputs: list[Value] = []
+        self.leaves: set[str] = set()  # the inputs that require a gradient
+        self.values: list[Value] = []
+        self.lines: list[str] = []
+
+    def size(self) -> int:
+        return self.rng.choice(_NEAR_VECTOR_WIDTH if self.rng.random() < 0.3 else _SMALL)
+
+    def shape(self) -> Shape:
+        rank = self.rng.choices(range(6), weights=(4, 16, 38, 20, 16, 6))[0]
+        sizes = [self.size() for _ in range(rank)]
+        while math.prod(sizes) > MAX_NUMEL:
+            sizes[self.rng.randrange(rank)] = self.rng.choice(_SMALL[:5])
+        if sizes and self.rng.random() < 0.08:
+            for dim in self.rng.choices(range(rank), k=self.rng.choice((1, 1, 2, 3))):
+                sizes[dim] = 0
+        return tuple(sizes)
+
+    def dim(self, x: Value, *, at_least: int = 0) -> int:
+        """A dim of `x` with at least that many elements."""
+        dims = [dim for dim, size in enumerate(x.shape) if size >= at_least]
+        require(dims)
+        return self.rng.choice(dims)
+
+    def spell(self, x: Value, dim: int) -> int:
+        """`dim`, sometimes counted from the end."""
+        return dim - x.rank if self.rng.random() < 0.3 else dim
+
+    def new_input(self, shape: Shape, dtype: str, *, bound: int | None = None) -> Value:
+        require(len(self.inputs) < 8 and math.prod(shape) <= 4 * MAX_NUMEL)
+        memory = Memory(math.prod(shape), is_input=True, bound=bound)
+        value = Value("abcdefgh"[len(self.inputs)], shape, dtype, memory)
+        if self.backward and dtype in INEXACT and (not self.inputs or self.rng.random() < 0.5):
+            memory.has_grad = memory.frozen = True
+            self.leaves.add(value.name)
+        self.inputs.append(value)
+        if bound is None:  # other steps could push indices out of range
+            self.values.append(value)
+        return value
+
+    def operand(self, shape: Shape, dtype: str, *, not_in: Memory | None = None) -> Value:
+        """An earlier value of this shape and type, or a new input."""
+        fits = [
+            value
+            for value in self.values
+            if (value.shape, value.dtype) == (shape, dtype) and value.memory is not not_in
+        ]
+        if fits and self.rng.random() < 0.5:
+            return self.rng.choice(fits)
+        return self.new_input(shape, dtype)
+
+    def partner(self, x: Value, dtype: str = "", *, not_in: Memory | None = None) -> Value:
+        """An operand that broadcasts to `x`."""
+        shape = x.shape
+        if self.rng.random() < 0.25:
+            kept = shape[self.rng.randint(0, x.rank) :]
+            shape = tuple(1 if self.rng.random() < 0.3 else size for size in kept)
+        return self.operand(shape, dtype or x.dtype, not_in=not_in)
+
+    def view(self, text: str, x: Value, shape: Shape, *, writable: bool = True) -> Value:
+        """Add a step whose result may share the memory of `x`."""
+        require(len(shape) <= 6 and math.prod(shape) <= 4 * MAX_NUMEL)
+        return self._bind(text, replace(x, shape=shape, writable=x.writable and writable))
+
+    def compute(self, text: str, shape: Shape, dtype: str, *operands: Value) -> Value:
+        """Add a step whose result is a new tensor."""
+        require(len(shape) <= 6 and math.prod(shape) <= 4 * MAX_NUMEL)
+        memory = Memory(math.prod(shape))
+        if any(operand.memory.has_grad for operand in operands):
+            memory.has_grad = dtype in INEXACT
+            for saved in (memory, *(operand.memory for operand in operands)):
+                saved.frozen = True
+        return self._bind(text, Value("", shape, dtype, memory))
+
+    def write(self, text: str, x: Value, *sources: Value) -> None:
+        """Add a step that changes `x` in place."""
+        require(x.writable and not x.memory.frozen)
+        require(all(source.memory is not x.memory for source in sources))
+        x.memory.written = True
+        x.memory.apart += [source.memory for source in sources]
+        if x.memory.has_grad or any(source.memory.has_grad for source in sources):
+            x.memory.has_grad = x.memory.frozen = True
+            for source in sources:
+                source.memory.frozen = True
+        self.lines.append(text)
+
+    def amend(self, value: Value, *, dtype: str) -> None:
+        """Give the newest value another type."""
+        self.values[-1] = replace(value, dtype=dtype)
+
+    def _bind(self, text: str, value: Value) -> Value:
+        value = replace(value, name=f"v{len(self.lines)}")
+        self.lines.append(f"{value.name} = {text}")
+        self.values.append(value)
+        return value
+
+
+def scalar(rng: random.Random, dtype: str) -> str:
+    """A small literal that `dtype` can hold."""
+    if dtype == "bool":
+        return rng.choice(("True", "False"))
+    choices: Collection[float] = (1, 2, 3, 10) if dtype == "uint8" else (1, 2, 3, 10, -1, -2)
+    return str(rng.choice((*choices, 0.5, 1.5) if dtype in INEXACT else tuple(choices)))
+
+
+def with_dim(shape: Shape, dim: int, *sizes: int) -> Shape:
+    """`shape` with `dim` replaced by `sizes`."""
+    return (*shape[:dim], *sizes, *shape[dim + 1 :])
+
+
+def at_dim(dim: int, index: object) -> str:
+    """The subscript that applies `index` to `dim`."""
+    return "[" + ":, " * dim + f"{index}]"
+
+
+def listed(numbers: Collection[int]) -> str:
+    """Sizes as the arguments of `view`, `expand` and the like."""
+    return ", ".join(map(str, numbers)) or "()"

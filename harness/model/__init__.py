@@ -1,0 +1,1 @@
+"""Private. Frozen data and its JSON form; imports only the standard library."""

@@ -1,0 +1,135 @@
+"""A case: either generated data, or the source of a Python case file."""
+
+import keyword
+import re
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from harness.model.codec import digest
+from harness.model.dtypes import ITEMSIZE
+from harness.model.layout import Layout
+from harness.model.step import GLOBALS, Step, parse_step
+from harness.model.traits import Placed, traits_of
+
+Fill = Literal["mixed", "ramp", "index"]
+Gradient = Literal["", "dense"]
+
+
+@dataclass(frozen=True, slots=True)
+class Storage:
+    """A flat buffer, and the formula for its values."""
+
+    dtype: str
+    size: int
+    fill: Fill = "mixed"
+    seed: int = 0
+    bound: int = 0  # an "index" fill stays below this
+    marked: bool = False  # the elements outside every view hold canaries
+
+    def __post_init__(self) -> None:
+        if self.dtype not in ITEMSIZE:
+            raise ValueError(f"unknown dtype {self.dtype!r} (choose from {', '.join(ITEMSIZE)})")
+        if min(self.size, self.seed, self.bound) < 0:
+            raise ValueError("a storage's size, seed and bound cannot be negative")
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """One argument: a layout in one of its call's storages."""
+
+    storage: int
+    layout: Layout
+    requires_grad: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """The arguments of one call, and the storages behind them."""
+
+    storages: tuple[Storage, ...]
+    views: tuple[View, ...]
+
+    def __post_init__(self) -> None:
+        for view in self.views:
+            if not 0 <= view.storage < len(self.storages):
+                raise ValueError(f"there is no storage {view.storage}")
+            size = self.storages[view.storage].size
+            if view.layout.extent > size:
+                raise ValueError(f"{view.layout} lies outside its storage of {size} elements")
+
+    @property
+    def placed(self) -> list[Placed]:
+        pairs = ((view, self.storages[view.storage]) for view in self.views)
+        return [Placed(s.dtype, view.layout, view.storage, s.size) for view, s in pairs]
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    """A straight-line function of tensors."""
+
+    inputs: tuple[str, ...]
+    lines: tuple[str, ...]
+    outputs: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        defined = set(self.inputs)
+        for line, step in zip(self.lines, self.steps, strict=True):
+            if unknown := [name for name in step.reads if name not in defined]:
+                raise ValueError(f"step {line!r:.80} reads {unknown[0]!r}, which is not defined")
+            defined.update(step.results)
+        if unknown := [name for name in self.outputs if name not in defined]:
+            raise ValueError(f"the output {unknown[0]!r:.80} is not defined")
+        for name in defined:
+            if not re.fullmatch(r"[a-z]\w*", name) or keyword.iskeyword(name) or name in GLOBALS:
+                raise ValueError(f"{name!r:.80} cannot name a variable")
+
+    @property
+    def steps(self) -> list[Step]:
+        return [parse_step(line) for line in self.lines]
+
+    @property
+    def ops(self) -> tuple[str, ...]:
+        return tuple(step.op for step in self.steps)
+
+
+@dataclass(frozen=True, slots=True)
+class GeneratedCase:
+    """A program and its calls. It needs nothing else to run, on any torch release."""
+
+    program: Program
+    calls: tuple[Call, ...]
+    gradient: Gradient = ""  # the layout of the incoming gradients; "" runs no backward pass
+
+    def __post_init__(self) -> None:
+        if not self.calls:
+            raise ValueError("a case needs at least one call")
+        if any(len(call.views) != len(self.program.inputs) for call in self.calls):
+            raise ValueError("every call needs one view for each input of the program")
+
+    @property
+    def id(self) -> str:
+        return digest(self)
+
+    @property
+    def name(self) -> str:
+        return self.id
+
+    @property
+    def traits(self) -> tuple[str, ...]:
+        return traits_of([call.placed for call in self.calls])
+
+
+@dataclass(frozen=True, slots=True)
+class FileCase:
+    """A Python case file, as it was when it was read."""
+
+    name: str
+    source: str
+    path: str = ""
+
+    @property
+    def id(self) -> str:
+        return digest(replace(self, name="", path=""))
+
+
+Case = GeneratedCase | FileCase

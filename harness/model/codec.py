@@ -1,0 +1,109 @@
+"""Dataclasses to and from JSON values, checked against their annotations.
+
+A field at its default is left out. So a release can add a field without changing the ids of older
+cases, and older files still load.
+"""
+
+import dataclasses
+import enum
+import functools
+import hashlib
+import json
+import types
+import typing
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def encode(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        pairs = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
+        return {field.name: encode(item) for field, item in pairs if item != field.default}
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, tuple | list):
+        return [encode(item) for item in value]
+    if isinstance(value, dict):
+        return {key: encode(item) for key, item in value.items()}
+    return value
+
+
+def decode(kind: type[T], data: Any) -> T:
+    """Build a `kind` from JSON values, or raise a ValueError that names the field at fault."""
+    return typing.cast("T", _decode(kind, data, ""))
+
+
+def digest(value: Any) -> str:
+    """A short id that depends only on the content of `value`."""
+    text = json.dumps(encode(value), sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def _decode(kind: Any, data: Any, where: str) -> Any:
+    origin, args = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (types.UnionType, typing.Union):
+        return None if data is None else _decode(_choose(args, data), data, where)
+    if origin is tuple:
+        _expect(data, list, "a list", where)
+        return tuple(_decode(args[0], item, f"{where}[{i}]") for i, item in enumerate(data))
+    if origin is dict:
+        _expect(data, dict, "a table", where)
+        return {key: _decode(args[1], item, f"{where}.{key}") for key, item in data.items()}
+    if origin is typing.Literal or issubclass(kind, enum.Enum):
+        choices = list(args) or [member.value for member in kind]
+        if data not in choices:
+            raise _fault(where, f"{data!r} is not one of {', '.join(map(repr, choices))}")
+        return data if args else kind(data)
+    if dataclasses.is_dataclass(kind):
+        return _decode_fields(kind, data, where)
+    if kind is float and type(data) is int:
+        return float(data)
+    names = {int: "an integer", str: "a string", bool: "true or false", float: "a number"}
+    _expect(data, kind, names[kind], where)
+    return data
+
+
+def _choose(options: tuple[Any, ...], data: Any) -> Any:
+    """The member of a union that `data` stands for: the first whose required fields it has."""
+    for option in options:
+        if isinstance(data, dict) and dataclasses.is_dataclass(option):
+            if _required(option) <= data.keys():
+                return option
+    return options[0]
+
+
+def _decode_fields(kind: Any, data: Any, where: str) -> Any:
+    _expect(data, dict, "a table", where)
+    hints = _hints(kind)
+    if unknown := sorted(data.keys() - hints.keys()):
+        raise _fault(where, f"unknown field {unknown[0]!r} (the fields are {', '.join(hints)})")
+    if missing := sorted(_required(kind) - data.keys()):
+        raise _fault(where, f"the field {missing[0]!r} is missing")
+    fields = {name: _decode(hints[name], item, f"{where}.{name}") for name, item in data.items()}
+    try:
+        return kind(**fields)
+    except ValueError as error:
+        raise _fault(where, str(error)) from None
+
+
+@functools.cache
+def _hints(kind: Any) -> dict[str, Any]:
+    return typing.get_type_hints(kind)
+
+
+def _required(kind: Any) -> set[str]:
+    return {
+        field.name
+        for field in dataclasses.fields(kind)
+        if field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING
+    }
+
+
+def _expect(data: Any, kind: type, name: str, where: str) -> None:
+    if type(data) is not kind:
+        raise _fault(where, f"expected {name}, found {data!r:.60}")
+
+
+def _fault(where: str, cause: str) -> ValueError:
+    return ValueError(f"{where.lstrip('.')}: {cause}" if where else cause)

@@ -1,0 +1,21 @@
+"""The errors that reach a user as a message and an exit status, never as a traceback."""
+
+
+class StridediffError(Exception):
+    """Something that the user can act on."""
+
+    exit_status = 3
+
+
+class InputError(StridediffError):
+    """Bad usage or a bad file. The message names the file and the cause."""
+
+    exit_status = 2
+
+
+class UnavailableError(StridediffError):
+    """A backend cannot run here. The message says what is missing and how to get it."""
+
+
+class SkipError(Exception):
+    """One case cannot be tested on one backend, for the reason given."""

@@ -1,0 +1,48 @@
+"""What the coordinator and a worker say to each other, as lines of JSON."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Literal
+
+from harness.model.case import Case
+from harness.model.codec import encode
+from harness.model.verdict import Verdict
+
+Phase = Literal["", "load", "reference", "backend", "compare"]
+
+
+@dataclass(frozen=True, slots=True)
+class Availability:
+    """A template's first message: whether its backend can run, and on what."""
+
+    backend: str
+    missing: str = ""
+    misnamed: bool = False  # the name points at nothing, which is bad usage
+    emulated: bool = False
+    environment: dict[str, str] = field(default_factory=dict)
+    properties: tuple[str, ...] = ()  # true of every case, so reported once
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    case: Case
+    backend: str
+    details: bool = False  # report every field, not only those that differ
+    artifacts: str = ""  # a folder for the generated kernels or HLO
+    load_only: bool = False  # only check that the file is a valid case
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """News of one job. The last phase announced tells whose fault a sudden death is."""
+
+    pid: int = 0
+    phase: Phase = ""
+    traits: tuple[str, ...] = ()
+    verdict: Verdict | None = None
+    bad_input: str = ""
+    exit_code: int | None = None  # negative for a signal
+
+
+def to_line(message: Availability | Job | Progress) -> bytes:
+    return json.dumps(encode(message)).encode() + b"\n"

@@ -1,0 +1,1 @@
+"""Private. Builds inputs, observes a call, and compares two observations."""

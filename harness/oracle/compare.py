@@ -1,0 +1,186 @@
+"""Compares two observations of a call: one small check for each kind of divergence."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from harness.model.dtypes import ITEMSIZE
+from harness.model.verdict import Diff, Kind
+from harness.oracle import values
+from harness.oracle.contract import Contract
+from harness.oracle.loading import describe_error
+from harness.oracle.observe import Observation, Snapshot
+from harness.oracle.shadow import UNDEFINED
+
+Pair = tuple[Snapshot, Snapshot]
+
+
+@dataclass(slots=True)
+class Comparison:
+    call: int
+    expected: Observation
+    actual: Observation
+    contract: Contract
+    left_out: set[str] = field(default_factory=set)
+
+    def diffs(self) -> list[Diff]:
+        return [diff for check in _CHECKS for diff in check(self)]
+
+    def diff(self, kind: Kind, name: str, expected: object, actual: object, note: str = "") -> Diff:
+        return Diff(kind, name, str(expected), str(actual), self.call, note)
+
+    def pairs(self, group: str) -> list[Pair]:
+        found = {snapshot.name: snapshot for snapshot in getattr(self.actual, group)}
+        return [(s, found[s.name]) for s in getattr(self.expected, group) if s.name in found]
+
+    @property
+    def inputs(self) -> list[Pair]:
+        pairs = self.pairs("inputs")
+        if self.contract.input_metadata:
+            return pairs
+        return [(want, got) for want, got in pairs if want.layout == got.layout]
+
+    def value_diffs(
+        self, kind: Kind, want: Snapshot, got: Snapshot, only: Tensor | None = None
+    ) -> Iterator[Diff]:
+        if want.values is None or got.values is None:
+            if want.text != got.text and want.dtype == got.dtype:
+                yield self.diff(kind, want.name, want.text, got.text)
+        elif want.values.shape == got.values.shape and want.dtype == got.dtype:
+            actual = got.values if only is None else got.values.where(only, want.values)
+            outcome = values.judge(want.values, actual, want.allowance)
+            self.left_out.update(outcome.left_out)
+            if outcome.wrong.any():
+                yield self.diff(kind, want.name, *values.describe(want.values, actual, outcome))
+
+
+def _shape_diffs(c: Comparison) -> Iterator[Diff]:
+    want_names, got_names = ([s.name for s in side.outputs] for side in (c.expected, c.actual))
+    if sorted(want_names) != sorted(got_names):
+        yield c.diff(Kind.SHAPE, "the result", ", ".join(want_names), ", ".join(got_names))
+    for want, got in (*c.pairs("outputs"), *c.inputs, *c.pairs("state")):
+        if want.layout.shape == got.layout.shape:
+            continue
+        if want.allowance and want.allowance.escaped in UNDEFINED:
+            c.left_out.add(UNDEFINED[want.allowance.escaped])
+        else:
+            yield c.diff(Kind.SHAPE, want.name, want.layout.shape, got.layout.shape)
+
+
+def _dtype_diffs(c: Comparison) -> Iterator[Diff]:
+    for want, got in (*c.pairs("outputs"), *c.inputs):
+        if want.dtype != got.dtype:
+            yield c.diff(Kind.DTYPE, want.name, want.dtype, got.dtype)
+
+
+def _output_diffs(c: Comparison) -> Iterator[Diff]:
+    for want, got in c.pairs("outputs"):
+        yield from c.value_diffs(Kind.VALUES, want, got)
+
+
+def _mutation_diffs(c: Comparison) -> Iterator[Diff]:
+    for want, got in (*c.inputs, *c.pairs("state")):
+        yield from c.value_diffs(Kind.MUTATION, want, got)
+
+
+def _guard_diffs(c: Comparison) -> Iterator[Diff]:
+    for (want, got), covered in zip(c.pairs("storages"), c.expected.covered, strict=True):
+        yield from c.value_diffs(Kind.GUARD, want, got, only=~covered)
+
+
+def _gradient_diffs(c: Comparison) -> Iterator[Diff]:
+    for want, got in c.pairs("gradients"):
+        if (want.layout.shape, want.dtype) != (got.layout.shape, got.dtype):
+            sides = (f"{side.dtype} {side.layout.shape}" for side in (want, got))
+            yield c.diff(Kind.GRAD, want.name, *sides)
+        yield from c.value_diffs(Kind.GRAD, want, got)
+
+
+def _alias_diffs(c: Comparison) -> Iterator[Diff]:
+    if not c.contract.aliasing:
+        return
+    pairs = {want.name: (want, got) for want, got in (*c.pairs("inputs"), *c.pairs("outputs"))}
+    for names in sorted(c.expected.sharing ^ c.actual.sharing):
+        if not all(name in pairs for name in names):
+            continue
+        lost = names in c.expected.sharing
+        side = 0 if lost or c.contract.layout == "none" else 1
+        a, b = (pairs[name][side] for name in names)
+        # Disjoint parts of one storage cannot be told from separate tensors by writing to them.
+        knows_layout = lost or c.contract.layout != "none"
+        if _overlap(a, b) if knows_layout else a.layout.numel and b.layout.numel:
+            words = (f"shares memory with {b.name}", f"does not share memory with {b.name}")
+            want, got = words if lost else words[::-1]
+            yield c.diff(Kind.ALIAS, a.name, want, got, f"it {got}, unlike in eager")
+
+
+def _overlap(a: Snapshot, b: Snapshot) -> bool:
+    sizes = [ITEMSIZE.get(snapshot.dtype, 1) for snapshot in (a, b)]
+    unit = max(sizes)
+    spots = [
+        {address * size // unit for address in snapshot.layout.addresses()}
+        for snapshot, size in zip((a, b), sizes, strict=True)
+    ]
+    return not spots[0].isdisjoint(spots[1])
+
+
+def _layout_diffs(c: Comparison) -> Iterator[Diff]:
+    if c.contract.layout == "none":
+        return
+    of_inputs = {name for name, other in c.expected.sharing if other.startswith("input")}
+    for want, got in (*c.pairs("outputs"), *c.inputs):
+        a, b = want.layout, got.layout
+        if a.shape != b.shape or not a.numel:
+            continue
+        temporary = want.is_view and want.name.startswith("output") and want.name not in of_inputs
+        if temporary and c.contract.layout == "order":
+            comparable = not (a.is_expanded or a.overlaps_itself)
+            if comparable and a.order != b.order:
+                yield c.diff(Kind.STRIDE, want.name, a.stride, b.stride)
+            continue
+        if a.significant_strides != b.significant_strides:
+            yield c.diff(Kind.STRIDE, want.name, a.stride, b.stride)
+        if a.offset != b.offset:
+            yield c.diff(Kind.OFFSET, want.name, a.offset, b.offset)
+
+
+def _flag_diffs(c: Comparison) -> Iterator[Diff]:
+    held = {"requires_grad": c.contract.gradients}
+    for want, got in c.pairs("outputs"):
+        changed = set(want.flags) ^ set(got.flags)
+        if any(held.get(flag, c.contract.layout != "none") for flag in changed):
+            yield c.diff(
+                Kind.FLAGS, want.name, *(", ".join(s.flags) or "none" for s in (want, got))
+            )
+
+
+def _stale_diffs(c: Comparison) -> Iterator[Diff]:
+    for want, got in c.pairs("outputs"):
+        eager, later = c.expected.later.get(want.name), c.actual.later.get(want.name)
+        if isinstance(later, BaseException):
+            message = describe_error(later)
+            yield Diff(Kind.STALE_OUTPUT, want.name, "readable", message, c.call, raised=True)
+        elif isinstance(eager, Tensor) and later is not None:
+            assert want.values is not None and got.values is not None
+            if len({t.shape for t in (eager, later, want.values, got.values)}) > 1:
+                continue
+            changed = values.differing(got.values, later)
+            # In eager too, a later call may write to memory that an output is a view of.
+            if changed.any() and not values.differing(want.values, eager).any():
+                old, new, how = values.describe(got.values, later, values.Outcome(changed))
+                yield c.diff(Kind.STALE_OUTPUT, want.name, old, new, f"after a later call, {how}")
+
+
+_CHECKS: tuple[Callable[[Comparison], Iterator[Diff]], ...] = (
+    _shape_diffs,
+    _dtype_diffs,
+    _output_diffs,
+    _mutation_diffs,
+    _guard_diffs,
+    _gradient_diffs,
+    _alias_diffs,
+    _stale_diffs,
+    _layout_diffs,
+    _flag_diffs,
+)

@@ -1,0 +1,15 @@
+"""What a backend can be held to."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Contract:
+    # "order": a view of an intermediate keeps only the order of its strides, and not its offset.
+    layout: Literal["exact", "order", "none"] = "exact"
+    aliasing: bool = True  # outputs share storage with inputs, and each other, as they do in eager
+    input_metadata: bool = True  # a change to an input's shape reaches the caller
+    gradients: bool = True
+    keeps_outputs: bool = True  # a later call leaves earlier outputs alone
+    repeats: int = 1  # calls in a row with each layout, with fresh values each time

@@ -1,0 +1,115 @@
+"""Executes a case's source, and checks what it defines."""
+
+import itertools
+import linecache
+import random
+import sys
+import traceback
+import types
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from harness.model.errors import InputError
+
+Arguments = tuple[Any, ...]
+_serial = itertools.count()
+
+
+@dataclass(frozen=True, slots=True)
+class Loaded:
+    """One fresh execution of a case file."""
+
+    filename: str
+    namespace: dict[str, Any]
+
+    @property
+    def fn(self) -> Callable[..., Any]:
+        return self.namespace["fn"]  # type: ignore[no-any-return]
+
+    @property
+    def reference(self) -> Callable[..., Any] | None:
+        return self.namespace.get("reference")
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.namespace.get("COMPILE", {}))
+
+    @property
+    def backward(self) -> bool:
+        return bool(self.namespace.get("BACKWARD"))
+
+    def make_calls(self) -> list[Arguments]:
+        """Fresh arguments for every call, with the same values each time."""
+        maker = "make_calls" if "make_calls" in self.namespace else "make_inputs"
+        reseed(1)
+        try:
+            made = self.namespace[maker]()
+            calls = list(made) if maker == "make_calls" else [made]
+        except Exception as error:
+            raise _failure(self.filename, f"{maker}() raised", error) from None
+        if not calls:
+            raise InputError(f"{self.filename}: make_calls() returned no calls")
+        for arguments in calls:
+            if not isinstance(arguments, tuple | list):
+                raise InputError(
+                    f"{self.filename}: {maker}() must give the arguments as a tuple, "
+                    f"such as (x,), but gave a {type(arguments).__name__}"
+                )
+        return [tuple(arguments) for arguments in calls]
+
+
+def load(source: str, filename: str) -> Loaded:
+    # Dynamo and pdb read source through linecache, and must see the text that really runs.
+    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+    module = types.ModuleType(f"stridediff_case_{next(_serial)}")
+    module.__file__ = filename
+    sys.modules[module.__name__] = module
+    reseed(0)
+    try:
+        exec(compile(source, filename, "exec", dont_inherit=True), vars(module))
+    except (Exception, SystemExit) as error:
+        raise _failure(filename, "does not load:", error) from None
+    _check(vars(module), filename)
+    return Loaded(filename, vars(module))
+
+
+def reseed(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.manual_seed(seed)
+
+
+def _check(namespace: dict[str, Any], filename: str) -> None:
+    if "fn" not in namespace:
+        raise InputError(f"{filename}: a case file must define `fn`")
+    makers = [name for name in ("make_inputs", "make_calls") if name in namespace]
+    if len(makers) != 1:
+        raise InputError(f"{filename}: define exactly one of `make_inputs` and `make_calls`")
+    for name in ("fn", "reference", *makers):
+        if name in namespace and not callable(namespace[name]):
+            raise InputError(f"{filename}: `{name}` must be callable")
+    options = namespace.get("COMPILE", {})
+    if not isinstance(options, dict):
+        raise InputError(f"{filename}: `COMPILE` must be a dict of arguments for torch.compile")
+    allowed = torch.compile.__kwdefaults__ or {}
+    if unknown := [name for name in options if name not in allowed]:
+        raise InputError(f"{filename}: `COMPILE`: torch.compile has no argument {unknown[0]!r}")
+
+
+def _failure(filename: str, what: str, error: BaseException) -> InputError:
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if frame.filename == filename]
+    place = f"{filename}:{lines[-1]}" if lines else filename
+    return InputError(f"{place}: {what} {describe_error(error)}")
+
+
+def describe_error(error: BaseException) -> str:
+    """An exception in one line, seen through the wrappers that compilers put around it."""
+    while isinstance(inner := getattr(error, "inner_exception", None), BaseException):
+        error = inner
+    first = next((line.strip() for line in str(error).splitlines() if line.strip()), "")
+    return f"{type(error).__name__}: {first:.300}".rstrip(": ")

@@ -1,0 +1,236 @@
+"""Makes the calls of a schedule, and records everything that a user could see."""
+
+import contextlib
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+from torch.utils import _pytree as pytree
+
+from harness.model.layout import Layout
+from harness.oracle.frames import Frame
+from harness.oracle.loading import reseed
+from harness.oracle.schedule import Turn
+from harness.oracle.shadow import Allowance, Shadow
+from harness.oracle.tensors import dtype_name, has_memory, layout_of, read
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """One value at one moment. `values` is None for something that is not numeric."""
+
+    name: str
+    values: Tensor | None
+    dtype: str
+    layout: Layout = Layout((), ())  # noqa: RUF009 (frozen)
+    flags: tuple[str, ...] = ()
+    is_view: bool = False
+    text: str = ""
+    allowance: Allowance | None = None
+
+
+@dataclass(slots=True)
+class Observation:
+    """One call."""
+
+    before: list[Tensor]
+    covered: list[Tensor]
+    error: BaseException | None = None
+    outputs: list[Snapshot] = field(default_factory=list)
+    inputs: list[Snapshot] = field(default_factory=list)
+    storages: list[Snapshot] = field(default_factory=list)
+    state: list[Snapshot] = field(default_factory=list)  # a module's buffers
+    gradients: list[Snapshot] = field(default_factory=list)
+    sharing: set[tuple[str, str]] = field(default_factory=set)  # names on one storage
+    written: set[int] = field(default_factory=set)  # positions among the tensor arguments
+    later: dict[str, Tensor | BaseException] = field(default_factory=dict)  # outputs, at the end
+
+
+class Path(Protocol):
+    """How a call is made."""
+
+    def __call__(self, turn: Turn) -> tuple[Any, Frame]:
+        """The result, and the frame that was really passed."""
+
+    def backward(self, outputs: list[Tensor], leaves: list[Tensor], incoming: list[Tensor]) -> Any:
+        """The gradient of each leaf."""
+
+
+class Direct:
+    """Calls a function as it is."""
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        around: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext,
+    ) -> None:
+        self._fn, self._around = fn, around
+
+    def __call__(self, turn: Turn) -> tuple[Any, Frame]:
+        with self._around():
+            return self._fn(*turn.frame.arguments), turn.frame
+
+    def backward(self, outputs: list[Tensor], leaves: list[Tensor], incoming: list[Tensor]) -> Any:
+        with self._around():
+            return torch.autograd.grad(outputs, leaves, incoming, allow_unused=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Observer:
+    fn: Callable[..., Any]  # if it is a module, its parameters and buffers are observed too
+    named_like: Callable[..., Any]  # lends its parameter names to the inputs
+    path: Path
+    backward: bool
+    look_again: bool = True
+    shadow: Shadow | None = None
+
+    def observe(self, turns: Sequence[Turn]) -> list[Observation]:
+        """One observation per turn, up to and including the first that raises."""
+        observations: list[Observation] = []
+        held: list[dict[str, Tensor]] = []
+        for turn in turns:
+            frame = turn.frame
+            covered = [frame.covered(number) for number in range(len(frame.storages))]
+            seen = Observation(frame.contents(), covered)
+            observations.append(seen)
+            held.append({})
+            if self.shadow:
+                self.shadow.adopt([*frame.tensors, *self._members("parameters").values()])
+            reseed(2 + len(observations))
+            try:
+                held[-1] = self._call(turn, seen)
+            except Exception as error:  # lazy backends also fail while their results are read
+                seen.error = error
+                return observations
+            if not self.look_again:
+                held[-1].clear()
+        for seen, outputs in zip(observations[:-1], held, strict=False):
+            seen.later = {name: _read_again(tensor) for name, tensor in outputs.items()}
+        return observations
+
+    def _call(self, turn: Turn, seen: Observation) -> dict[str, Tensor]:
+        names = self._input_names(turn.frame)
+        versions = _versions(turn.frame)
+        result, frame = self.path(turn)
+        seen.written = {at for at, now in enumerate(_versions(frame)) if now != versions[at]}
+        inputs = dict(zip(names, frame.tensors, strict=True))
+        outputs = {
+            "output" + pytree.keystr(path): leaf
+            for path, leaf in pytree.tree_flatten_with_path(result)[0]
+        }
+        tensors = {name: leaf for name, leaf in outputs.items() if isinstance(leaf, Tensor)}
+        seen.outputs = self._snapshots(outputs)
+        seen.inputs = self._snapshots(inputs)
+        seen.storages = self._snapshots({f"storage {n}": s for n, s in enumerate(frame.storages)})
+        seen.state = self._snapshots(self._members("buffers"))
+        seen.sharing = set(_sharing(inputs, tensors))
+        if self.backward:
+            leaves = dict(_leaves({**inputs, **self._members("parameters")}))
+            seen.gradients = self._snapshots(self._gradients(list(tensors.values()), leaves))
+        return tensors
+
+    def _gradients(self, outputs: list[Tensor], leaves: dict[str, Tensor]) -> dict[str, Tensor]:
+        found: Sequence[Tensor | None] = [None] * len(leaves)
+        roots = [output for output in outputs if output.requires_grad]
+        if roots and leaves:
+            incoming = [incoming_gradient(output) for output in roots]
+            found = self.path.backward(roots, list(leaves.values()), incoming)
+        # Compilers give zeros where eager gives None; both say that nothing flows.
+        return {
+            name: torch.zeros(leaf.shape, dtype=leaf.dtype) if gradient is None else gradient
+            for (name, leaf), gradient in zip(leaves.items(), found, strict=True)
+        }
+
+    def _members(self, kind: str) -> dict[str, Tensor]:
+        if not isinstance(self.fn, torch.nn.Module):
+            return {}
+        return {f"fn.{name}": tensor for name, tensor in getattr(self.fn, f"named_{kind}")()}
+
+    def _input_names(self, frame: Frame) -> list[str]:
+        try:
+            signature = inspect.signature(getattr(self.named_like, "forward", self.named_like))
+            known = [p.name for p in signature.parameters.values() if p.kind < p.VAR_POSITIONAL]
+        except (TypeError, ValueError):
+            known = []
+        return [
+            f"input {known[at] if at < len(known) else at}{pytree.keystr(path)}"
+            for at, argument in enumerate(frame.arguments)
+            for path, leaf in pytree.tree_flatten_with_path(argument)[0]
+            if isinstance(leaf, Tensor)
+        ]
+
+    def _snapshots(self, values: dict[str, Any]) -> list[Snapshot]:
+        return [self._snapshot(name, value) for name, value in values.items()]
+
+    def _snapshot(self, name: str, value: Any) -> Snapshot:
+        if isinstance(value, Tensor):
+            flags = {
+                "requires_grad": value.requires_grad,
+                "conj": value.is_conj(),
+                "neg": value.is_neg(),
+            }
+            return Snapshot(
+                name,
+                read(value),
+                dtype_name(value.dtype),
+                layout_of(value),
+                tuple(flag for flag, on in flags.items() if on),
+                value._is_view(),
+                allowance=self.shadow.allowance(value) if self.shadow else None,
+            )
+        kind = type(value).__name__
+        if isinstance(value, float | complex) or (isinstance(value, int) and abs(value) < 2**63):
+            # A Python float usually comes from a float32 tensor, and is no more exact than that.
+            number = torch.tensor(value, device="cpu")
+            allowance = self.shadow.scalar_allowance(number) if self.shadow else None
+            return Snapshot(name, number, kind, allowance=allowance)
+        plain = value is None or isinstance(value, str | bytes | int | torch.dtype)
+        return Snapshot(name, None, kind, text=repr(value) if plain else kind)
+
+
+def incoming_gradient(output: Tensor) -> Tensor:
+    """Distinct values, so that a gradient which is read in the wrong order shows."""
+    ramp = (torch.arange(output.numel(), device="cpu") % 13 + 1) / 8
+    return ramp.view(output.shape).to(output.dtype).to(output.device)
+
+
+def _versions(frame: Frame) -> list[int]:
+    return [0 if tensor.is_inference() else tensor._version for tensor in frame.tensors]
+
+
+def _read_again(tensor: Tensor) -> Tensor | BaseException:
+    try:
+        return read(tensor)
+    except RuntimeError as error:
+        return error
+
+
+def _sharing(inputs: dict[str, Tensor], outputs: dict[str, Tensor]) -> Iterator[tuple[str, str]]:
+    earlier = {name: tensor for name, tensor in inputs.items() if has_memory(tensor)}
+    for name, output in outputs.items():
+        if has_memory(output):
+            yield from ((name, o) for o, t in earlier.items() if torch._C._is_alias_of(output, t))
+            earlier[name] = output
+
+
+def _leaves(tensors: dict[str, Tensor]) -> Iterator[tuple[str, Tensor]]:
+    """The autograd leaves among `tensors`, and behind those that have a history."""
+    seen: set[Any] = set()
+    given = {id(tensor) for tensor in tensors.values()}
+    for name, tensor in tensors.items():
+        if tensor.is_leaf and tensor.requires_grad:
+            yield name, tensor
+        pending, count = [tensor.grad_fn], 0
+        while pending:
+            node = pending.pop()
+            if node is None or node in seen:
+                continue
+            seen.add(node)
+            pending += [following for following, _ in node.next_functions]
+            leaf = getattr(node, "variable", None)
+            if leaf is not None and id(leaf) not in given:
+                count += 1
+                yield f"leaf {count} behind {name}", leaf

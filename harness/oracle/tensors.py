@@ -1,0 +1,97 @@
+"""Questions about real tensors, and their answers in the model's terms."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils import _pytree as pytree
+
+from harness.model.layout import Layout
+from harness.model.recipe import find_recipe
+
+
+def tensors_in(tree: Any) -> list[Tensor]:
+    return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, Tensor)]
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def is_strided(tensor: Tensor) -> bool:
+    return tensor.layout == torch.strided and not tensor.is_nested and not tensor.is_quantized
+
+
+def has_memory(tensor: Tensor) -> bool:
+    """Whether `tensor` is plain strided data. A zero tensor or a wrapper subclass has no bytes."""
+    plain = type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__
+    return plain and is_strided(tensor) and not tensor.is_meta and not tensor._is_zerotensor()
+
+
+def layout_of(tensor: Tensor) -> Layout:
+    if not is_strided(tensor):
+        return Layout.dense(() if tensor.is_nested else tuple(tensor.shape))
+    return Layout(tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()))
+
+
+def storage_key(tensor: Tensor) -> int:
+    """Equal for tensors on one storage, for as long as one of them lives."""
+    return int(tensor.untyped_storage()._cdata)
+
+
+def whole_storage(tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    """All of the storage under `tensor`, flat, and unknown to autograd."""
+    return on_storage(tensor.untyped_storage(), dtype or tensor.dtype)
+
+
+def on_storage(
+    storage: torch.UntypedStorage, dtype: torch.dtype, layout: Layout | None = None
+) -> Tensor:
+    """A tensor on `storage` that is not a view of another tensor."""
+    layout = layout or Layout.dense((storage.nbytes() // dtype.itemsize,))
+    empty = torch.empty(0, dtype=dtype, device=storage.device)
+    return empty.set_(storage, layout.offset, layout.shape, layout.stride)
+
+
+def strided(flat: Tensor, layout: Layout) -> Tensor:
+    return flat.as_strided(layout.shape, layout.stride, layout.offset)
+
+
+def carve(flat: Tensor, layout: Layout) -> Tensor:
+    """The elements of `layout` as a view of `flat`, with as_strided only as a last resort."""
+    recipe = find_recipe(layout, len(flat), exact=False)
+    if recipe is None:
+        return strided(flat, layout)
+    view = flat[recipe.start : recipe.stop].view(recipe.box)
+    if any(len(cut) != size for cut, size in zip(recipe.cuts, recipe.box, strict=True)):
+        view = view[tuple(slice(cut.start, cut.stop, cut.step) for cut in recipe.cuts)]
+    if list(recipe.order) != sorted(recipe.order):
+        view = view.permute(recipe.order)
+    return view.expand(layout.shape) if layout.is_expanded else view
+
+
+def with_flags_of(model: Tensor, tensor: Tensor) -> Tensor:
+    """`tensor` with the lazy conjugation and negation of `model`."""
+    tensor = tensor.conj() if model.is_conj() else tensor
+    return torch._neg_view(tensor) if model.is_neg() else tensor
+
+
+def read(tensor: Tensor) -> Tensor:
+    """A dense copy of the values, on the CPU."""
+    tensor = tensor.detach()
+    if tensor.is_nested:
+        tensor = torch.cat([part.reshape(-1) for part in tensor.unbind()])
+    elif tensor.is_quantized:
+        tensor = tensor.dequantize()
+    elif tensor.layout != torch.strided:
+        tensor = tensor.to_dense()
+    if tensor._is_zerotensor() or tensor.is_meta:
+        return torch.zeros(tensor.shape, dtype=tensor.dtype, device="cpu")
+    copy = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu")
+    return copy.copy_(tensor.cpu())
+
+
+def byte_view(flat: Tensor, layout: Layout, itemsize: int) -> Tensor:
+    """The entries of `flat`, which has one per byte of a storage, that `layout` covers."""
+    stride = (*(s * itemsize for s in layout.stride), 1)
+    return flat.as_strided((*layout.shape, itemsize), stride, layout.offset * itemsize)

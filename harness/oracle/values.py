@@ -1,0 +1,87 @@
+"""Decides whether two tensors hold the same values."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.testing._comparison import default_tolerances
+
+from harness.oracle.shadow import UNDEFINED, Allowance, Mark, is_inexact, widen
+
+# An error counts when it is this many times what eager's own rounding can explain.
+_MARGIN = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    wrong: Tensor
+    allowed: Tensor | None = None
+    left_out: tuple[str, ...] = ()
+
+
+def differing(a: Tensor, b: Tensor) -> Tensor:
+    """Where two tensors of one shape differ at all. NaN equals NaN."""
+    if a.dtype != b.dtype or (is_inexact(a) and a.element_size() == 1):
+        a, b = widen(a), widen(b)
+    return (a != b) & ~((a != a) & (b != b))
+
+
+def judge(expected: Tensor, actual: Tensor, allowance: Allowance | None) -> Outcome:
+    """Without an allowance, every difference is wrong: the caller then audits, and asks again."""
+    wrong = differing(expected, actual)
+    if allowance is None or allowance.marks.shape != expected.shape or not wrong.any():
+        return Outcome(wrong)
+    marks = allowance.marks
+    left_out = [text for mark, text in UNDEFINED.items() if (wrong & (marks == mark)).any()]
+    wrong &= marks < min(UNDEFINED)
+    if not allowance.worlds:
+        return Outcome(wrong, left_out=tuple(left_out))
+
+    rtol, atol = default_tolerances(expected.dtype)
+    eager, got, truth = widen(expected), widen(actual), allowance.worlds[0]
+    spread = _distance(eager, truth).nan_to_num(0, 0)
+    for world in allowance.worlds[1:]:
+        spread = torch.maximum(spread, _distance(world, truth))
+    size = torch.where(eager.isfinite(), eager, truth).abs().nan_to_num(0, 0)
+    usual = atol + rtol * size
+    allowed = torch.where(marks == Mark.MOVED, 0, usual + _MARGIN * spread)
+    # Eager may overflow in a narrow type where a backend that keeps wider intermediates does not.
+    error = torch.minimum(_distance(got, eager), _distance(got, widen(truth.to(expected.dtype))))
+    error = torch.where(marks == Mark.MOVED, _distance(got, eager), error)
+    if (wrong & (error <= allowed) & (error > size / 4 + usual)).any():
+        left_out.append(UNDEFINED[Mark.MAGNIFIED])
+    return Outcome(wrong & (error > allowed), allowed, tuple(dict.fromkeys(left_out)))
+
+
+def _distance(a: Tensor, b: Tensor) -> Tensor:
+    """Zero between equal values, and infinite between different ones that are not both finite."""
+    gap = (a - b).abs().nan_to_num(torch.inf, torch.inf)
+    same = ~differing(a, b)
+    if a.is_complex():  # C leaves open which part of a complex infinity is NaN
+        same |= ~a.isfinite() & ~b.isfinite()
+    return torch.where(same, 0, gap)
+
+
+def describe(expected: Tensor, actual: Tensor, outcome: Outcome) -> tuple[str, str, str]:
+    """The worst element on each side, and a sentence on the whole difference."""
+    gap = _distance(
+        widen(actual), widen(expected.to(torch.promote_types(expected.dtype, actual.dtype)))
+    )
+    worst = torch.where(outcome.wrong, gap, -1).argmax()
+    index = tuple(int(i) for i in torch.unravel_index(worst, expected.shape))
+    want, got = (_number(tensor[index]) for tensor in (expected, actual))
+    allowed = 0.0 if outcome.allowed is None else float(outcome.allowed[index])
+    limit = f"{allowed:.3g} allowed" if allowed else "must be exact"
+    count = f"{int(outcome.wrong.sum())} of {expected.numel()} elements differ"
+    return want, got, f"{count}; the worst, at {list(index)}, is {got} for {want} ({limit})"
+
+
+def preview(tensor: Tensor, most: int = 12) -> str:
+    shown = " ".join(_number(value) for value in tensor.reshape(-1)[:most])
+    return f"[{shown}{' ...' if tensor.numel() > most else ''}]"
+
+
+def _number(value: Tensor) -> str:
+    if not is_inexact(value):
+        return str(value.item())
+    return f"{widen(value).item():.{15 if value.dtype.to_real() == torch.float64 else 7}g}"

@@ -1,0 +1,1 @@
+"""Private. Writes a case as Python source: to execute, to edit, to file."""

@@ -1,0 +1,90 @@
+"""Expressions for a storage's values and for a view of it."""
+
+import itertools
+import math
+
+from harness.model.case import Storage
+from harness.model.dtypes import COMPLEX, COMPONENT, FLOAT
+from harness.model.layout import Layout
+from harness.model.recipe import Recipe, find_recipe
+
+MARK_PADDING = '''\
+def mark_padding(storage, *views):
+    """Put 101 to 123 wherever no view reaches, so that a stray read or write shows."""
+    outside = torch.ones(len(storage), dtype=torch.bool)
+    for view in views:
+        outside.as_strided(view.shape, view.stride(), view.storage_offset()).fill_(False)
+    storage[outside] = (101 + torch.arange(len(storage)) % 23)[outside].to(storage.dtype)
+'''
+
+
+def storage_source(storage: Storage) -> str:
+    """Values as a formula, not as random draws: they must not depend on the torch release."""
+    dtype, size = storage.dtype, storage.size
+    if storage.fill == "ramp" and dtype != "bool":
+        first = storage.seed + 1
+        if dtype == "float32":
+            return f"torch.arange({first}.0, {first + size})"
+        return _cast(f"torch.arange({first}, {first + size})", "int64", dtype)
+    if storage.fill == "index":
+        ramp = f"torch.arange({storage.seed}, {storage.seed + size})"
+        return _cast(f"({ramp} * 7919 % {max(storage.bound, 1)})", "int64", dtype)
+    if dtype in COMPLEX:
+        parts = (_mixed(COMPONENT[dtype], size, storage.seed + shift) for shift in (0, 1))
+        return "torch.complex({}, {})".format(*parts)
+    return _mixed(dtype, size, storage.seed)
+
+
+def _mixed(dtype: str, size: int, seed: int) -> str:
+    """Shuffled values that are distinct, where the type has room, and never zero or a canary."""
+    most = max(size, 11) if dtype in FLOAT else min(max(size, 11), 97)
+    modulus = next(
+        n for n in itertools.count(most) if all(n % k for k in range(2, math.isqrt(n) + 1))
+    )
+    factor = 2 + (modulus // 3 + seed) % (modulus - 3)
+    shuffled = f"torch.arange({1 + seed % 7}, {1 + seed % 7 + size}) * {factor} % {modulus}"
+    if dtype == "bool":
+        return f"({shuffled} % 2 == 0)"
+    if dtype == "uint8":
+        return f"({shuffled} + 1).to(torch.uint8)"
+    if dtype in FLOAT:
+        scale = 2 ** max(0, (modulus - 1).bit_length() - 3)
+        return _cast(f"(({shuffled} - {modulus // 2}.5) / {scale})", "float32", dtype)
+    return _cast(f"({shuffled} * 2 - {modulus})", "int64", dtype)
+
+
+def _cast(source: str, have: str, want: str) -> str:
+    return source if have == want else f"{source}.to(torch.{want})"
+
+
+def view_source(storage: str, size: int, layout: Layout) -> str:
+    """`layout` on the variable `storage`, in slices and transposes where they give it."""
+    if not layout.shape:
+        return f"{storage}[{layout.offset}]"
+    recipe = find_recipe(layout, size, exact=True)
+    if recipe is None:
+        offset = f", {layout.offset}" if layout.offset else ""
+        return f"{storage}.as_strided({layout.shape}, {layout.stride}{offset})"
+    return storage + "".join(_operations(recipe, size, layout))
+
+
+def _operations(recipe: Recipe, size: int, layout: Layout) -> list[str]:
+    cuts = [_slice(cut, n) for cut, n in zip(recipe.cuts, recipe.box, strict=True)]
+    while cuts and cuts[-1] == ":":
+        cuts.pop()
+    if len(recipe.box) == 1:
+        window = _slice(range(recipe.start, recipe.stop, recipe.cuts[0].step), size)
+        operations = [f"[{window}]"]
+    else:
+        operations = [f"[{_slice(range(recipe.start, recipe.stop), size)}]", f".view{recipe.box}"]
+        operations.append(f"[{', '.join(cuts) or ':'}]")
+    if list(recipe.order) != sorted(recipe.order):
+        operations.append(".t()" if len(recipe.order) == 2 else f".permute{recipe.order}")
+    if layout.is_expanded:
+        operations.append(f".expand({', '.join(map(str, layout.shape))})")
+    return [operation for operation in operations if operation != "[:]"]
+
+
+def _slice(cut: range, size: int) -> str:
+    step = f":{cut.step}" if cut.step > 1 else ""
+    return f"{cut.start or ''}:{'' if cut.stop == size else cut.stop}{step}"

@@ -1,0 +1,1 @@
+"""Private. The tables of a run, and their renderings."""

@@ -1,0 +1,1 @@
+"""Private. Starts workers, schedules jobs and keeps the run folder."""

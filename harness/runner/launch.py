@@ -1,0 +1,58 @@
+"""The command line and environment of a worker process."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from harness.model.errors import InputError
+
+# Imports `harness` from our own folder without putting that folder's parent on the path: another
+# interpreter must not see our site-packages. The working directory comes last, for users' backends.
+_BOOTSTRAP = """
+import importlib, importlib.util, os, sys
+sys.path[:] = [entry for entry in sys.path if entry] + [os.getcwd()]
+spec = importlib.util.spec_from_file_location("harness", sys.argv[1])
+sys.modules["harness"] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules["harness"])
+importlib.import_module(sys.argv[2]).main(*sys.argv[3:])
+"""
+
+
+def find_interpreter(python: str | None) -> str:
+    if python is None:
+        return sys.executable
+    found = shutil.which(os.path.expanduser(python))
+    if found is None:
+        raise InputError(f"--python {python}: no such executable")
+    return os.path.abspath(found)
+
+
+def worker_command(python: str, module: str, *arguments: str) -> list[str]:
+    package = Path(__file__).parents[1] / "__init__.py"
+    return [python, "-c", _BOOTSTRAP, str(package), f"harness.worker.{module}", *arguments]
+
+
+def cache_folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stridediff"
+    return Path(os.environ.get("STRIDEDIFF_CACHE") or default).absolute()
+
+
+def worker_environment(backend: str) -> dict[str, str]:
+    environment = {
+        "TORCHINDUCTOR_CACHE_DIR": str(cache_folder() / "inductor"),
+        "TF_CPP_MIN_LOG_LEVEL": "2",
+        **os.environ,
+        # A process with threads cannot be forked safely, and one core per job keeps --jobs honest.
+        "OMP_NUM_THREADS": "1",
+        "MKL_NUM_THREADS": "1",
+        "OPENBLAS_NUM_THREADS": "1",
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+        "PYTHONHASHSEED": "0",
+        # Asking CUDA itself whether there is a device would make the forks unable to use it.
+        "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+    }
+    path, _, device = backend.partition("@")
+    if device == "cpu" or not (device or path in ("cudagraph-trees", "xla") or ":" in path):
+        environment["CUDA_VISIBLE_DEVICES"] = ""  # or dynamo opens the GPU to save its RNG state
+    return environment

@@ -1,0 +1,105 @@
+"""Runs jobs, a few at a time, each in a fresh fork of its backend's template."""
+
+import concurrent.futures as futures
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from types import TracebackType
+from typing import TypeVar
+
+from harness.model.errors import InputError, UnavailableError
+from harness.model.messages import Availability, Job
+from harness.model.verdict import Status, Verdict
+from harness.runner.launch import find_interpreter
+from harness.runner.supervise import Limits, Supervisor
+from harness.runner.template import Template
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def default_jobs() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Pool:
+    """Any thread may use it. Closing it ends every process that it started."""
+
+    def __init__(
+        self, jobs: int = 1, limits: Limits | None = None, python: str | None = None
+    ) -> None:
+        self.jobs, self.limits = jobs, limits or Limits()
+        self.python = find_interpreter(python)
+        self._slots = threading.Semaphore(jobs)
+        self._lock = threading.Lock()
+        self._templates: dict[str, Template] = {}
+        self._closed = False
+
+    def __enter__(self) -> "Pool":
+        return self
+
+    def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            templates, self._templates = list(self._templates.values()), {}
+        for template in templates:
+            template.close()
+
+    def availability(self, backend: str) -> Availability:
+        """Starts the backend if need be, and waits until it is warm."""
+        found = self._template(backend).availability()
+        if found.misnamed:
+            raise InputError(found.missing)
+        return found
+
+    def execute(self, job: Job) -> Verdict:
+        """The verdict, whatever happens to the process. Raises InputError for a bad case file."""
+        blank = Verdict(job.case.id, job.case.name, job.backend, Status.SKIPPED)
+        for _ in range(2):  # a template can be killed from outside, as by the out-of-memory killer
+            found = self.availability(job.backend)
+            if found.missing:
+                return replace(blank, reason=found.missing)
+            template = self._template(job.backend)
+            try:
+                with self._slots:
+                    return Supervisor(job, self.limits, emulated=found.emulated).run(template)
+            except (OSError, ValueError):
+                self._discard(job.backend, template)
+        reason = "the worker's template process died twice on this case"
+        return replace(blank, status=Status.HARNESS_ERROR, reason=reason)
+
+    def each(self, work: Callable[[T], R], items: Iterable[T], width: int = 0) -> Iterator[R]:
+        """`work(item)` on threads, as the results come. It reads only a little ahead in `items`."""
+        width = width or self.jobs
+        threads = futures.ThreadPoolExecutor(width)
+        running: set[futures.Future[R]] = set()
+        try:
+            for item in items:
+                running.add(threads.submit(work, item))
+                if len(running) >= width:
+                    done, running = futures.wait(running, return_when=futures.FIRST_COMPLETED)
+                    yield from (future.result() for future in done)
+            yield from (future.result() for future in futures.as_completed(running))
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+
+    def _template(self, backend: str) -> Template:
+        with self._lock:
+            if self._closed:
+                raise UnavailableError("the workers have been stopped")
+            if backend not in self._templates:
+                self._templates[backend] = Template(self.python, backend)
+            return self._templates[backend]
+
+    def _discard(self, backend: str, template: Template) -> None:
+        with self._lock:
+            if self._templates.get(backend) is not template:
+                return
+            del self._templates[backend]
+        with contextlib.suppress(OSError):
+            template.close()

@@ -1,0 +1,94 @@
+"""The coordinator's handle on one warm template process."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+from typing import IO
+
+from harness.model.codec import decode
+from harness.model.messages import Availability
+from harness.runner.launch import worker_command, worker_environment
+
+_STARTUP_SECONDS = 900
+
+
+class Template:
+    def __init__(self, python: str, backend: str) -> None:
+        self._python, self._backend = python, backend
+        self._lock = threading.Lock()
+        self._availability: Availability | None = None
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in close)
+        self._control, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                worker_command(python, "template", backend, str(theirs.fileno())),
+                env=worker_environment(backend),
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C is for the coordinator to handle
+            )
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def availability(self) -> Availability:
+        """Waits until the process is warm, or has given up."""
+        with self._lock:
+            if self._availability is None:
+                self._availability = self._greeting()
+            return self._availability
+
+    def _greeting(self) -> Availability:
+        self._control.settimeout(_STARTUP_SECONDS)
+        try:
+            with self._control.makefile("rb") as lines:
+                return decode(Availability, json.loads(lines.readline()))
+        except (OSError, ValueError):
+            cause = last_line(self._log) or "it printed nothing"
+        if "No module named" in cause:
+            cause += "; workers need torch and numpy"
+        return Availability(self._backend, f"{self._python} could not start a worker: {cause}")
+
+    def fork(self, log: IO[bytes]) -> socket.socket:
+        """A socket to a new fork, whose output goes to `log`."""
+        ours, theirs = socket.socketpair()
+        with theirs, self._lock:
+            socket.send_fds(self._control, [b"j"], [theirs.fileno(), log.fileno()])
+        return ours
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._control.shutdown(socket.SHUT_RDWR)
+        if self._availability is not None:  # it is listening, and first kills its forks
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(5)
+        if self.is_alive:
+            # On SIGTERM a compiler removes its half-written output, which would spoil the cache.
+            signal_group(self._process.pid, signal.SIGTERM)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(1)
+            signal_group(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+        self._control.close()
+        self._log.close()
+
+
+def signal_group(pid: int, number: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, number)
+
+
+def last_line(log: IO[bytes]) -> str:
+    """The last thing that a process said, other than Python's dump of its stack."""
+    size = os.fstat(log.fileno()).st_size
+    text = os.pread(log.fileno(), 65536, max(0, size - 65536)).decode(errors="replace")
+    lines = text.partition("Fatal Python error")[0].strip().splitlines()
+    return lines[-1].strip()[:300] if lines else ""

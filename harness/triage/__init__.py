@@ -1,0 +1,1 @@
+"""Private. Turns divergent rows into distinct findings."""

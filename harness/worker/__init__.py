@@ -1,0 +1,1 @@
+"""Private. The process that holds torch: jobs in, verdicts out."""

@@ -1,0 +1,178 @@
+"""One case on one backend: run the reference, run the backend, and give a verdict."""
+
+import contextlib
+import functools
+import pathlib
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from harness.backends.base import Backend, default_device, holds_cpu_tensor, on_device, place_on
+from harness.model.case import FileCase
+from harness.model.errors import SkipError
+from harness.model.messages import Job, Progress
+from harness.model.traits import Placed, traits_of
+from harness.model.verdict import Diff, Kind, Status, Verdict
+from harness.oracle import evidence
+from harness.oracle.audit import Audit
+from harness.oracle.compare import Comparison
+from harness.oracle.loading import Loaded, describe_error, load
+from harness.oracle.observe import Direct, Observation, Observer
+from harness.oracle.schedule import Schedule
+from harness.oracle.shadow import UNDEFINED, Mark, Shadow
+from harness.render.source import case_source
+
+# The kinds that rounding, or something that eager leaves undefined, can explain.
+_NEEDS_AUDIT = {Kind.VALUES, Kind.MUTATION, Kind.GUARD, Kind.GRAD, Kind.SHAPE, Kind.ERROR}
+_MOST_DIFFS = 40
+
+
+class Examination:
+    def __init__(self, job: Job, backend: Backend, announce: Callable[[Progress], None]) -> None:
+        self._job, self._backend, self._announce = job, backend, announce
+        self._contract = backend.contract
+        case = job.case
+        self._source = case_source(case)
+        path = case.path if isinstance(case, FileCase) else ""
+        self._filename = path or f"{case.name}.py"
+        if path:  # as for a script, the modules beside it can be imported
+            sys.path.append(str(pathlib.Path(path).parent))
+        self.verdict = Verdict(
+            case.id, case.name, job.backend, Status.MATCH, emulated=backend.emulated
+        )
+        self.error: BaseException | None = None  # what the backend raised, for a debugger
+
+    def run(self, before_backend: Callable[[], None] = lambda: None) -> Verdict:
+        self._announce(Progress(phase="load"))
+        self._schedule = Schedule(self._load(), self._contract.repeats)
+        self.verdict = replace(self.verdict, traits=traits_of(self._schedule.placed))
+        if self._job.load_only:
+            return self.verdict
+        try:
+            self._announce(Progress(phase="reference", traits=self.verdict.traits))
+            expected = self._reference()
+            self._announce(Progress(phase="backend"))
+            actual = self._execute(expected, before_backend)
+            self._announce(Progress(phase="compare"))
+            self._conclude(expected, actual)
+        except SkipError as reason:
+            self.verdict = replace(
+                self.verdict, status=Status.SKIPPED, reason=str(reason), diffs=()
+            )
+        return self.verdict
+
+    def _load(self) -> Loaded:
+        return load(self._source, self._filename)
+
+    def _reference(self, shadow: Shadow | None = None) -> list[Observation]:
+        loaded, device = self._load(), self._backend.reference_device
+        fn = on_device(loaded.fn if loaded.reference is None else loaded.reference, device)
+        audit = Audit(shadow) if shadow else contextlib.nullcontext()
+
+        @contextlib.contextmanager
+        def around() -> Iterator[None]:
+            with default_device(device), audit:
+                yield
+
+        observer = self._observer(loaded, fn, Direct(fn, around), shadow)
+        seen = observer.observe(
+            self._schedule.turns(loaded, functools.partial(place_on, device=device))
+        )
+        if seen[-1].error and device != "cpu" and holds_cpu_tensor(seen[-1].error):
+            raise SkipError(f"the case holds a tensor that cannot be moved to {device}")
+        return seen
+
+    def _execute(self, expected: list[Observation], ready: Callable[[], None]) -> list[Observation]:
+        backend, loaded = self._backend, self._load()
+        if self._job.artifacts:
+            backend.keep_artifacts(pathlib.Path(self._job.artifacts))
+        fn = backend.adopt(loaded)
+        turns = self._schedule.turns(loaded, backend.place)[: len(expected)]
+        backend.start(fn, loaded, expected)
+        ready()
+        actual = self._observer(loaded, fn, backend).observe(turns)
+        self.error = actual[-1].error
+        return actual
+
+    def _observer(
+        self, loaded: Loaded, fn: Any, path: Any, shadow: Shadow | None = None
+    ) -> Observer:
+        backward = loaded.backward and self._contract.gradients
+        return Observer(fn, loaded.fn, path, backward, self._contract.keeps_outputs, shadow)
+
+    def _conclude(self, expected: list[Observation], actual: list[Observation]) -> None:
+        backend = self._backend
+        diffs, left_out = self._compare(expected, actual)
+        if any(diff.kind in _NEEDS_AUDIT for diff in diffs):
+            shadow = Shadow()
+            diffs, left_out = self._compare(_audited(expected, self._reference(shadow)), actual)
+            if Mark.OVERLAP in shadow.met and [diff.kind for diff in diffs] == [Kind.ERROR]:
+                raise SkipError(f"it refuses {UNDEFINED[Mark.OVERLAP]}: {diffs[0].actual}")
+        notes = [*backend.notes(), *(f"left out: {text}" for text in sorted(left_out))]
+        if expected[-1].error and self.error and len(expected) == len(actual):
+            notes.append(f"both raise; eager: {describe_error(expected[-1].error)}")
+        self.verdict = replace(
+            self.verdict,
+            diffs=tuple(sorted(diffs, key=lambda d: (d.severity.rank, d.call))[:_MOST_DIFFS]),
+            notes=tuple(notes),
+            reference_raised=expected[-1].error is not None,
+        )
+        self._add_evidence(expected, actual)
+        if diffs:
+            self.verdict = replace(self.verdict, status=Status.DIVERGED)
+        elif self.error and not expected[len(actual) - 1].error:
+            raise SkipError(f"declared unsupported: {backend.refusal(self.error)}")
+        elif reason := backend.not_executed(raised=self.error is not None):
+            raise SkipError(reason)
+
+    def _compare(
+        self, expected: list[Observation], actual: list[Observation]
+    ) -> tuple[list[Diff], set[str]]:
+        diffs: list[Diff] = []
+        left_out: set[str] = set()
+        for call, (want, got) in enumerate(zip(expected, actual, strict=False), 1):
+            if want.error or got.error:
+                diffs += self._error_diffs(call, want.error, got.error)
+            else:
+                comparison = Comparison(call, want, got, self._contract)
+                diffs += comparison.diffs()
+                left_out |= comparison.left_out
+        return diffs, left_out
+
+    def _error_diffs(
+        self, call: int, want: BaseException | None, got: BaseException | None
+    ) -> Iterator[Diff]:
+        if want and not got:
+            yield Diff(Kind.MISSING_ERROR, "the call", describe_error(want), "a result", call)
+        elif got and not want and not self._backend.refusal(got):
+            kind = Kind.STALE_OUTPUT if self._backend.is_stale_output(got) else Kind.ERROR
+            message = describe_error(got)
+            yield Diff(kind, "the call", "a result", message, call, message, raised=True)
+
+    def _add_evidence(self, expected: list[Observation], actual: list[Observation]) -> None:
+        calls = list(enumerate(zip(expected, actual, strict=False), 1))
+        worst = self.verdict.worst
+        if worst or self._job.details:
+            call, sides = calls[worst.call - 1 if worst else 0]
+            placed = self._schedule.placed[(call - 1) // self._contract.repeats]
+            pictures = tuple(evidence.pictures(call, placed, *sides))[:8]
+            self.verdict = replace(self.verdict, pictures=pictures)
+        if self._job.details:
+            self.verdict = replace(
+                self.verdict,
+                fields=tuple(f for call, sides in calls for f in evidence.fields(call, *sides)),
+                outputs=tuple(Placed(s.dtype, s.layout) for s in expected[0].outputs),
+            )
+
+
+def _audited(plain: list[Observation], audited: list[Observation]) -> list[Observation]:
+    """The plain run, with the audit's allowances: eager takes other routes under a dispatch mode."""
+    for seen, twin in zip(plain, audited, strict=False):
+        if twin.error and not seen.error:
+            raise RuntimeError("the case fails under the audit") from twin.error
+        for group in ("outputs", "inputs", "storages", "state", "gradients"):
+            allowances = {snapshot.name: snapshot.allowance for snapshot in getattr(twin, group)}
+            snapshots = getattr(seen, group)
+            snapshots[:] = [replace(s, allowance=allowances.get(s.name)) for s in snapshots]
+    return plain

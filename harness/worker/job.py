@@ -1,0 +1,42 @@
+"""The life of one fork: read a job, examine it, answer."""
+
+import faulthandler
+import json
+import os
+import socket
+import traceback
+from dataclasses import replace
+
+from harness.backends.base import Backend
+from harness.model.codec import decode
+from harness.model.errors import InputError
+from harness.model.messages import Job, Progress, to_line
+from harness.model.verdict import Status
+from harness.oracle.loading import describe_error
+from harness.worker.examine import Examination
+from harness.worker.startup import poison_fresh_memory
+
+
+def serve(backend: Backend, channel: socket.socket) -> None:
+    def announce(progress: Progress) -> None:
+        channel.sendall(to_line(progress))
+
+    faulthandler.enable()
+    poison_fresh_memory()
+    announce(Progress(pid=os.getpid()))
+    with channel.makefile("rb") as lines:
+        job = decode(Job, json.loads(lines.readline()))
+    announce(answer(Examination(job, backend, announce)))
+
+
+def answer(examination: Examination) -> Progress:
+    try:
+        return Progress(verdict=examination.run())
+    except InputError as error:
+        return Progress(bad_input=str(error))
+    except BaseException as error:  # our own fault: never a finding, and never hidden
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        reason = f"{describe_error(error)} ({os.path.basename(place.filename)}:{place.lineno})"
+        traceback.print_exc()
+        failed = replace(examination.verdict, status=Status.HARNESS_ERROR, diffs=(), reason=reason)
+        return Progress(verdict=failed)

@@ -1,0 +1,51 @@
+"""Gets a backend ready in this process, and describes the machine it is on."""
+
+import ctypes
+import pkgutil
+import platform
+import warnings
+
+import torch
+
+from harness.backends.base import Backend
+from harness.model.errors import InputError, UnavailableError
+from harness.model.messages import Availability
+from harness.model.names import BackendName
+from harness.oracle.loading import describe_error
+
+_M_PERTURB = -6
+
+
+def open_backend(text: str) -> tuple[Backend | None, Availability]:
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    name = BackendName.parse(text)
+    try:
+        backend: Backend = pkgutil.resolve_name(name.registration.target)(name)
+        backend.prepare()
+    except InputError as error:
+        return None, Availability(text, str(error), misnamed=True)
+    except UnavailableError as error:
+        return None, Availability(text, str(error))
+    except Exception as error:  # most often a private API that has moved
+        cause = f"it does not start on torch {torch.__version__}: {describe_error(error)}"
+        return None, Availability(text, cause)
+    environment = {
+        "torch": str(torch.__version__),
+        "python": platform.python_version(),
+        "platform": platform.platform(),
+        "cpu": torch.backends.cpu.get_cpu_capability(),
+        "device": backend.device,
+        **backend.versions,
+    }
+    properties = tuple(backend.properties)
+    return backend, Availability(
+        text, emulated=backend.emulated, environment=environment, properties=properties
+    )
+
+
+def poison_fresh_memory() -> None:
+    """Have glibc fill what it hands out, so that reading uninitialised memory shows every time."""
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
+    if mallopt:
+        mallopt(_M_PERTURB, 0xA5)
