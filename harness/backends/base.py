@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from harness.model.errors import SkipError, UnavailableError
+from harness.model.messages import Switch
 from harness.model.names import BackendName
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame, move
@@ -21,7 +22,7 @@ class Backend:
     """One way to execute a case.
 
     `prepare` runs once, in the template process. Every case then gets a fork of it, in which the
-    worker calls `adopt`, `place` and `start`, makes the calls, and asks for the proof.
+    worker calls `connect`, `adopt`, `place` and `start`, makes the calls, and asks for the proof.
     """
 
     contract = Contract()
@@ -42,6 +43,9 @@ class Backend:
     def prepare(self) -> None:
         """Import and warm up, or raise UnavailableError. It must not touch an accelerator."""
         require_device(self.device)
+
+    def connect(self) -> None:
+        """The first thing in each fork, before eager has run."""
 
     def adopt(self, loaded: Loaded) -> Callable[..., Any]:
         """The case's function, with its parameters on this backend's device."""
@@ -82,6 +86,10 @@ class Backend:
         """What a reader of this case's row should know, such as ops that fell back."""
         return []
 
+    def switch_off(self, switch: Switch) -> list[str]:
+        """Before `start`: disable part of the compiler. The list fills with what that part does."""
+        raise SkipError("it has no subsystems to switch off")
+
     def keep_artifacts(self, folder: Path) -> None:
         """Before `start`: save what the compiler generates in `folder`."""
 
@@ -120,6 +128,18 @@ def place_on(frames: list[Frame], device: str) -> list[Frame]:
     if any(tensor.device.type not in ("cpu", "meta") for f in frames for tensor in f.tensors):
         raise SkipError("the case puts its own inputs on a device; make them on the CPU")
     return frames
+
+
+def is_declared_limit(error: BaseException) -> bool:
+    """How dynamo, AOTAutograd and functionalization word their limits, which have no error type."""
+    phrases = (
+        "does not yet handle",
+        "aot_autograd does not support",
+        "This is not supported",
+        "currently not supported",
+        "does not currently support",
+    )
+    return any(phrase in str(error) for phrase in phrases)
 
 
 def holds_cpu_tensor(error: BaseException) -> bool:

@@ -14,23 +14,16 @@ import torch._functorch.config
 import torch._inductor.config
 from torch._dynamo import exc
 from torch._dynamo.output_graph import OutputGraph
+from torch._inductor.compiler_bisector import CompilerBisector
 
-from harness.backends.base import Backend
+from harness.backends.base import Backend, is_declared_limit
 from harness.model.errors import InputError, UnavailableError
+from harness.model.messages import Switch
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame
 from harness.oracle.loading import Loaded, describe_error
 from harness.oracle.observe import Observation
 from harness.oracle.schedule import Turn
-
-# How AOTAutograd and dynamo word the limits that they declare. They have no type of their own.
-_DECLARED = (
-    "does not yet handle",
-    "aot_autograd does not support",
-    "This is not supported",
-    "currently not supported",
-    "does not currently support",
-)
 
 
 class Compiled(Backend):
@@ -98,7 +91,7 @@ class Compiled(Backend):
             # Inside inductor it comes from a missing case in its own code, which is a bug.
             isinstance(cause, NotImplementedError) and type(error).__name__ != "InductorError"
         )
-        if declared or any(phrase in str(cause) for phrase in _DECLARED):
+        if declared or is_declared_limit(cause):
             return describe_error(error)
         return ""
 
@@ -108,6 +101,19 @@ class Compiled(Backend):
 
     def keep_artifacts(self, folder: Path) -> None:
         self._artifacts = folder
+
+    def switch_off(self, switch: Switch) -> list[str]:
+        # CompilerBisector's own driver runs every trial in one process, which a crash would end.
+        applied: list[str] = []
+
+        def is_disabled(_: str, subsystem: str, describe: Callable[[], str] | None = None) -> bool:
+            if subsystem != switch.subsystem:
+                return False
+            applied.append(str(describe()) if describe else subsystem)
+            return len(applied) > switch.keep
+
+        CompilerBisector.disable_subsystem = staticmethod(is_disabled)  # type: ignore[assignment, method-assign]
+        return applied
 
     def _count_executions(self) -> None:
         # The one place that every backend's artifact passes through, from 2.5 to 2.16.
@@ -145,6 +151,11 @@ class Dynamo(Compiled):
 
 class AotEager(Compiled):
     compiler = "aot_eager"
+
+
+class Decompositions(Compiled):
+    compiler = "aot_eager_decomp_partition"
+    contract = Contract(layout="none")  # inductor restores the strides that decompositions lose
 
 
 class Inductor(Compiled):

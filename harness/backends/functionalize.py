@@ -4,15 +4,18 @@ By design it forgets which tensors alias on the way in and out. So it is given t
 the views are made inside, and it is not held to aliasing or layout.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from harness.backends.base import Backend
+from harness.backends.base import Backend, is_declared_limit
+from harness.model.errors import SkipError
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame
-from harness.oracle.loading import describe_error
+from harness.oracle.loading import Loaded, describe_error
+from harness.oracle.observe import Observation
 from harness.oracle.schedule import Turn
 from harness.oracle.tensors import carve, layout_of, with_flags_of
 
@@ -20,6 +23,7 @@ from harness.oracle.tensors import carve, layout_of, with_flags_of
 class Functionalize(Backend):
     contract = Contract(layout="none", aliasing=False, input_metadata=False, gradients=False)
     _functional = False
+    _needs_autograd = False
 
     def __call__(self, turn: Turn) -> tuple[Any, Frame]:
         frame = turn.frame
@@ -38,7 +42,13 @@ class Functionalize(Backend):
         for frame in frames:
             frame.require_plain()
             frame.require_one_type_per_storage()
+            self._needs_autograd |= any(tensor.requires_grad for tensor in frame.tensors)
         return super().place(frames)
+
+    def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
+        if expected[-1].error and self._needs_autograd:
+            raise SkipError("eager may be raising because of autograd, which takes no part here")
+        super().start(fn, loaded, expected)
 
     def not_executed(self, *, raised: bool) -> str:
         return "" if self._functional else "the case has no tensor input to functionalize"
@@ -46,7 +56,8 @@ class Functionalize(Backend):
     def refusal(self, error: BaseException) -> str:
         if "mutating a non-functional tensor with a functional tensor" in str(error):
             return "the case writes to a tensor that is not among its inputs"
-        return describe_error(error) if isinstance(error, NotImplementedError) else ""
+        declared = isinstance(error, NotImplementedError) or is_declared_limit(error)
+        return describe_error(error) if declared else ""
 
 
 def _view(flat: Tensor, original: Tensor) -> Tensor:

@@ -70,6 +70,10 @@ class Xla(Backend):
             raise UnavailableError(f"torch_xla cannot open PJRT_DEVICE={os.environ['PJRT_DEVICE']}")
         return child.exitcode == 11
 
+    def connect(self) -> None:
+        # Autograd counts the devices at its first backward pass, which would be eager's.
+        torch.zeros(1).to(self._xla.device())
+
     def adopt(self, loaded: Loaded) -> Callable[..., Any]:
         return on_device(loaded.fn, self._xla.device())
 
@@ -104,14 +108,16 @@ class Xla(Backend):
         self._entered = True
         yield
         self._xla.sync(wait=True)
-        executed = self._metrics.metric_data("ExecuteTime")
-        self._executions += executed[0] if executed else 0
+        # Each graph that is launched bumps one of these at once. ExecuteTime arrives from another
+        # thread, sometimes too late, and sometimes after the clearing for an earlier graph.
+        for counter in ("CachedCompile", "UncachedCompile"):
+            self._executions += self._metrics.counter_value(counter) or 0
         self._fallbacks.update(self._metrics.executed_fallback_ops())
 
     def not_executed(self, *, raised: bool) -> str:
         if self._executions or (raised and self._entered):
             return ""
-        return "XLA executed no computation" + "".join(f"; {note}" for note in self.notes())
+        return "XLA executed no computation"
 
     def refusal(self, error: BaseException) -> str:
         declared = isinstance(error, NotImplementedError) or "UNIMPLEMENTED" in str(error)

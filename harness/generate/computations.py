@@ -146,6 +146,7 @@ def gather(draft: Draft, x: Value) -> None:
 
 
 def scatter_view(draft: Draft, x: Value) -> None:
+    require(not (draft.backward and x.dtype in COMPLEX))  # eager has no derivative for these
     dim = draft.dim(x, at_least=1)
     form = draft.rng.choice(("slice", "slice", "select", "diagonal")[: 3 + (x.rank >= 2)])
     if form == "slice":

@@ -120,12 +120,32 @@ class GeneratedCase:
 
 
 @dataclass(frozen=True, slots=True)
+class Relayout:
+    """Another layout, in a storage of its own, for one tensor argument of a case file."""
+
+    call: int
+    position: int  # among the call's tensors
+    layout: Layout
+    size: int
+
+    def __post_init__(self) -> None:
+        if self.layout.extent > self.size:
+            raise ValueError(f"{self.layout} lies outside its storage of {self.size} elements")
+
+
+@dataclass(frozen=True, slots=True)
 class FileCase:
-    """A Python case file, as it was when it was read."""
+    """A Python case file, as it was when it was read, and what we changed about its inputs."""
 
     name: str
     source: str
     path: str = ""
+    relayouts: tuple[Relayout, ...] = ()
+    kept_calls: tuple[int, ...] = ()  # empty keeps them all
+
+    @property
+    def as_written(self) -> "FileCase":
+        return FileCase(self.name, self.source, self.path)
 
     @property
     def id(self) -> str:

@@ -24,12 +24,22 @@ class Availability:
 
 
 @dataclass(frozen=True, slots=True)
+class Switch:
+    """Turns off one of CompilerBisector's subsystems, after its first `keep` applications."""
+
+    subsystem: str
+    keep: int = 0
+
+
+@dataclass(frozen=True, slots=True)
 class Job:
     case: Case
     backend: str
     details: bool = False  # report every field, not only those that differ
     artifacts: str = ""  # a folder for the generated kernels or HLO
     load_only: bool = False  # only check that the file is a valid case
+    needs_result: bool = False  # if eager raises, do not spend time on the backend
+    switch: Switch | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -29,6 +29,11 @@ BUILT_IN = {
     "xla": Registration("harness.backends.xla:Xla", "torch_xla's lazy tensors"),
     "dynamo": Registration(f"{_COMPILED}:Dynamo", "graph capture alone"),
     "aot_eager": Registration(f"{_COMPILED}:AotEager", "dynamo and AOTAutograd", ("dynamo",)),
+    "decompositions": Registration(
+        f"{_COMPILED}:Decompositions",
+        "aot_eager with inductor's decompositions",
+        ("dynamo", "aot_eager"),
+    ),
     "functionalize": Registration(
         "harness.backends.functionalize:Functionalize", "the functionalization pass alone"
     ),
@@ -36,7 +41,7 @@ BUILT_IN = {
         "harness.backends.eager:Eager", "fn against its reference, or a device against the CPU"
     ),
 }
-_CUSTOM = Registration(f"{_COMPILED}:Custom", "a torch.compile backend", ("dynamo",))
+_CUSTOM = Registration(f"{_COMPILED}:Custom", "a torch.compile backend", ("dynamo", "aot_eager"))
 
 DEFAULT_BACKENDS = ("inductor", "cudagraph-trees", "xla", "dynamo", "aot_eager", "functionalize")
 

@@ -3,6 +3,7 @@
 import enum
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 from harness.model.traits import Placed
 
@@ -59,6 +60,14 @@ def join_kinds(kinds: Iterable[Kind]) -> str:
 
 
 @dataclass(frozen=True, slots=True)
+class Spot:
+    """Where a script finds a value: `path` from the result, the arguments or the module."""
+
+    group: Literal["result", "arguments", "storage", "fn"]
+    path: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Diff:
     """One field of one call in which the backend differs from the reference."""
 
@@ -69,6 +78,10 @@ class Diff:
     call: int = 1
     note: str = ""
     raised: bool = False  # the backend raised, so the user is not silently misled
+    spots: tuple[Spot, ...] = ()  # the value that differs; for an alias, both values
+    # Set when comparing whole tensors at the default tolerances would not be a fair test.
+    element: tuple[int, ...] | None = None
+    allowed: float = 0.0
 
     @property
     def severity(self) -> Severity:
@@ -120,6 +133,8 @@ class Verdict:
     pictures: tuple[Picture, ...] = ()
     fields: tuple[Field, ...] = ()  # only for a job that asks for details
     outputs: tuple[Placed, ...] = ()  # the reference's first call; only with details
+    inputs: tuple[tuple[Placed, ...], ...] = ()  # each call's tensors; only with details
+    applied: tuple[str, ...] = ()  # what a job's switch saw the compiler do, in order
 
     @property
     def worst(self) -> Diff | None:

@@ -45,7 +45,7 @@ class Audit(TorchDispatchMode):
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         call = Invocation.bind(func, args, kwargs or {})
-        if call.is_view:
+        if call.is_view or any(tensor.is_meta for tensor in tensors_in(call.arguments)):
             self._shadow.adopt(tensors_in(args), Mark.COMPUTED)  # before resize_ grows a storage
             return func(*args, **(kwargs or {}))
         self._serial += 1
@@ -99,7 +99,8 @@ class _Trace:
 
     def _marks_of(self, output: Tensor, at: int, twins: list[Tensor], *, is_last: bool) -> Tensor:
         call = self.call
-        marks = torch.zeros(layout_of(output).shape, dtype=torch.uint8, device=output.device)
+        device = output.device if has_memory(output) else "cpu"
+        marks = torch.zeros(layout_of(output).shape, dtype=torch.uint8, device=device)
 
         def at_least(mark: Mark, where: Tensor | bool = True) -> None:
             marks.clamp_(min=torch.as_tensor(where, device=marks.device).to(torch.uint8) * mark)

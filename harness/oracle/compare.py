@@ -1,7 +1,7 @@
 """Compares two observations of a call: one small check for each kind of divergence."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from torch import Tensor
 
@@ -27,8 +27,8 @@ class Comparison:
     def diffs(self) -> list[Diff]:
         return [diff for check in _CHECKS for diff in check(self)]
 
-    def diff(self, kind: Kind, name: str, expected: object, actual: object, note: str = "") -> Diff:
-        return Diff(kind, name, str(expected), str(actual), self.call, note)
+    def diff(self, kind: Kind, of: Snapshot, want: object, got: object, note: str = "") -> Diff:
+        return Diff(kind, of.name, str(want), str(got), self.call, note, spots=(of.spot,))
 
     def pairs(self, group: str) -> list[Pair]:
         found = {snapshot.name: snapshot for snapshot in getattr(self.actual, group)}
@@ -46,32 +46,35 @@ class Comparison:
     ) -> Iterator[Diff]:
         if want.values is None or got.values is None:
             if want.text != got.text and want.dtype == got.dtype:
-                yield self.diff(kind, want.name, want.text, got.text)
+                yield self.diff(kind, want, want.text, got.text)
         elif want.values.shape == got.values.shape and want.dtype == got.dtype:
             actual = got.values if only is None else got.values.where(only, want.values)
             outcome = values.judge(want.values, actual, want.allowance)
             self.left_out.update(outcome.left_out)
             if outcome.wrong.any():
-                yield self.diff(kind, want.name, *values.describe(want.values, actual, outcome))
+                diff = self.diff(kind, want, *values.describe(want.values, actual, outcome))
+                index, allowed = values.worst_element(want.values, actual, outcome)
+                plain = outcome.plain and only is None
+                yield diff if plain else replace(diff, element=index, allowed=allowed)
 
 
 def _shape_diffs(c: Comparison) -> Iterator[Diff]:
     want_names, got_names = ([s.name for s in side.outputs] for side in (c.expected, c.actual))
     if sorted(want_names) != sorted(got_names):
-        yield c.diff(Kind.SHAPE, "the result", ", ".join(want_names), ", ".join(got_names))
+        yield Diff(Kind.SHAPE, "the result", ", ".join(want_names), ", ".join(got_names), c.call)
     for want, got in (*c.pairs("outputs"), *c.inputs, *c.pairs("state")):
         if want.layout.shape == got.layout.shape:
             continue
         if want.allowance and want.allowance.escaped in UNDEFINED:
             c.left_out.add(UNDEFINED[want.allowance.escaped])
         else:
-            yield c.diff(Kind.SHAPE, want.name, want.layout.shape, got.layout.shape)
+            yield c.diff(Kind.SHAPE, want, want.layout.shape, got.layout.shape)
 
 
 def _dtype_diffs(c: Comparison) -> Iterator[Diff]:
     for want, got in (*c.pairs("outputs"), *c.inputs):
         if want.dtype != got.dtype:
-            yield c.diff(Kind.DTYPE, want.name, want.dtype, got.dtype)
+            yield c.diff(Kind.DTYPE, want, want.dtype, got.dtype)
 
 
 def _output_diffs(c: Comparison) -> Iterator[Diff]:
@@ -93,7 +96,7 @@ def _gradient_diffs(c: Comparison) -> Iterator[Diff]:
     for want, got in c.pairs("gradients"):
         if (want.layout.shape, want.dtype) != (got.layout.shape, got.dtype):
             sides = (f"{side.dtype} {side.layout.shape}" for side in (want, got))
-            yield c.diff(Kind.GRAD, want.name, *sides)
+            yield c.diff(Kind.GRAD, want, *sides)
         yield from c.value_diffs(Kind.GRAD, want, got)
 
 
@@ -112,7 +115,8 @@ def _alias_diffs(c: Comparison) -> Iterator[Diff]:
         if _overlap(a, b) if knows_layout else a.layout.numel and b.layout.numel:
             words = (f"shares memory with {b.name}", f"does not share memory with {b.name}")
             want, got = words if lost else words[::-1]
-            yield c.diff(Kind.ALIAS, a.name, want, got, f"it {got}, unlike in eager")
+            diff = c.diff(Kind.ALIAS, a, want, got, f"it {got}, unlike in eager")
+            yield replace(diff, spots=(a.spot, b.spot))
 
 
 def _overlap(a: Snapshot, b: Snapshot) -> bool:
@@ -137,12 +141,12 @@ def _layout_diffs(c: Comparison) -> Iterator[Diff]:
         if temporary and c.contract.layout == "order":
             comparable = not (a.is_expanded or a.overlaps_itself)
             if comparable and a.order != b.order:
-                yield c.diff(Kind.STRIDE, want.name, a.stride, b.stride)
+                yield c.diff(Kind.STRIDE, want, a.stride, b.stride)
             continue
         if a.significant_strides != b.significant_strides:
-            yield c.diff(Kind.STRIDE, want.name, a.stride, b.stride)
+            yield c.diff(Kind.STRIDE, want, a.stride, b.stride)
         if a.offset != b.offset:
-            yield c.diff(Kind.OFFSET, want.name, a.offset, b.offset)
+            yield c.diff(Kind.OFFSET, want, a.offset, b.offset)
 
 
 def _flag_diffs(c: Comparison) -> Iterator[Diff]:
@@ -151,7 +155,7 @@ def _flag_diffs(c: Comparison) -> Iterator[Diff]:
         changed = set(want.flags) ^ set(got.flags)
         if any(held.get(flag, c.contract.layout != "none") for flag in changed):
             yield c.diff(
-                Kind.FLAGS, want.name, *(", ".join(s.flags) or "none" for s in (want, got))
+                Kind.FLAGS, want, *(", ".join(s.flags) or "none" for s in (want, got))
             )
 
 
@@ -160,7 +164,7 @@ def _stale_diffs(c: Comparison) -> Iterator[Diff]:
         eager, later = c.expected.later.get(want.name), c.actual.later.get(want.name)
         if isinstance(later, BaseException):
             message = describe_error(later)
-            yield Diff(Kind.STALE_OUTPUT, want.name, "readable", message, c.call, raised=True)
+            yield replace(c.diff(Kind.STALE_OUTPUT, want, "readable", message), raised=True)
         elif isinstance(eager, Tensor) and later is not None:
             assert want.values is not None and got.values is not None
             if len({t.shape for t in (eager, later, want.values, got.values)}) > 1:
@@ -169,7 +173,7 @@ def _stale_diffs(c: Comparison) -> Iterator[Diff]:
             # In eager too, a later call may write to memory that an output is a view of.
             if changed.any() and not values.differing(want.values, eager).any():
                 old, new, how = values.describe(got.values, later, values.Outcome(changed))
-                yield c.diff(Kind.STALE_OUTPUT, want.name, old, new, f"after a later call, {how}")
+                yield c.diff(Kind.STALE_OUTPUT, want, old, new, f"after a later call, {how}")
 
 
 _CHECKS: tuple[Callable[[Comparison], Iterator[Diff]], ...] = (

@@ -42,6 +42,12 @@ class Loaded:
     def backward(self) -> bool:
         return bool(self.namespace.get("BACKWARD"))
 
+    def incoming_gradient(self, output: torch.Tensor) -> torch.Tensor:
+        """Distinct values, so that a gradient which is read in the wrong order shows."""
+        ramp = torch.linspace(1, 2, output.numel(), device="cpu").view(output.shape)
+        gradient = ramp.to(output.dtype).to(output.device)
+        return self.namespace.get("lay_out_gradient", lambda same: same)(gradient)  # type: ignore[no-any-return]
+
     def make_calls(self) -> list[Arguments]:
         """Fresh arguments for every call, with the same values each time."""
         maker = "make_calls" if "make_calls" in self.namespace else "make_inputs"
@@ -87,8 +93,8 @@ def _check(namespace: dict[str, Any], filename: str) -> None:
     if "fn" not in namespace:
         raise InputError(f"{filename}: a case file must define `fn`")
     makers = [name for name in ("make_inputs", "make_calls") if name in namespace]
-    if len(makers) != 1:
-        raise InputError(f"{filename}: define exactly one of `make_inputs` and `make_calls`")
+    if not makers:
+        raise InputError(f"{filename}: a case file must define `make_inputs` or `make_calls`")
     for name in ("fn", "reference", *makers):
         if name in namespace and not callable(namespace[name]):
             raise InputError(f"{filename}: `{name}` must be callable")

@@ -4,13 +4,14 @@ import contextlib
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from harness.model.layout import Layout
+from harness.model.verdict import Spot
 from harness.oracle.frames import Frame
 from harness.oracle.loading import reseed
 from harness.oracle.schedule import Turn
@@ -18,11 +19,17 @@ from harness.oracle.shadow import Allowance, Shadow
 from harness.oracle.tensors import dtype_name, has_memory, layout_of, read
 
 
+class Label(NamedTuple):
+    name: str
+    spot: Spot
+
+
 @dataclass(frozen=True, slots=True)
 class Snapshot:
     """One value at one moment. `values` is None for something that is not numeric."""
 
     name: str
+    spot: Spot
     values: Tensor | None
     dtype: str
     layout: Layout = Layout((), ())  # noqa: RUF009 (frozen)
@@ -84,6 +91,7 @@ class Observer:
     named_like: Callable[..., Any]  # lends its parameter names to the inputs
     path: Path
     backward: bool
+    incoming_gradient: Callable[[Tensor], Tensor]
     look_again: bool = True
     shadow: Shadow | None = None
 
@@ -98,7 +106,7 @@ class Observer:
             observations.append(seen)
             held.append({})
             if self.shadow:
-                self.shadow.adopt([*frame.tensors, *self._members("parameters").values()])
+                self.shadow.adopt([*frame.tensors, *self._members("parameter").values()])
             reseed(2 + len(observations))
             try:
                 held[-1] = self._call(turn, seen)
@@ -112,60 +120,71 @@ class Observer:
         return observations
 
     def _call(self, turn: Turn, seen: Observation) -> dict[str, Tensor]:
-        names = self._input_names(turn.frame)
+        labels = self._input_labels(turn.frame)
         versions = _versions(turn.frame)
         result, frame = self.path(turn)
         seen.written = {at for at, now in enumerate(_versions(frame)) if now != versions[at]}
-        inputs = dict(zip(names, frame.tensors, strict=True))
+        inputs = dict(zip(labels, frame.tensors, strict=True))
         outputs = {
-            "output" + pytree.keystr(path): leaf
+            Label("output" + pytree.keystr(path), Spot("result", pytree.keystr(path))): leaf
             for path, leaf in pytree.tree_flatten_with_path(result)[0]
         }
-        tensors = {name: leaf for name, leaf in outputs.items() if isinstance(leaf, Tensor)}
+        tensors = {label.name: leaf for label, leaf in outputs.items() if isinstance(leaf, Tensor)}
+        homes = [placed.storage for placed in frame.placed]
+        storages = {
+            Label(f"storage {number}", Spot("storage", labels[homes.index(number)].spot.path)): flat
+            for number, flat in enumerate(frame.storages)
+        }
         seen.outputs = self._snapshots(outputs)
         seen.inputs = self._snapshots(inputs)
-        seen.storages = self._snapshots({f"storage {n}": s for n, s in enumerate(frame.storages)})
-        seen.state = self._snapshots(self._members("buffers"))
-        seen.sharing = set(_sharing(inputs, tensors))
+        seen.storages = self._snapshots(storages)
+        seen.state = self._snapshots(self._members("buffer"))
+        seen.sharing = set(_sharing({label.name: t for label, t in inputs.items()}, tensors))
         if self.backward:
-            leaves = dict(_leaves({**inputs, **self._members("parameters")}))
+            leaves = dict(_leaves({**inputs, **self._members("parameter")}))
             seen.gradients = self._snapshots(self._gradients(list(tensors.values()), leaves))
         return tensors
 
-    def _gradients(self, outputs: list[Tensor], leaves: dict[str, Tensor]) -> dict[str, Tensor]:
+    def _gradients(self, outputs: list[Tensor], leaves: dict[Label, Tensor]) -> dict[Label, Tensor]:
         found: Sequence[Tensor | None] = [None] * len(leaves)
         roots = [output for output in outputs if output.requires_grad]
         if roots and leaves:
-            incoming = [incoming_gradient(output) for output in roots]
+            incoming = [self.incoming_gradient(output) for output in roots]
             found = self.path.backward(roots, list(leaves.values()), incoming)
         # Compilers give zeros where eager gives None; both say that nothing flows.
         return {
-            name: torch.zeros(leaf.shape, dtype=leaf.dtype) if gradient is None else gradient
-            for (name, leaf), gradient in zip(leaves.items(), found, strict=True)
+            label: torch.zeros(leaf.shape, dtype=leaf.dtype) if gradient is None else gradient
+            for (label, leaf), gradient in zip(leaves.items(), found, strict=True)
         }
 
-    def _members(self, kind: str) -> dict[str, Tensor]:
+    def _members(self, kind: str) -> dict[Label, Tensor]:
         if not isinstance(self.fn, torch.nn.Module):
             return {}
-        return {f"fn.{name}": tensor for name, tensor in getattr(self.fn, f"named_{kind}")()}
+        return {
+            Label(f"fn.{name}", Spot("fn", f".get_{kind}({name!r})")): tensor
+            for name, tensor in getattr(self.fn, f"named_{kind}s")()
+        }
 
-    def _input_names(self, frame: Frame) -> list[str]:
+    def _input_labels(self, frame: Frame) -> list[Label]:
         try:
             signature = inspect.signature(getattr(self.named_like, "forward", self.named_like))
             known = [p.name for p in signature.parameters.values() if p.kind < p.VAR_POSITIONAL]
         except (TypeError, ValueError):
             known = []
         return [
-            f"input {known[at] if at < len(known) else at}{pytree.keystr(path)}"
+            Label(
+                f"input {known[at] if at < len(known) else at}{pytree.keystr(path)}",
+                Spot("arguments", f"[{at}]{pytree.keystr(path)}"),
+            )
             for at, argument in enumerate(frame.arguments)
             for path, leaf in pytree.tree_flatten_with_path(argument)[0]
             if isinstance(leaf, Tensor)
         ]
 
-    def _snapshots(self, values: dict[str, Any]) -> list[Snapshot]:
-        return [self._snapshot(name, value) for name, value in values.items()]
+    def _snapshots(self, values: dict[Label, Any]) -> list[Snapshot]:
+        return [self._snapshot(*label, value) for label, value in values.items()]
 
-    def _snapshot(self, name: str, value: Any) -> Snapshot:
+    def _snapshot(self, name: str, spot: Spot, value: Any) -> Snapshot:
         if isinstance(value, Tensor):
             flags = {
                 "requires_grad": value.requires_grad,
@@ -174,6 +193,7 @@ class Observer:
             }
             return Snapshot(
                 name,
+                spot,
                 read(value),
                 dtype_name(value.dtype),
                 layout_of(value),
@@ -186,15 +206,9 @@ class Observer:
             # A Python float usually comes from a float32 tensor, and is no more exact than that.
             number = torch.tensor(value, device="cpu")
             allowance = self.shadow.scalar_allowance(number) if self.shadow else None
-            return Snapshot(name, number, kind, allowance=allowance)
+            return Snapshot(name, spot, number, kind, allowance=allowance)
         plain = value is None or isinstance(value, str | bytes | int | torch.dtype)
-        return Snapshot(name, None, kind, text=repr(value) if plain else kind)
-
-
-def incoming_gradient(output: Tensor) -> Tensor:
-    """Distinct values, so that a gradient which is read in the wrong order shows."""
-    ramp = (torch.arange(output.numel(), device="cpu") % 13 + 1) / 8
-    return ramp.view(output.shape).to(output.dtype).to(output.device)
+        return Snapshot(name, spot, None, kind, text=repr(value) if plain else kind)
 
 
 def _versions(frame: Frame) -> list[int]:
@@ -216,13 +230,13 @@ def _sharing(inputs: dict[str, Tensor], outputs: dict[str, Tensor]) -> Iterator[
             earlier[name] = output
 
 
-def _leaves(tensors: dict[str, Tensor]) -> Iterator[tuple[str, Tensor]]:
+def _leaves(tensors: dict[Label, Tensor]) -> Iterator[tuple[Label, Tensor]]:
     """The autograd leaves among `tensors`, and behind those that have a history."""
     seen: set[Any] = set()
     given = {id(tensor) for tensor in tensors.values()}
-    for name, tensor in tensors.items():
+    for label, tensor in tensors.items():
         if tensor.is_leaf and tensor.requires_grad:
-            yield name, tensor
+            yield label, tensor
         pending, count = [tensor.grad_fn], 0
         while pending:
             node = pending.pop()
@@ -233,4 +247,4 @@ def _leaves(tensors: dict[str, Tensor]) -> Iterator[tuple[str, Tensor]]:
             leaf = getattr(node, "variable", None)
             if leaf is not None and id(leaf) not in given:
                 count += 1
-                yield f"leaf {count} behind {name}", leaf
+                yield Label(f"leaf {count} behind {label.name}", label.spot), leaf

@@ -89,7 +89,7 @@ class Shadow:
     def marks(self, tensor: Tensor) -> Tensor:
         if not has_memory(tensor):
             shape = layout_of(tensor).shape
-            return torch.full(shape, Mark.ROUNDED, dtype=torch.uint8, device=tensor.device)
+            return torch.full(shape, Mark.ROUNDED, dtype=torch.uint8, device="cpu")
         return self._bytes(tensor).amax(-1)
 
     def set_marks(self, tensor: Tensor, marks: Tensor) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.testing._comparison import default_tolerances
@@ -17,6 +18,7 @@ class Outcome:
     wrong: Tensor
     allowed: Tensor | None = None
     left_out: tuple[str, ...] = ()
+    plain: bool = True  # `assert_close` on the whole tensor fails now, and passes on a right answer
 
 
 def differing(a: Tensor, b: Tensor) -> Tensor:
@@ -34,8 +36,9 @@ def judge(expected: Tensor, actual: Tensor, allowance: Allowance | None) -> Outc
     marks = allowance.marks
     left_out = [text for mark, text in UNDEFINED.items() if (wrong & (marks == mark)).any()]
     wrong &= marks < min(UNDEFINED)
+    defined = bool((marks < min(UNDEFINED)).all())
     if not allowance.worlds:
-        return Outcome(wrong, left_out=tuple(left_out))
+        return Outcome(wrong, None, tuple(left_out), defined)
 
     rtol, atol = default_tolerances(expected.dtype)
     eager, got, truth = widen(expected), widen(actual), allowance.worlds[0]
@@ -50,7 +53,9 @@ def judge(expected: Tensor, actual: Tensor, allowance: Allowance | None) -> Outc
     error = torch.where(marks == Mark.MOVED, _distance(got, eager), error)
     if (wrong & (error <= allowed) & (error > size / 4 + usual)).any():
         left_out.append(UNDEFINED[Mark.MAGNIFIED])
-    return Outcome(wrong & (error > allowed), allowed, tuple(dict.fromkeys(left_out)))
+    wrong &= error > allowed
+    plain = defined and bool((spread <= usual).all() and (wrong & (error > 2 * usual)).any())
+    return Outcome(wrong, allowed, tuple(dict.fromkeys(left_out)), plain)
 
 
 def _distance(a: Tensor, b: Tensor) -> Tensor:
@@ -62,15 +67,17 @@ def _distance(a: Tensor, b: Tensor) -> Tensor:
     return torch.where(same, 0, gap)
 
 
+def worst_element(expected: Tensor, actual: Tensor, outcome: Outcome) -> tuple[tuple[int, ...], float]:
+    """The index of the largest error, and what was allowed there."""
+    worst = torch.where(outcome.wrong, _distance(widen(actual), widen(expected)), -1).argmax()
+    index = tuple(int(i) for i in np.unravel_index(int(worst), expected.shape))
+    return index, 0.0 if outcome.allowed is None else float(outcome.allowed[index])
+
+
 def describe(expected: Tensor, actual: Tensor, outcome: Outcome) -> tuple[str, str, str]:
     """The worst element on each side, and a sentence on the whole difference."""
-    gap = _distance(
-        widen(actual), widen(expected.to(torch.promote_types(expected.dtype, actual.dtype)))
-    )
-    worst = torch.where(outcome.wrong, gap, -1).argmax()
-    index = tuple(int(i) for i in torch.unravel_index(worst, expected.shape))
+    index, allowed = worst_element(expected, actual, outcome)
     want, got = (_number(tensor[index]) for tensor in (expected, actual))
-    allowed = 0.0 if outcome.allowed is None else float(outcome.allowed[index])
     limit = f"{allowed:.3g} allowed" if allowed else "must be exact"
     count = f"{int(outcome.wrong.sum())} of {expected.numel()} elements differ"
     return want, got, f"{count}; the worst, at {list(index)}, is {got} for {want} ({limit})"

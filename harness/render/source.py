@@ -4,10 +4,42 @@ from harness.model.case import Call, Case, FileCase, GeneratedCase, Program
 from harness.render.tensors import MARK_PADDING, storage_source, view_source
 
 
+_LAID_OUT = """\
+def laid_out(arguments, position, size, stride, offset):
+    import torch
+    from torch.utils import _pytree
+
+    leaves, tree = _pytree.tree_flatten(arguments)
+    at = [at for at, leaf in enumerate(leaves) if torch.is_tensor(leaf)][position]
+    old = leaves[at]
+    storage = (101 + torch.arange(size) % 23).to(old.dtype)
+    storage[torch.arange(size).as_strided(old.shape, stride, offset)] = old.detach()
+    leaves[at] = storage.as_strided(old.shape, stride, offset).requires_grad_(old.requires_grad)
+    return _pytree.tree_unflatten(leaves, tree)
+"""
+
+
 def case_source(case: Case) -> str:
     if isinstance(case, FileCase):
-        return case.source
+        return "\n\n".join([case.source, *_variation(case)])
     return f'"""Generated case {case.id}."""\n\nimport torch\n\n\n' + "\n\n".join(definitions(case))
+
+
+def _variation(case: FileCase) -> list[str]:
+    """Definitions that replace a file's own calls."""
+    if not case.relayouts and not case.kept_calls:
+        return []
+    body = ["calls = list(original_calls())"]
+    for change in case.relayouts:
+        layout = change.layout
+        place = f"{change.position}, {change.size}, {layout.stride}, {layout.offset}"
+        body.append(f"calls[{change.call}] = laid_out(calls[{change.call}], {place})")
+    kept = ", ".join(f"calls[{at}]" for at in case.kept_calls)
+    return [
+        *([_LAID_OUT] if case.relayouts else []),
+        'original_calls = globals().get("make_calls") or (lambda: [make_inputs()])\n',
+        _define("make_calls()", [*body, f"return [{kept}]" if kept else "return calls"]),
+    ]
 
 
 def definitions(case: GeneratedCase) -> list[str]:

@@ -47,11 +47,17 @@ class Examination:
         self._announce(Progress(phase="load"))
         self._schedule = Schedule(self._load(), self._contract.repeats)
         self.verdict = replace(self.verdict, traits=traits_of(self._schedule.placed))
+        if self._job.details:
+            self.verdict = replace(self.verdict, inputs=tuple(map(tuple, self._schedule.placed)))
         if self._job.load_only:
             return self.verdict
         try:
             self._announce(Progress(phase="reference", traits=self.verdict.traits))
+            self._backend.connect()
             expected = self._reference()
+            if expected[-1].error and self._job.needs_result:
+                self.verdict = replace(self.verdict, reference_raised=True)
+                raise SkipError(f"eager raises {describe_error(expected[-1].error)}")
             self._announce(Progress(phase="backend"))
             actual = self._execute(expected, before_backend)
             self._announce(Progress(phase="compare"))
@@ -87,19 +93,21 @@ class Examination:
         backend, loaded = self._backend, self._load()
         if self._job.artifacts:
             backend.keep_artifacts(pathlib.Path(self._job.artifacts))
+        applied = backend.switch_off(self._job.switch) if self._job.switch else []
         fn = backend.adopt(loaded)
         turns = self._schedule.turns(loaded, backend.place)[: len(expected)]
         backend.start(fn, loaded, expected)
         ready()
         actual = self._observer(loaded, fn, backend).observe(turns)
         self.error = actual[-1].error
+        self.verdict = replace(self.verdict, applied=tuple(applied))
         return actual
 
     def _observer(
         self, loaded: Loaded, fn: Any, path: Any, shadow: Shadow | None = None
     ) -> Observer:
         backward = loaded.backward and self._contract.gradients
-        return Observer(fn, loaded.fn, path, backward, self._contract.keeps_outputs, shadow)
+        return Observer(fn, loaded.fn, path, backward, loaded.incoming_gradient, self._contract.keeps_outputs, shadow)
 
     def _conclude(self, expected: list[Observation], actual: list[Observation]) -> None:
         backend = self._backend

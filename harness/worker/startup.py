@@ -11,7 +11,10 @@ from harness.backends.base import Backend
 from harness.model.errors import InputError, UnavailableError
 from harness.model.messages import Availability
 from harness.model.names import BackendName
+from harness.oracle.audit import Audit
 from harness.oracle.loading import describe_error
+from harness.oracle.shadow import Shadow
+from harness.oracle.values import judge
 
 _M_PERTURB = -6
 
@@ -23,6 +26,7 @@ def open_backend(text: str) -> tuple[Backend | None, Availability]:
     try:
         backend: Backend = pkgutil.resolve_name(name.registration.target)(name)
         backend.prepare()
+        _warm_oracle()
     except InputError as error:
         return None, Availability(text, str(error), misnamed=True)
     except UnavailableError as error:
@@ -42,6 +46,13 @@ def open_backend(text: str) -> tuple[Backend | None, Availability]:
     return backend, Availability(
         text, emulated=backend.emulated, environment=environment, properties=properties
     )
+
+
+def _warm_oracle() -> None:
+    """The audit's first use imports much of torch. Do that once, and not in every fork."""
+    with Audit(Shadow()):
+        ramp = torch.arange(3.0).mul_(1.1)
+    judge(ramp, ramp + 1, Shadow().allowance(ramp))
 
 
 def poison_fresh_memory() -> None:

@@ -1,0 +1,105 @@
+"""A distinct bug, as opposed to a row that shows it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.model.case import Case
+from harness.model.codec import digest
+from harness.model.verdict import Diff, Kind, Picture, Severity, Verdict
+
+KEY_VERSION = 1
+State = Literal["new", "known", "fixed"]
+
+# One wrong write shows as any of these, depending on what the case returns.
+_CONTENTS = {Kind.VALUES, Kind.MUTATION, Kind.GUARD, Kind.GRAD}
+_PLACEMENT = {Kind.STRIDE, Kind.OFFSET}
+
+
+def symptom_of(diff: Diff) -> Kind:
+    """The kind of failure that triage holds fixed."""
+    if diff.kind in _CONTENTS:
+        return Kind.VALUES
+    return Kind.STRIDE if diff.kind in _PLACEMENT else diff.kind
+
+
+def diff_showing(verdict: Verdict, symptom: Kind) -> Diff | None:
+    return next((diff for diff in verdict.diffs if symptom_of(diff) == symptom), None)
+
+
+@dataclass(frozen=True, slots=True)
+class Key:
+    """What a bug needs. It holds no sizes, addresses or frames, so every seed arrives at it."""
+
+    version: int
+    stage: str
+    kind: Kind
+    ops: tuple[str, ...] = ()
+    traits: tuple[str, ...] = ()
+    file: str = ""  # the id of the case file, whose ops we cannot take apart
+
+    @property
+    def id(self) -> str:
+        return digest(self)[:8]
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """How one stage did on a finding's case."""
+
+    backend: str
+    outcome: str
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    id: str
+    state: State
+    stage: str
+    severity: Severity
+    kinds: str
+    explanation: str
+    case: Case | None = None  # the smallest one that shows it
+    key: Key | None = None  # None until it has been shrunk
+    cure: str = ""
+    diff: Diff | None = None
+    pictures: tuple[Picture, ...] = ()
+    emulated: bool = False
+    location: str = ""  # the pass or lowering inside the stage
+    trials: tuple[Trial, ...] = ()
+    note: str = ""
+    upstream: str = ""
+    script: str = ""
+    script_state: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Assignment:
+    """The findings that one divergent row shows. A row that did not repeat has none."""
+
+    case_id: str
+    backend: str
+    findings: tuple[str, ...] = ()
+
+
+def finding_from(case: Case, verdict: Verdict, diff: Diff, name: str, explanation: str) -> Finding:
+    """A new finding at the verdict's backend, with that verdict as its evidence."""
+    return Finding(
+        name,
+        "new",
+        verdict.backend,
+        diff.severity,
+        verdict.kinds,
+        explanation,
+        case,
+        diff=diff,
+        pictures=verdict.pictures,
+        emulated=verdict.emulated,
+    )
+
+
+def unshrunk_finding(case: Case, verdict: Verdict) -> Finding:
+    """Stands for every row of one backend and kind that was not shrunk, with `case` as a sample."""
+    diff = verdict.worst
+    assert diff is not None
+    name = digest([verdict.backend, diff.kind, diff.severity])[:8]
+    return finding_from(case, verdict, diff, name, f"not shrunk: any other {diff.kind} divergence")

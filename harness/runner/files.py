@@ -1,0 +1,75 @@
+"""Finds and reads Python case files, without executing them."""
+
+import ast
+import io
+import tokenize
+from collections.abc import Iterable
+from pathlib import Path
+
+from harness.model.case import FileCase
+from harness.model.errors import InputError
+
+_MOST_BYTES = 4 << 20
+
+
+def corpus_folder() -> Path:
+    """The shipped cases: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    return package / "cases" if (package / "cases").is_dir() else package.parent / "cases"
+
+
+def read_cases(paths: Iterable[str | Path]) -> list[FileCase]:
+    cases: dict[str, FileCase] = {}
+    for path in map(Path, paths):
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+        found = [path]
+        if path.is_dir():
+            found = sorted(file for file in path.rglob("*.py") if may_be_case(file.relative_to(path)))
+        if not found:
+            raise InputError(f"{path}: this folder holds no case files (*.py)")
+        for case in map(read_case, found):
+            cases.setdefault(case.id, case)
+    return list(cases.values())
+
+
+def may_be_case(path: Path) -> bool:
+    """In a folder, tests, and names that start with `_` or `.`, are not cases."""
+    hidden = any(part.startswith(("_", ".")) for part in path.parts)
+    is_test = path.name.startswith("test_") or path.name == "conftest.py"
+    return path.suffix == ".py" and not hidden and not is_test
+
+
+def read_case(path: Path) -> FileCase:
+    try:
+        if not path.is_file():
+            raise InputError(f"{path}: not a regular file")
+        if path.stat().st_size > _MOST_BYTES:
+            raise InputError(f"{path}: a case file may be at most {_MOST_BYTES >> 20} MB")
+        data = path.read_bytes()
+        encoding = tokenize.detect_encoding(io.BytesIO(data).readline)[0]
+        source = io.TextIOWrapper(io.BytesIO(data), encoding).read()  # normalises line ends
+        ast.parse(source, str(path))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeError:
+        raise InputError(f"{path}: it is not UTF-8 text") from None
+    except SyntaxError as error:
+        place = f"{path}:{error.lineno}" if error.lineno else path
+        raise InputError(f"{place}: does not load: SyntaxError: {error.msg}") from None
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise InputError(f"{path}: does not load: {error}") from None
+    return FileCase(path.stem, source, str(path.absolute()))
+
+
+def top_level_names(case: FileCase) -> set[str]:
+    names: set[str] = set()
+    for node in ast.parse(case.source).body:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            names.add(node.name)
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            names.update(alias.asname or alias.name for alias in node.names)
+        else:
+            stores = (n for n in ast.walk(node) if isinstance(n, ast.Name))
+            names.update(n.id for n in stores if isinstance(n.ctx, ast.Store))
+    return names
