@@ -21,7 +21,7 @@ from harness.oracle.schedule import Turn
 class Backend:
     """One way to execute a case.
 
-    `prepare` runs once, in the template process. Every case then gets a fork of it, in which the
+    `prepare` runs once, in the template process. Cases run in its forks, where for each one the
     worker calls `connect`, `adopt`, `place` and `start`, makes the calls, and asks for the proof.
     """
 
@@ -45,7 +45,11 @@ class Backend:
         require_device(self.device)
 
     def connect(self) -> None:
-        """The first thing in each fork, before eager has run."""
+        """The first thing for each case, before eager has run. Forget the case before it here."""
+
+    def is_reusable(self, error: BaseException | None) -> bool:
+        """Whether this process is fit for another case, given what the last one raised."""
+        return True
 
     def adopt(self, loaded: Loaded) -> Callable[..., Any]:
         """The case's function, with its parameters on this backend's device."""

@@ -54,7 +54,7 @@ class Compiled(Backend):
         compiled(sample).sum().backward()
 
     def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
-        self._compilations = self._executions = 0
+        self._compilations = self._executions = self._calls_in_eager = 0
         torch._dynamo.reset()
         torch._dynamo.utils.counters.clear()
         self._function = torch.compile(fn, **self.compile_options(loaded))

@@ -44,6 +44,9 @@ class CudagraphTrees(Inductor):
         self._count_replays()
         self._skips.listen()
 
+    def is_reusable(self, error: BaseException | None) -> bool:
+        return False  # the tree manager and its memory pool last as long as the process
+
     def compile_options(self, loaded: Loaded) -> dict[str, Any]:
         options = super().compile_options(loaded)
         chosen = torch._inductor.list_mode_options(options.pop("mode", "default"))
@@ -61,7 +64,7 @@ class CudagraphTrees(Inductor):
         for at, tensor in enumerate(frame.tensors):
             if at in self._mutated:  # a graph may only write to inputs that never move
                 torch._dynamo.mark_static_address(tensor, guard=False)
-        torch.compiler.cudagraph_mark_step_begin()  # type: ignore[no-untyped-call]
+        torch.compiler.cudagraph_mark_step_begin()
         return super().__call__(Turn(frame))
 
     def _refilled(self, fresh: Frame) -> Frame:

@@ -25,6 +25,9 @@ class Functionalize(Backend):
     _functional = False
     _needs_autograd = False
 
+    def connect(self) -> None:
+        self._functional = self._needs_autograd = False
+
     def __call__(self, turn: Turn) -> tuple[Any, Frame]:
         frame = turn.frame
 

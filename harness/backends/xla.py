@@ -73,6 +73,10 @@ class Xla(Backend):
     def connect(self) -> None:
         # Autograd counts the devices at its first backward pass, which would be eager's.
         torch.zeros(1).to(self._xla.device())
+        self._executions, self._entered, self._fallbacks = 0, False, set()
+
+    def is_reusable(self, error: BaseException | None) -> bool:
+        return error is None  # a graph that failed stays pending, and fails the next sync too
 
     def adopt(self, loaded: Loaded) -> Callable[..., Any]:
         return on_device(loaded.fn, self._xla.device())

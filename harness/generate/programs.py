@@ -2,17 +2,16 @@
 
 import copy
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from typing import Any
 
 from harness.generate.computations import COMPUTATIONS
-from harness.generate.draft import Draft, MisfitError, Value
+from harness.generate.draft import Draft, MisfitError
 from harness.generate.mutations import MUTATIONS
 from harness.generate.views import VIEWS
 from harness.model.case import Program
 from harness.model.dtypes import INEXACT
 from harness.model.step import parse_step
-
-Rule = Callable[[Draft, Value], None]
 
 _DTYPES = {
     "float32": 44,
@@ -28,7 +27,7 @@ _DTYPES = {
     "complex64": 6,
     "complex128": 2,
 }
-_FAMILIES: list[Mapping[Rule, float]] = [VIEWS, COMPUTATIONS, MUTATIONS]
+_FAMILIES: list[Mapping[Any, float]] = [VIEWS, COMPUTATIONS, MUTATIONS]
 
 
 def draw_program(rng: random.Random) -> tuple[Program, Draft]:

@@ -32,6 +32,11 @@ class Storage:
         if min(self.size, self.seed, self.bound) < 0:
             raise ValueError("a storage's size, seed and bound cannot be negative")
 
+    @property
+    def holds_indices(self) -> bool:
+        """Whether other values, or another type, would make the case invalid."""
+        return self.fill == "index"
+
 
 @dataclass(frozen=True, slots=True)
 class View:
@@ -40,6 +45,7 @@ class View:
     storage: int
     layout: Layout
     requires_grad: bool = False
+    flags: Literal["", ".conj()", "._neg_view()"] = ""  # a lazy bit, as the call that sets it
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +62,11 @@ class Call:
             size = self.storages[view.storage].size
             if view.layout.extent > size:
                 raise ValueError(f"{view.layout} lies outside its storage of {size} elements")
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each storage is one formula, with nothing written over it."""
+        return not any(storage.marked for storage in self.storages)
 
     @property
     def placed(self) -> list[Placed]:
@@ -86,6 +97,10 @@ class Program:
     @property
     def steps(self) -> list[Step]:
         return [parse_step(line) for line in self.lines]
+
+    @property
+    def body(self) -> tuple[str, ...]:
+        return (*self.lines, f"return {', '.join(self.outputs)}") if self.outputs else self.lines
 
     @property
     def ops(self) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """A distinct bug, as opposed to a row that shows it."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,6 +14,37 @@ State = Literal["new", "known", "fixed"]
 # One wrong write shows as any of these, depending on what the case returns.
 _CONTENTS = {Kind.VALUES, Kind.MUTATION, Kind.GUARD, Kind.GRAD}
 _PLACEMENT = {Kind.STRIDE, Kind.OFFSET}
+# A backend that mixes up views of one storage shows any of these, by the luck of their shapes.
+_OF_MISPLACED_VIEWS = (Kind.VALUES, Kind.SHAPE, Kind.ERROR, Kind.STRIDE)
+
+
+_HEADLINES = {
+    Kind.VALUES: "returned wrong values",
+    Kind.GRAD: "computed a wrong gradient",
+    Kind.MUTATION: "left wrong values in an input",
+    Kind.GUARD: "left wrong values outside its inputs",
+    Kind.ALIAS: "changed which tensors share memory",
+    Kind.SHAPE: "gave another shape",
+    Kind.DTYPE: "gave another dtype",
+    Kind.STALE_OUTPUT: "overwrote an earlier result",
+    Kind.ERROR: "raised where eager works",
+    Kind.CRASH: "crashed",
+    Kind.TIMEOUT: "did not finish",
+    Kind.STRIDE: "gave other strides",
+    Kind.OFFSET: "gave another storage offset",
+    Kind.FLAGS: "gave other tensor flags",
+    Kind.MISSING_ERROR: "accepted what eager refuses",
+}
+
+
+def headline(diff: Diff) -> str:
+    return _HEADLINES[diff.kind] + (f" on call {diff.call}" if diff.call > 1 else "")
+
+
+def check_id(name: str) -> None:
+    """A finding's id names its files, so it must not be a path."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
+        raise ValueError(f"the id {name!r:.80} may hold only letters, digits, '-' and '_'")
 
 
 def symptom_of(diff: Diff) -> Kind:
@@ -41,6 +73,13 @@ class Key:
     def id(self) -> str:
         return digest(self)[:8]
 
+    @property
+    def symptoms(self) -> tuple[Kind, ...]:
+        """What the bug may show as. Never anything graver than `kind`, which would be news."""
+        if "shared" in self.traits and self.kind in _OF_MISPLACED_VIEWS:
+            return _OF_MISPLACED_VIEWS[_OF_MISPLACED_VIEWS.index(self.kind) :]
+        return (self.kind,)
+
 
 @dataclass(frozen=True, slots=True)
 class Trial:
@@ -66,10 +105,12 @@ class Finding:
     emulated: bool = False
     location: str = ""  # the pass or lowering inside the stage
     trials: tuple[Trial, ...] = ()
-    note: str = ""
     upstream: str = ""
     script: str = ""
     script_state: str = ""
+
+    def __post_init__(self) -> None:
+        check_id(self.id)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +120,7 @@ class Assignment:
     case_id: str
     backend: str
     findings: tuple[str, ...] = ()
+    by_cure: bool = True  # False: only shrinking tied the row to its findings
 
 
 def finding_from(case: Case, verdict: Verdict, diff: Diff, name: str, explanation: str) -> Finding:

@@ -69,6 +69,16 @@ class Layout:
         return 0 in self.significant_strides
 
     @property
+    def odd_unit_strides(self) -> tuple[tuple[int, int], ...]:
+        """The dims of size 1, with their strides, where no dense layout would have that stride."""
+        usual = {
+            1,
+            *(n * s for n, s in self.dims if n > 1),
+            *(s for n, s in self.dims if n > 1 and s),
+        }
+        return tuple((dim, s) for dim, (n, s) in enumerate(self.dims) if n == 1 and s not in usual)
+
+    @property
     def overlaps_itself(self) -> bool:
         """Whether two elements share an address, other than through a stride of 0."""
         reach = 0

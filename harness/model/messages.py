@@ -37,7 +37,7 @@ class Job:
     backend: str
     details: bool = False  # report every field, not only those that differ
     artifacts: str = ""  # a folder for the generated kernels or HLO
-    load_only: bool = False  # only check that the file is a valid case
+    stop_after: Phase = ""  # "load" checks a file; "reference" describes what eager returns
     needs_result: bool = False  # if eager raises, do not spend time on the backend
     switch: Switch | None = None
 
@@ -50,6 +50,7 @@ class Progress:
     phase: Phase = ""
     traits: tuple[str, ...] = ()
     verdict: Verdict | None = None
+    reusable: bool = False  # with a verdict: this process may be given another job
     bad_input: str = ""
     exit_code: int | None = None  # negative for a signal
 

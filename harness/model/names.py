@@ -14,6 +14,7 @@ class Registration:
     target: str
     summary: str
     stages: tuple[str, ...] = ()
+    shares_device: bool = True  # False: its devices are its own, and its stages run on the CPU
 
 
 _COMPILED = "harness.backends.compiled"
@@ -26,7 +27,12 @@ BUILT_IN = {
         "inductor with mode='reduce-overhead'",
         ("dynamo", "aot_eager", "inductor"),
     ),
-    "xla": Registration("harness.backends.xla:Xla", "torch_xla's lazy tensors"),
+    "xla": Registration(
+        "harness.backends.xla:Xla",
+        "torch_xla's lazy tensors",
+        ("functionalize",),
+        shares_device=False,
+    ),
     "dynamo": Registration(f"{_COMPILED}:Dynamo", "graph capture alone"),
     "aot_eager": Registration(f"{_COMPILED}:AotEager", "dynamo and AOTAutograd", ("dynamo",)),
     "decompositions": Registration(
@@ -77,7 +83,8 @@ class BackendName:
     @property
     def stages(self) -> list[str]:
         """The names of the stages that lead up to this backend, on the same device."""
-        return [str(BackendName(stage, self.device)) for stage in self.registration.stages]
+        device = self.device if self.registration.shares_device else ""
+        return [str(BackendName(stage, device)) for stage in self.registration.stages]
 
 
 def parse_backends(text: str) -> tuple[str, ...]:

@@ -29,6 +29,9 @@ class Options:
     triage_budget: float | None = None
     fail_on_drift: bool = False
 
+    def fails(self, finding: Finding) -> bool:
+        return finding.state == "new" and (finding.severity != Severity.DRIFT or self.fail_on_drift)
+
 
 @dataclass(frozen=True, slots=True)
 class Header:
@@ -80,6 +83,7 @@ class Run:
     verdicts: dict[Row, Verdict] = field(default_factory=dict)
     assignments: dict[Row, tuple[str, ...]] = field(default_factory=dict)
     findings: dict[str, Finding] = field(default_factory=dict)
+    shrunk_only: set[Row] = field(default_factory=set)
     ending: Ending | None = None
 
     def apply(self, record: Record) -> None:
@@ -92,10 +96,15 @@ class Run:
         if record.assignment:
             row = (record.assignment.case_id, record.assignment.backend)
             self.assignments[row] = record.assignment.findings
+            if not record.assignment.by_cure:
+                self.shrunk_only.add(row)
             if not record.assignment.findings and row in self.verdicts:
                 self.verdicts[row] = replace(self.verdicts[row], status=Status.FLAKY)
         if record.finding:
-            self.findings[record.finding.id] = record.finding
+            old = self.findings.get(record.finding.id)
+            # One row that still shows a bug outweighs any number that no longer do.
+            if old is None or old.state == "fixed" or record.finding.state != "fixed":
+                self.findings[record.finding.id] = record.finding
         if record.ending:
             self.ending = record.ending
 
@@ -111,6 +120,18 @@ class Run:
             for name in names:
                 rows.setdefault(name, []).append(row)
         return rows
+
+    def listed_findings(self) -> list[Finding]:
+        """Those that a row shows or that are fixed: the new first, and of those the gravest."""
+        rows = self.rows_by_finding()
+        listed = [f for f in self.findings.values() if rows[f.id] or f.state == "fixed"]
+        states = ("new", "fixed", "known")
+        return sorted(listed, key=lambda f: (states.index(f.state), f.severity.rank, f.stage, f.id))
+
+    def torch_for(self, backend: str) -> str:
+        """The release that `backend` ran on, or that the run did if it was only a stage."""
+        found = [*filter(None, [self.backends.get(backend)]), *self.backends.values()]
+        return next((a.environment["torch"] for a in found if "torch" in a.environment), "0")
 
     def group_unassigned(self) -> list[Record]:
         """Findings for the rows that nobody shrank: one per backend and kind."""
@@ -140,8 +161,7 @@ class Run:
         return found
 
     def fails(self, finding: Finding) -> bool:
-        counts = finding.severity != Severity.DRIFT or self.header.options.fail_on_drift
-        return finding.state == "new" and counts
+        return self.header.options.fails(finding)
 
     @property
     def exit_status(self) -> int:
@@ -149,4 +169,4 @@ class Run:
             return 130
         if self.obstacles():
             return 3
-        return int(any(map(self.fails, self.findings.values())))
+        return int(any(map(self.fails, self.listed_findings())))

@@ -1,5 +1,6 @@
 """Names for what is odd about a case's inputs: the rows of the layout tables."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -80,8 +81,7 @@ def _stride_traits(layout: Layout) -> Iterator[str]:
     if order and layout.stride[order[-1]] > 1:
         yield "stepped"
     spans = [n * s for n, s in layout.dims]
-    if any(layout.stride[a] > spans[b] for a, b in zip(order, order[1:], strict=False)):
+    if any(layout.stride[a] > spans[b] for a, b in itertools.pairwise(order)):
         yield "padded"
-    usual = {1, *(span for span, n in zip(spans, layout.shape, strict=True) if n > 1)}
-    if any(n == 1 and s not in usual for n, s in layout.dims):
+    if layout.odd_unit_strides:
         yield "unit-stride"

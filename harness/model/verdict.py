@@ -55,6 +55,12 @@ _BROKEN = {Kind.ERROR, Kind.CRASH, Kind.TIMEOUT}
 _DRIFT = {Kind.STRIDE, Kind.OFFSET, Kind.FLAGS, Kind.MISSING_ERROR}
 
 
+def severity_of(kind: Kind) -> Severity:
+    return (
+        Severity.BROKEN if kind in _BROKEN else Severity.DRIFT if kind in _DRIFT else Severity.WRONG
+    )
+
+
 def join_kinds(kinds: Iterable[Kind]) -> str:
     return "+".join(sorted({kind.value for kind in kinds}))
 
@@ -85,9 +91,7 @@ class Diff:
 
     @property
     def severity(self) -> Severity:
-        if self.raised or self.kind in _BROKEN:
-            return Severity.BROKEN
-        return Severity.DRIFT if self.kind in _DRIFT else Severity.WRONG
+        return Severity.BROKEN if self.raised else severity_of(self.kind)
 
     def __str__(self) -> str:
         what = self.note or f"expected {self.expected}, got {self.actual}"

@@ -154,9 +154,7 @@ def _flag_diffs(c: Comparison) -> Iterator[Diff]:
     for want, got in c.pairs("outputs"):
         changed = set(want.flags) ^ set(got.flags)
         if any(held.get(flag, c.contract.layout != "none") for flag in changed):
-            yield c.diff(
-                Kind.FLAGS, want, *(", ".join(s.flags) or "none" for s in (want, got))
-            )
+            yield c.diff(Kind.FLAGS, want, *(", ".join(s.flags) or "none" for s in (want, got)))
 
 
 def _stale_diffs(c: Comparison) -> Iterator[Diff]:

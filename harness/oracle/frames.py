@@ -38,7 +38,7 @@ class Frame:
     def of(cls, arguments: Arguments) -> "Frame":
         numbers: dict[int, int] = {}
         storages: list[Tensor] = []
-        placed = []
+        placed: list[Placed] = []
         for tensor in tensors_in(arguments):
             number, size = NO_STORAGE - len(placed), 0
             if has_memory(tensor):

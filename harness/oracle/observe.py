@@ -222,11 +222,14 @@ def _read_again(tensor: Tensor) -> Tensor | BaseException:
         return error
 
 
+_is_alias_of = torch._C._is_alias_of  # type: ignore[attr-defined]  # data_ptr() is fake on XLA
+
+
 def _sharing(inputs: dict[str, Tensor], outputs: dict[str, Tensor]) -> Iterator[tuple[str, str]]:
     earlier = {name: tensor for name, tensor in inputs.items() if has_memory(tensor)}
     for name, output in outputs.items():
         if has_memory(output):
-            yield from ((name, o) for o, t in earlier.items() if torch._C._is_alias_of(output, t))
+            yield from ((name, o) for o, t in earlier.items() if _is_alias_of(output, t))
             earlier[name] = output
 
 

@@ -67,7 +67,9 @@ def _distance(a: Tensor, b: Tensor) -> Tensor:
     return torch.where(same, 0, gap)
 
 
-def worst_element(expected: Tensor, actual: Tensor, outcome: Outcome) -> tuple[tuple[int, ...], float]:
+def worst_element(
+    expected: Tensor, actual: Tensor, outcome: Outcome
+) -> tuple[tuple[int, ...], float]:
     """The index of the largest error, and what was allowed there."""
     worst = torch.where(outcome.wrong, _distance(widen(actual), widen(expected)), -1).argmax()
     index = tuple(int(i) for i in np.unravel_index(int(worst), expected.shape))

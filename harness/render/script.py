@@ -1,88 +1,253 @@
 """A finding as a script to file: it needs only torch, and exits 1 while the bug is there."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from harness.model.case import Case, FileCase, GeneratedCase
-from harness.model.names import BUILT_IN, BackendName
-from harness.model.verdict import Diff, Kind, Spot
-from harness.render.source import case_source, definitions
+from harness.model.traits import Placed
+from harness.model.verdict import Diff, Kind
+from harness.render.checks import FAILURES, comparison, observed, spot_source
+from harness.render.routes import Route, route_to
+from harness.render.source import case_source, define, definitions, function_source, tuple_source
+from harness.render.tensors import storage_source, view_source
 
-_WHOLE_STORAGE = "def storage(x):\n    return x.new_empty(0).set_(x.untyped_storage())\n"
-# Uploading a view would make it dense and unalias it, so scripts for devices rebuild the views.
-_ON_DEVICE = """\
-def on_device(args, device):
-    flats = {}
-    def move(x):
-        key = x.untyped_storage().data_ptr()
-        if key not in flats:
-            flats[key] = x.detach().new_empty(0).set_(x.untyped_storage()).to(device, copy=True)
-        whole = x.is_contiguous() and x.numel() == len(flats[key])
-        view = flats[key].view(x.shape) if whole else flats[key].as_strided(x.shape, x.stride(), x.storage_offset())
-        return view.requires_grad_(x.requires_grad)
-    return torch.utils._pytree.tree_map_only(torch.Tensor, move, args)
-"""
-
-
-@dataclass(slots=True)
-class _Path:
-    """How a script reaches one backend."""
-
-    candidate: str  # an expression for the callable under test, in terms of {fn}
-    imports: list[str] = field(default_factory=list)
-    device: str = ""
-    reference_on_device: bool = False
-    repeats: int = 1
-    on_storages: bool = False  # the candidate takes flat storages and makes the views itself
+Calls = Sequence[Sequence[Placed]]
+_GRAPH_REPEATS = 4
+_HELPERS = {
+    "whole_storage": ["return x.new_empty(0).set_(x.untyped_storage())"],
+    "tensors": ["return [leaf for leaf in tree_leaves(x) if torch.is_tensor(leaf)]"],
+    "leaf_behind": [
+        "node = x.grad_fn",
+        'while not hasattr(node, "variable"):',
+        "    node = node.next_functions[0][0]",
+        "return node.variable",
+    ],
+    "raises": ["try:", "    x()", "except Exception:", "    return True", "return False"],
+}
+_PYTREE = ("tree_leaves", "tree_map_only", "tree_structure")
+_FACTORY = r"torch\.(tensor|zeros|ones|full|arange|empty|eye|rand|randn|linspace)\("
 
 
-def script_source(case: Case, backend: str, diff: Diff, title: str) -> str:
-    path = _path(BackendName.parse(backend), _compile_options(case))
-    blocks = _definitions(case, path)
-    driver = _Driver(case, path, diff).lines()
-    if any("storage(" in line.replace("_storage(", "") for line in driver):
-        blocks.append(_WHOLE_STORAGE)
-    if any("on_device(" in line for line in driver):
-        blocks.append(_ON_DEVICE)
-    comment = "".join(f"# {line}\n" for line in title.splitlines() if line.isprintable())
-    imports = "".join(f"import {name}\n" for name in ("torch", *path.imports))
-    if isinstance(case, FileCase):  # its source may have to come first, as for `from __future__`
-        return "\n".join([comment + blocks[0].rstrip() + "\n", imports, *blocks[1:], *driver, ""])
-    return "\n".join([comment + imports, *blocks, *driver, ""])
+def needs_inputs(backend: str) -> bool:
+    """Whether the script of a case file has to be told how that file lays out its inputs."""
+    return route_to(backend).starts_from_storages
 
 
-def _path(name: BackendName, options: str) -> _Path:
-    device = "" if name.device == "cpu" else name.device
-    if name.path == "xla":
-        return _Path("{fn}", ["torch_xla"], "xla")
-    if name.path == "eager":
-        return _Path("{fn}", device=device)
-    if name.path == "functionalize":
-        candidate = 'torch.func.functionalize({fn}, remove="mutations_and_views")'
-        return _Path(candidate, on_storages=True)
-    if name.path == "cudagraph-trees":
-        options = f'**{options} | {{{{"mode": "reduce-overhead"}}}}' if options else 'mode="reduce-overhead"'
-        return _Path(f"torch.compile({{fn}}, {options})", [], device or "cuda", True, 4)
-    module, _, attribute = name.path.partition(":")
-    compiler = {"dynamo": "eager", "decompositions": "aot_eager_decomp_partition"}.get(module, module)
-    chosen = f'"{compiler}"' if name.path in BUILT_IN else f"{module}.{attribute}"
-    arguments = ["{fn}"] if name.path == "inductor" else ["{fn}", f"backend={chosen}"]
-    if options and name.path != "inductor":
-        options = f'{{{{k: v for k, v in {options}.items() if k in ("dynamic", "fullgraph")}}}}'
-    call = f"torch.compile({', '.join([*arguments, *([f'**{options}'] if options else [])])})"
-    return _Path(call, [] if name.path in BUILT_IN else [module], device, True)
+def script_source(
+    case: Case, backend: str, diff: Diff, title: str, placed: Calls = (), timeout: float = 120
+) -> str:
+    source = case_source(case)
+    # A module may keep state, so each side gets its own.
+    stateful = not re.search(r"^def fn\(", source, re.MULTILINE)
+    route = route_to(backend, "twin" if stateful else "fn", has_options=_binds(source, "COMPILE"))
+    if isinstance(case, GeneratedCase):
+        placed = [call.placed for call in case.calls]
+    script = _Script(case, source, route, diff, placed, stateful)
+    driver = script.driver()
+    if diff.kind == Kind.TIMEOUT:
+        driver[-1] = f"faulthandler.dump_traceback_later({timeout:g}, exit=True)\n{driver[-1]}"
+    used = "".join(driver)
+    helpers = [
+        define(f"{n}(x)", body) for n, body in _HELPERS.items() if re.search(rf"\b{n}\(", used)
+    ]
+    head = "".join(f"# {line}\n" for line in title.split("\n") if line.isprintable())
+    head += _imports(route, used + "".join(helpers))
+    if route.device and route.style in ("both", "graphs"):
+        head += f'\ntorch.set_default_device("{route.device}")\n'
+    if isinstance(case, GeneratedCase):
+        return "\n".join([head, *script.definitions(), *helpers, *driver])
+    future = r"(?m)^from __future__ import .*\n"  # it has to come first
+    first = "".join(re.findall(future, source))
+    body = re.sub(future, "", source).strip() + "\n"
+    return "\n".join([first + head, "torch.manual_seed(0)\n", body, *helpers, *driver])
 
 
-def _compile_options(case: Case) -> str:
-    return "COMPILE" if _defines(case, "COMPILE") else ""
+def _imports(route: Route, used: str) -> str:
+    standard = [name for name in ("copy", "faulthandler") if re.search(rf"\b{name}\.d", used)]
+    text = "".join(f"import {name}\n" for name in (*standard, "torch", *route.imports))
+    names = ", ".join(name for name in _PYTREE if name in used)
+    return text + (f"from torch.utils._pytree import {names}\n" if names else "")
 
 
-def _defines(case: Case, name: str) -> bool:
+def _binds(source: str, name: str) -> bool:
     pattern = rf"^(def {name}\b|{name}\s*[=:]|from .* import .*\b{name}\b)"
-    return re.search(pattern, case_source(case), re.MULTILINE) is not None
+    return re.search(pattern, source, re.MULTILINE) is not None
 
 
-def _definitions(case: Case, path: _Path) -> list[str]:
-    if isinstance(case, FileCase):
-        return [case_source(case)]
-    return [block for block in definitions(case) if not block.startswith("BACKWARD")]
+@dataclass(frozen=True, slots=True)
+class _Script:
+    case: Case
+    source: str
+    route: Route
+    diff: Diff
+    placed: Calls
+    stateful: bool
+
+    @property
+    def _builds_storages(self) -> bool:
+        """Whether the driver spells out the storages, and needs no `make_inputs`."""
+        if not (self.route.starts_from_storages and isinstance(self.case, GeneratedCase)):
+            return False
+        return all(call.is_plain for call in self.case.calls)
+
+    @property
+    def _last_call(self) -> int | None:
+        """How many calls it takes, if we know."""
+        if self.diff.kind in (Kind.CRASH, Kind.TIMEOUT, Kind.STALE_OUTPUT):
+            return None
+        return (self.diff.call - 1) // (_GRAPH_REPEATS if self.route.style == "graphs" else 1) + 1
+
+    def definitions(self) -> list[str]:
+        assert isinstance(self.case, GeneratedCase)
+        blocks = [block for block in definitions(self.case) if not block.startswith("BACKWARD")]
+        if self._builds_storages:
+            return [
+                function_source(self.case.program),
+                *(b for b in blocks if b.startswith("def lay_")),
+            ]
+        return blocks
+
+    def driver(self) -> list[str]:
+        route, seen = self.route, observed(self.diff)
+        reference = "reference" if _binds(self.source, "reference") else "fn"
+        twin = ["twin = copy.deepcopy(fn)"] if "twin" in route.candidate else []
+        calls = self._on_storages() if route.starts_from_storages else self._calls()
+        if calls == ["args = make_inputs()", "result = f(*args)"] and seen == "result":
+            sides = [f"{f}(*make_inputs())" for f in (reference, route.candidate)]
+            return [_block([*twin, *comparison(self.diff, *sides, across_devices=False)])]
+
+        moves = route.style in ("moves", "uploads")
+        if route.style == "functional":
+            signature, sides = "run(wrap)", ["run(lambda f: f)", f"run({route.candidate})"]
+        elif moves:
+            candidate = f'{route.candidate}.to("{route.device}")' if twin else route.candidate
+            signature = "run(f, device)"
+            sides = [f'run({reference}, "cpu")', f'run({candidate}, "{route.device}")']
+        else:
+            signature, sides = "run(f)", [f"run({reference})", f"run({route.candidate})"]
+        if route.starts_from_storages and self.diff.kind == Kind.GUARD:
+            seen = "s" + self.diff.field.split()[-1]
+        if route.style == "uploads" and self.diff.kind in FAILURES:
+            calls.append("torch_xla.sync(wait=True)")
+        run = define(signature, [*calls, f"return {seen}"])
+        return [run, _block([*twin, *comparison(self.diff, *sides, across_devices=moves)])]
+
+    def _calls(self) -> list[str]:
+        before = ["torch.manual_seed(1)"] * (
+            isinstance(self.case, FileCase) and "rand" in self.source
+        )
+        before += ["torch.set_default_device(device)"] * (self.route.style == "moves")
+        call = self._replayed() if self.route.style == "graphs" else self._call("f(*args)")
+        if not _binds(self.source, "make_calls"):
+            return [*before, "args = make_inputs()", *call]
+        if self.diff.kind == Kind.STALE_OUTPUT and self.diff.spots:
+            return [*before, f"result = [f(*args) for args in make_calls()][{self.diff.call - 1}]"]
+        everything = self._last_call is None or self._last_call == len(self.placed)
+        calls = "make_calls()" + ("" if everything else f"[:{self._last_call}]")
+        return [*before, f"for args in {calls}:", *_indented(call)]
+
+    def _call(self, expression: str) -> list[str]:
+        lines = [f"result = {expression}"]
+        if _binds(self.source, "CONTEXT") or (
+            self.route.style == "uploads" and re.search(_FACTORY, self.source.split("\ndef ma")[0])
+        ):
+            contexts = ["CONTEXT()"] * _binds(self.source, "CONTEXT")
+            contexts += ["torch.device(device)"] * (self.route.style == "uploads")
+            lines = [f"with {', '.join(contexts)}:", *_indented(lines)]
+        backward = re.search(r"^BACKWARD\s*=\s*True", self.source, re.MULTILINE)
+        if (
+            not backward
+            or self.route.style == "functional"
+            or self.diff.kind not in (*FAILURES, Kind.GRAD)
+        ):
+            return lines
+        incoming = "torch.linspace(1, 2, x.numel()).view(x.shape).to(x)"
+        if _binds(self.source, "lay_out_gradient"):
+            incoming = f"lay_out_gradient({incoming})"
+        lines += [
+            "outputs = [x for x in tensors(result) if x.requires_grad]",
+            f"incoming = [{incoming} for x in outputs]",
+        ]
+        if self.diff.kind != Kind.GRAD:
+            return [*lines, "torch.autograd.backward(outputs, incoming)"]
+        leaf = spot_source(self.diff.spots[0])
+        leaf = f"leaf_behind({leaf})" if self.diff.field.startswith("leaf") else leaf
+        return [
+            *lines,
+            f"(gradient,) = torch.autograd.grad(outputs, {leaf}, incoming, materialize_grads=True)",
+        ]
+
+    def _replayed(self) -> list[str]:
+        repeats = (
+            _GRAPH_REPEATS if self._last_call is None else (self.diff.call - 1) % _GRAPH_REPEATS + 1
+        )
+        step = [
+            "for x in filter(torch.is_floating_point, tensors(args)):",
+            "    whole_storage(x.detach()).mul_(0.875)",
+            "torch.compiler.cudagraph_mark_step_begin()",
+            *self._call("f(*args)"),
+        ]
+        static = [
+            "for x in tensors(args):",
+            "    torch._dynamo.mark_static_address(x, guard=False)",
+        ]
+        writes = isinstance(self.case, FileCase) or any(s.writes for s in self.case.program.steps)
+        several = _binds(self.source, "make_calls")
+        return [
+            *(static if writes else []),
+            f"for _ in range({_GRAPH_REPEATS if several else repeats}):  # warm up, record, replay",
+            *_indented(step),
+        ]
+
+    def _on_storages(self) -> list[str]:
+        lines = []
+        for number, placed in enumerate(self.placed[: self._last_call]):
+            names = [f"s{home}" for home in dict.fromkeys(p.storage for p in placed)]
+            lines += self._storages(number, placed)
+            views = [
+                view_source(f"s{p.storage}", p.storage_size, p.layout, exact=False) for p in placed
+            ]
+            arguments = self._arguments(number, views)
+            if self.route.style == "functional":
+                listed = ", ".join(names)
+                lines.append(f"views = lambda {listed}: {arguments}")
+                lines += self._call(f"wrap(lambda *s: fn(*views(*s)))({listed})")
+                lines += [f"args = views({listed})"] * ("args" in observed(self.diff))
+            else:
+                lines += [f"args = {arguments}", *self._call("f(*args)")]
+        return lines
+
+    def _storages(self, number: int, placed: Sequence[Placed]) -> list[str]:
+        upload = ".to(device)" * (self.route.style == "uploads")
+        if self._builds_storages:
+            assert isinstance(self.case, GeneratedCase)
+            storages = enumerate(self.case.calls[number].storages)
+            return [f"s{home} = {storage_source(storage)}{upload}" for home, storage in storages]
+        homes = [p.storage for p in placed]
+        given = f"make_calls()[{number}]" if _binds(self.source, "make_calls") else "make_inputs()"
+        return [f"given = {given}"] + [
+            f"s{home} = whole_storage(tensors(given)[{homes.index(home)}].detach()){upload}"
+            for home in dict.fromkeys(homes)
+        ]
+
+    def _arguments(self, number: int, views: list[str]) -> str:
+        wants_grad = self.route.style == "uploads"
+        if isinstance(self.case, GeneratedCase) and not self.stateful:
+            pairs = zip(views, self.case.calls[number].views, strict=True)
+            return tuple_source(
+                [
+                    text + view.flags + ".requires_grad_()" * (view.requires_grad and wants_grad)
+                    for text, view in pairs
+                ]
+            )
+        pick = "rest.pop(0)" + ".requires_grad_(x.requires_grad)" * wants_grad
+        return f"tree_map_only(torch.Tensor, lambda x, rest=[{', '.join(views)}]: {pick}, given)"
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def _block(lines: list[str]) -> str:
+    return "".join(f"{line}\n" for line in lines)

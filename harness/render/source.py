@@ -1,8 +1,9 @@
 """A case as a Python case file. Workers execute exactly this text."""
 
+from collections.abc import Sequence
+
 from harness.model.case import Call, Case, FileCase, GeneratedCase, Program
 from harness.render.tensors import MARK_PADDING, storage_source, view_source
-
 
 _LAID_OUT = """\
 def laid_out(arguments, position, size, stride, offset):
@@ -38,7 +39,7 @@ def _variation(case: FileCase) -> list[str]:
     return [
         *([_LAID_OUT] if case.relayouts else []),
         'original_calls = globals().get("make_calls") or (lambda: [make_inputs()])\n',
-        _define("make_calls()", [*body, f"return [{kept}]" if kept else "return calls"]),
+        define("make_calls()", [*body, f"return [{kept}]" if kept else "return calls"]),
     ]
 
 
@@ -48,26 +49,30 @@ def definitions(case: GeneratedCase) -> list[str]:
     if any(storage.marked for call in case.calls for storage in call.storages):
         blocks.append(MARK_PADDING)
     names = case.program.inputs
-    arguments = f"({', '.join(names)}{',' * (len(names) == 1)})"
+    arguments = tuple_source(names)
     if len(case.calls) == 1:
         body = [*_call_lines(case.calls[0], names), f"return {arguments}"]
-        blocks.append(_define("make_inputs()", body))
+        blocks.append(define("make_inputs()", body))
     else:
         body = ["calls = []"]
         for call in case.calls:
             body += [*_call_lines(call, names), f"calls.append({arguments})"]
-        blocks.append(_define("make_calls()", [*body, "return calls"]))
+        blocks.append(define("make_calls()", [*body, "return calls"]))
     if case.gradient:
         blocks.append("BACKWARD = True\n")
     return blocks
 
 
 def function_source(program: Program) -> str:
-    body = [*program.lines, f"return {', '.join(program.outputs)}".rstrip()]
-    return _define(f"fn({', '.join(program.inputs)})", body)
+    body = program.body
+    return define(f"fn({', '.join(program.inputs)})", body or ["pass"])
 
 
-def _define(signature: str, body: list[str]) -> str:
+def tuple_source(items: Sequence[str]) -> str:
+    return f"({', '.join(items)}{',' * (len(items) == 1)})"
+
+
+def define(signature: str, body: Sequence[str]) -> str:
     return f"def {signature}:\n" + "".join(f"    {line}\n" for line in body)
 
 
@@ -84,7 +89,7 @@ def _call_lines(call: Call, names: tuple[str, ...]) -> list[str]:
             source = view_source(base, storage.size, view.layout)
             if source == base and len(views) > 1:  # each argument is an object of its own
                 source += "[:]"
-            lines.append(f"{name} = {source}")
+            lines.append(f"{name} = {source}{view.flags}")
         if storage.marked:
             lines.append(f"mark_padding({', '.join((base, *views))})")
     for name, view in zip(names, call.views, strict=True):

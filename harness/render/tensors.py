@@ -57,11 +57,11 @@ def _cast(source: str, have: str, want: str) -> str:
     return source if have == want else f"{source}.to(torch.{want})"
 
 
-def view_source(storage: str, size: int, layout: Layout) -> str:
+def view_source(storage: str, size: int, layout: Layout, *, exact: bool = True) -> str:
     """`layout` on the variable `storage`, in slices and transposes where they give it."""
     if not layout.shape:
         return f"{storage}[{layout.offset}]"
-    recipe = find_recipe(layout, size, exact=True)
+    recipe = find_recipe(layout, size, exact=exact)
     if recipe is None:
         offset = f", {layout.offset}" if layout.offset else ""
         return f"{storage}.as_strided({layout.shape}, {layout.stride}{offset})"

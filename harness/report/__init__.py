@@ -1,1 +1,1 @@
-"""Private. The tables of a run, and their renderings."""
+"""Private. A run's tables and pages, all derived from its records."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.model.case import FileCase
 from harness.model.errors import InputError
 
-_MOST_BYTES = 4 << 20
+_MOST_BYTES = 16 << 20
 
 
 def corpus_folder() -> Path:
@@ -25,7 +25,9 @@ def read_cases(paths: Iterable[str | Path]) -> list[FileCase]:
             raise InputError(f"{path}: no such file or folder")
         found = [path]
         if path.is_dir():
-            found = sorted(file for file in path.rglob("*.py") if may_be_case(file.relative_to(path)))
+            found = sorted(
+                file for file in path.rglob("*.py") if may_be_case(file.relative_to(path))
+            )
         if not found:
             raise InputError(f"{path}: this folder holds no case files (*.py)")
         for case in map(read_case, found):
@@ -41,17 +43,11 @@ def may_be_case(path: Path) -> bool:
 
 
 def read_case(path: Path) -> FileCase:
+    data = _read_bytes(path)
     try:
-        if not path.is_file():
-            raise InputError(f"{path}: not a regular file")
-        if path.stat().st_size > _MOST_BYTES:
-            raise InputError(f"{path}: a case file may be at most {_MOST_BYTES >> 20} MB")
-        data = path.read_bytes()
         encoding = tokenize.detect_encoding(io.BytesIO(data).readline)[0]
         source = io.TextIOWrapper(io.BytesIO(data), encoding).read()  # normalises line ends
         ast.parse(source, str(path))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
     except UnicodeError:
         raise InputError(f"{path}: it is not UTF-8 text") from None
     except SyntaxError as error:
@@ -60,6 +56,25 @@ def read_case(path: Path) -> FileCase:
     except (ValueError, RecursionError, MemoryError) as error:
         raise InputError(f"{path}: does not load: {error}") from None
     return FileCase(path.stem, source, str(path.absolute()))
+
+
+def read_text(path: Path) -> str:
+    """A file that a person may have saved with a byte-order mark or CRLF."""
+    try:
+        return io.TextIOWrapper(io.BytesIO(_read_bytes(path)), "utf-8-sig").read()
+    except UnicodeError:
+        raise InputError(f"{path}: it is not UTF-8 text") from None
+
+
+def _read_bytes(path: Path) -> bytes:
+    try:
+        if not path.is_file():
+            raise InputError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}")
+        if path.stat().st_size > _MOST_BYTES:
+            raise InputError(f"{path}: the file may be at most {_MOST_BYTES >> 20} MB")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
 
 
 def top_level_names(case: FileCase) -> set[str]:

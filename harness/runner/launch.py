@@ -56,3 +56,13 @@ def worker_environment(backend: str) -> dict[str, str]:
     if device == "cpu" or not (device or path in ("cudagraph-trees", "xla") or ":" in path):
         environment["CUDA_VISIBLE_DEVICES"] = ""  # or dynamo opens the GPU to save its RNG state
     return environment
+
+
+def script_environment(backend: str) -> dict[str, str]:
+    """A worker's, with what a worker would set up for itself. No cache may hide a pass."""
+    return {
+        "PJRT_DEVICE": "CPU",
+        **worker_environment(backend),
+        "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
+        "TORCHINDUCTOR_AUTOGRAD_CACHE": "0",
+    }

@@ -1,14 +1,15 @@
-"""Runs jobs, a few at a time, each in a fresh fork of its backend's template."""
+"""Runs jobs, a few at a time, in forks of their backend's template."""
 
 import concurrent.futures as futures
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from types import TracebackType
-from typing import TypeVar
+from typing import Literal, TypeVar
 
+from harness.model.case import FileCase
 from harness.model.errors import InputError, UnavailableError
 from harness.model.messages import Availability, Job
 from harness.model.verdict import Status, Verdict
@@ -18,6 +19,11 @@ from harness.runner.template import Template
 
 T = TypeVar("T")
 R = TypeVar("R")
+# A fork's first case costs several times what a later one does, because it copies the pages that
+# it touches. "fresh": a process of its own. "clean": one that is dropped after a divergence, which
+# may have corrupted it. "any": one that is kept even then, for trials that get confirmed later.
+Hygiene = Literal["fresh", "clean", "any"]
+_JOBS_PER_FORK = 200
 
 
 def default_jobs() -> int:
@@ -57,9 +63,11 @@ class Pool:
             raise InputError(found.missing)
         return found
 
-    def execute(self, job: Job) -> Verdict:
+    def execute(self, job: Job, hygiene: Hygiene = "clean") -> Verdict:
         """The verdict, whatever happens to the process. Raises InputError for a bad case file."""
         blank = Verdict(job.case.id, job.case.name, job.backend, Status.SKIPPED)
+        if isinstance(job.case, FileCase) or job.switch or job.artifacts:
+            hygiene = "fresh"  # these leave their traces in the process
         for _ in range(2):  # a template can be killed from outside, as by the out-of-memory killer
             found = self.availability(job.backend)
             if found.missing:
@@ -67,11 +75,21 @@ class Pool:
             template = self._template(job.backend)
             try:
                 with self._slots:
-                    return Supervisor(job, self.limits, emulated=found.emulated).run(template)
+                    supervisor = Supervisor(job, self.limits, emulated=found.emulated)
+                    return _run(supervisor, template, hygiene)
             except (OSError, ValueError):
                 self._discard(job.backend, template)
         reason = "the worker's template process died twice on this case"
         return replace(blank, status=Status.HARNESS_ERROR, reason=reason)
+
+    def keep_only(self, backends: Collection[str]) -> None:
+        """Give back the memory of every other backend's processes. No job may be running."""
+        for backend in self._templates.keys() - set(backends):
+            self.stop(backend)
+
+    def stop(self, backend: str) -> None:
+        if template := self._templates.get(backend):
+            self._discard(backend, template)
 
     def each(self, work: Callable[[T], R], items: Iterable[T], width: int = 0) -> Iterator[R]:
         """`work(item)` on threads, as the results come. It reads only a little ahead in `items`."""
@@ -103,3 +121,22 @@ class Pool:
             del self._templates[backend]
         with contextlib.suppress(OSError):
             template.close()
+
+
+def _run(supervisor: Supervisor, template: Template, hygiene: Hygiene) -> Verdict:
+    try:
+        fork = template.fork() if hygiene == "fresh" else template.idle.pop()
+    except IndexError:
+        fork = template.fork()
+    keep = False
+    try:
+        verdict = supervisor.run(fork)
+        trusted = {"fresh": False, "clean": not verdict.diffs, "any": True}[hygiene]
+        healthy = fork.is_reusable and verdict.status != Status.HARNESS_ERROR
+        keep = trusted and healthy and fork.jobs_done < _JOBS_PER_FORK
+        return verdict
+    finally:
+        if keep:
+            template.idle.append(fork)
+        else:
+            fork.close()

@@ -17,24 +17,34 @@ RECORDS = "records.jsonl"
 _DEFAULT_PARENT = Path("reports")
 
 
+def _now() -> datetime.datetime:
+    return datetime.datetime.now(datetime.timezone.utc)
+
+
+def new_run(options: Options) -> Run:
+    return Run(
+        Header(RECORDS_VERSION, harness.__version__, _now().isoformat(timespec="seconds"), options)
+    )
+
+
 class Store:
     """Writes a new run. `run` always holds what has been written."""
 
     def __init__(self, out: Path | None, options: Options) -> None:
-        now = datetime.datetime.now(datetime.timezone.utc)
-        self.folder = claim_folder(out) if out else _dated_folder(now)
+        self.folder = claim_folder(out) if out else _dated_folder(_now())
         try:
             self._file = (self.folder / RECORDS).open("xb", buffering=0)
         except OSError as error:
             raise InputError(f"{self.folder}: {error.strerror}") from None
         self._lock = threading.Lock()
-        started = now.isoformat(timespec="seconds")
-        self.run = Run(Header(RECORDS_VERSION, harness.__version__, started, options))
+        self.run = new_run(options)
         self.add(Record(header=self.run.header))
 
     def add(self, record: Record) -> None:
         line = json.dumps(encode(record)).encode() + b"\n"
         with self._lock:
+            if self._file.closed:  # a thread that an interrupt has left behind
+                return
             self.run.apply(record)
             try:
                 while line:
@@ -43,7 +53,8 @@ class Store:
                 raise StridediffError(f"{self.folder / RECORDS}: {error.strerror}") from None
 
     def close(self) -> None:
-        self._file.close()
+        with self._lock:
+            self._file.close()
 
 
 def require_unused(folder: Path) -> None:
@@ -84,7 +95,11 @@ def _dated_folder(now: datetime.datetime) -> Path:
 def load_run(folder: Path) -> Run:
     path = folder / RECORDS
     if not path.is_file():
-        cause = f"it has no {RECORDS}, so it is not a run folder" if folder.exists() else "no such folder"
+        cause = (
+            f"it has no {RECORDS}, so it is not a run folder"
+            if folder.exists()
+            else "no such folder"
+        )
         raise InputError(f"{folder}: {cause}")
     run: Run | None = None
     try:

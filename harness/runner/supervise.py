@@ -2,10 +2,10 @@
 
 import contextlib
 import json
+import os
 import select
 import signal
 import socket
-import tempfile
 import time
 from dataclasses import dataclass, replace
 
@@ -16,7 +16,7 @@ from harness.model.codec import decode
 from harness.model.errors import InputError
 from harness.model.messages import Job, Phase, Progress, to_line
 from harness.model.verdict import Diff, Kind, Status, Verdict
-from harness.runner.template import Template, last_line, signal_group
+from harness.runner.template import Fork, last_line, signal_group
 
 _POLL_SECONDS = 0.1
 _GRACE_SECONDS = 1.0
@@ -40,14 +40,18 @@ class Supervisor:
         self._pid = 0
         self._stopped: tuple[Kind, str, float] | None = None  # why we killed it, and when
 
-    def run(self, template: Template) -> Verdict:
+    def run(self, fork: Fork) -> Verdict:
         self._started = time.monotonic()
-        with tempfile.TemporaryFile() as log, template.fork(log) as channel:
-            channel.sendall(to_line(self._job))
-            ending = self._listen(channel)
-            if ending.bad_input and isinstance(self._job.case, FileCase):
-                raise InputError(ending.bad_input)
-            verdict = ending.verdict or self._explain(ending, last_line(log))
+        os.ftruncate(fork.log.fileno(), 0)  # its last words must be about this job
+        os.lseek(fork.log.fileno(), 0, os.SEEK_SET)
+        fork.is_reusable = False
+        fork.channel.sendall(to_line(self._job))
+        ending = self._listen(fork.channel)
+        if ending.bad_input and isinstance(self._job.case, FileCase):
+            raise InputError(ending.bad_input)
+        fork.jobs_done += 1
+        fork.is_reusable = ending.reusable and not self._stopped
+        verdict = ending.verdict or self._explain(ending, last_line(fork.log))
         return replace(verdict, seconds=round(time.monotonic() - self._started, 3))
 
     def _listen(self, channel: socket.socket) -> Progress:
@@ -86,7 +90,7 @@ class Supervisor:
             return
         if now > self._started + limits.seconds:
             self._stopped = (Kind.TIMEOUT, f"no answer in {limits.seconds:g} s", now)
-        elif _resident_bytes(self._pid) > limits.gigabytes * 2**30:
+        elif resident_bytes(self._pid) > limits.gigabytes * 2**30:
             self._stopped = (Kind.CRASH, f"used more than {limits.gigabytes:g} GB of memory", now)
         else:
             return
@@ -117,7 +121,7 @@ def _death(code: int | None) -> str:
     return f"exited with status {code}"
 
 
-def _resident_bytes(pid: int) -> int:
+def resident_bytes(pid: int) -> int:
     try:
         return int(psutil.Process(pid).memory_info().rss)
     except psutil.Error:

@@ -1,5 +1,6 @@
 """The coordinator's handle on one warm template process."""
 
+import collections
 import contextlib
 import json
 import os
@@ -8,6 +9,7 @@ import socket
 import subprocess
 import tempfile
 import threading
+from dataclasses import dataclass
 from typing import IO
 
 from harness.model.codec import decode
@@ -17,11 +19,26 @@ from harness.runner.launch import worker_command, worker_environment
 _STARTUP_SECONDS = 900
 
 
+@dataclass(slots=True)
+class Fork:
+    """A process that takes jobs on `channel`, and exits when that closes."""
+
+    channel: socket.socket
+    log: IO[bytes]
+    jobs_done: int = 0
+    is_reusable: bool = False
+
+    def close(self) -> None:
+        self.channel.close()
+        self.log.close()
+
+
 class Template:
     def __init__(self, python: str, backend: str) -> None:
         self._python, self._backend = python, backend
         self._lock = threading.Lock()
         self._availability: Availability | None = None
+        self.idle: collections.deque[Fork] = collections.deque()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in close)
         self._control, theirs = socket.socketpair()
         with theirs:
@@ -57,12 +74,12 @@ class Template:
             cause += "; workers need torch and numpy"
         return Availability(self._backend, f"{self._python} could not start a worker: {cause}")
 
-    def fork(self, log: IO[bytes]) -> socket.socket:
-        """A socket to a new fork, whose output goes to `log`."""
+    def fork(self) -> Fork:
+        log = tempfile.TemporaryFile()  # noqa: SIM115 (the fork owns it)
         ours, theirs = socket.socketpair()
         with theirs, self._lock:
             socket.send_fds(self._control, [b"j"], [theirs.fileno(), log.fileno()])
-        return ours
+        return Fork(ours, log)
 
     def close(self) -> None:
         with contextlib.suppress(OSError):
@@ -77,6 +94,8 @@ class Template:
                 self._process.wait(1)
             signal_group(self._process.pid, signal.SIGKILL)
             self._process.wait()
+        while self.idle:
+            self.idle.pop().close()
         self._control.close()
         self._log.close()
 

@@ -1,1 +1,1 @@
-"""Private. Turns divergent rows into distinct findings."""
+"""Private. Turns divergent rows into a short list of small, distinct bugs."""

@@ -49,15 +49,20 @@ class Examination:
         self.verdict = replace(self.verdict, traits=traits_of(self._schedule.placed))
         if self._job.details:
             self.verdict = replace(self.verdict, inputs=tuple(map(tuple, self._schedule.placed)))
-        if self._job.load_only:
+        if self._job.stop_after == "load":
             return self.verdict
         try:
             self._announce(Progress(phase="reference", traits=self.verdict.traits))
             self._backend.connect()
             expected = self._reference()
+            if self._job.details:
+                outputs = tuple(Placed(s.dtype, s.layout) for s in expected[0].outputs)
+                self.verdict = replace(self.verdict, outputs=outputs)
             if expected[-1].error and self._job.needs_result:
                 self.verdict = replace(self.verdict, reference_raised=True)
                 raise SkipError(f"eager raises {describe_error(expected[-1].error)}")
+            if self._job.stop_after == "reference":
+                return self.verdict
             self._announce(Progress(phase="backend"))
             actual = self._execute(expected, before_backend)
             self._announce(Progress(phase="compare"))
@@ -107,7 +112,15 @@ class Examination:
         self, loaded: Loaded, fn: Any, path: Any, shadow: Shadow | None = None
     ) -> Observer:
         backward = loaded.backward and self._contract.gradients
-        return Observer(fn, loaded.fn, path, backward, loaded.incoming_gradient, self._contract.keeps_outputs, shadow)
+        return Observer(
+            fn,
+            loaded.fn,
+            path,
+            backward,
+            loaded.incoming_gradient,
+            self._contract.keeps_outputs,
+            shadow,
+        )
 
     def _conclude(self, expected: list[Observation], actual: list[Observation]) -> None:
         backend = self._backend
@@ -170,7 +183,6 @@ class Examination:
             self.verdict = replace(
                 self.verdict,
                 fields=tuple(f for call, sides in calls for f in evidence.fields(call, *sides)),
-                outputs=tuple(Placed(s.dtype, s.layout) for s in expected[0].outputs),
             )
 
 

@@ -1,4 +1,4 @@
-"""The life of one fork: read a job, examine it, answer."""
+"""The life of one fork: read a job, examine it, answer, and wait for another."""
 
 import faulthandler
 import json
@@ -23,10 +23,12 @@ def serve(backend: Backend, channel: socket.socket) -> None:
 
     faulthandler.enable()
     poison_fresh_memory()
-    announce(Progress(pid=os.getpid()))
     with channel.makefile("rb") as lines:
-        job = decode(Job, json.loads(lines.readline()))
-    announce(answer(Examination(job, backend, announce)))
+        for line in lines:
+            announce(Progress(pid=os.getpid()))
+            examination = Examination(decode(Job, json.loads(line)), backend, announce)
+            ending = answer(examination)
+            announce(replace(ending, reusable=backend.is_reusable(examination.error)))
 
 
 def answer(examination: Examination) -> Progress:

@@ -1,6 +1,6 @@
-"""A warm process that forks once per job.
+"""A warm process that forks on request.
 
-For each job the coordinator passes it a socket and a log file. The fork talks on that socket, and
+For each fork the coordinator passes it a socket and a log file. The fork talks on that socket, and
 the template adds the fork's exit status. When the coordinator goes away, for whatever reason, the
 control socket closes, and the template takes its forks and their compilers with it.
 """

@@ -1,0 +1,1 @@
+"""Private. The pipeline that the command line and pytest both drive."""

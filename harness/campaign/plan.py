@@ -1,0 +1,60 @@
+"""Which backends and cases a run holds."""
+
+import itertools
+from collections.abc import Iterator
+
+from harness.generate.cases import generate_case
+from harness.generate.variants import layout_variants
+from harness.model.case import FileCase
+from harness.model.messages import Availability, Job
+from harness.model.names import DEFAULT_BACKENDS
+from harness.model.records import Entry, Options
+from harness.runner.files import corpus_folder, read_cases
+from harness.runner.pool import Pool
+
+DEFAULT_CASES = 20
+_LOADER = "eager"  # it needs nothing but torch
+
+
+def is_default(options: Options) -> bool:
+    return not options.paths and options.cases is None and options.budget is None
+
+
+def generated_count(options: Options) -> int | None:
+    """None: as many as the budget allows."""
+    if options.cases is not None or options.budget is not None:
+        return options.cases
+    return 0 if options.paths else DEFAULT_CASES
+
+
+def generated_entries(options: Options) -> Iterator[Entry]:
+    for index in itertools.islice(itertools.count(), generated_count(options)):
+        yield Entry(generate_case(options.seed, index), options.seed, index)
+
+
+def read_files(options: Options) -> list[FileCase]:
+    return read_cases([corpus_folder()] if is_default(options) else options.paths)
+
+
+def file_entries(pool: Pool, files: list[FileCase], options: Options) -> list[Entry]:
+    """Loads every file once, so that a bad one stops the run before anything is recorded."""
+    if is_default(options) and not options.layouts:  # the corpus is known to load
+        return [Entry(case) for case in files]
+
+    def with_variants(case: FileCase) -> tuple[str, list[FileCase]]:
+        calls = pool.execute(Job(case, _LOADER, details=True, stop_after="load")).inputs
+        return case.id, [case, *layout_variants(case, calls, options.seed, options.layouts)]
+
+    found = dict(pool.each(with_variants, files))
+    if _LOADER not in options.backends:
+        pool.stop(_LOADER)
+    return [Entry(variant) for case in files for variant in found[case.id]]
+
+
+def open_backends(pool: Pool, names: tuple[str, ...]) -> list[Availability]:
+    """Warms them up, a few at a time. The slowest, inductor, comes first."""
+    names = names or DEFAULT_BACKENDS
+    # Both compile the same C++ headers, so with a cold cache the second does best to wait.
+    order = sorted(names, key=lambda name: name.startswith("cudagraph-trees"))
+    found = {a.backend: a for a in pool.each(pool.availability, order)}
+    return [found[name] for name in names]

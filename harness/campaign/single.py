@@ -1,0 +1,66 @@
+"""One case at a desk: find it, and run it again with every detail."""
+
+import json
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.model.case import Case
+from harness.model.codec import decode
+from harness.model.errors import InputError, UnavailableError
+from harness.model.messages import Job, Progress, to_line
+from harness.model.records import Run
+from harness.model.verdict import Verdict
+from harness.runner.launch import worker_command, worker_environment
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    case: Case
+    backends: tuple[str, ...]
+
+
+def find_subject(run: Run, name: str, folder: Path) -> Subject:
+    """`name` is a finding's id, a case's id or the start of either, or a case file's stem."""
+    found = {
+        f"finding {f.id}": Subject(f.case, (f.stage,))
+        for f in run.listed_findings()
+        if f.case and f.id.startswith(name)
+    }
+    for case_id, entry in run.entries.items():
+        case = entry.case
+        if case_id.startswith(name) or (
+            case.name == name and case == getattr(case, "as_written", case)
+        ):
+            rows = [v for (of, _), v in run.verdicts.items() if of == case_id]
+            chosen = [v for v in rows if v.diffs] or [v for v in rows if v.executed] or rows
+            backends = sorted((v.backend for v in chosen), key=list(run.backends).index)
+            found[f"case {case_id}"] = Subject(case, tuple(backends or run.backends))
+    if len(found) != 1:
+        cause = (
+            f"could be {', '.join(list(found)[:5])}"
+            if found
+            else "is no case or finding of this run"
+        )
+        raise InputError(f"{folder}: {name!r} {cause}")
+    return next(iter(found.values()))
+
+
+def debug(job: Job, python: str) -> Verdict:
+    """Runs the job on this terminal, under pdb."""
+    with tempfile.TemporaryDirectory() as folder:
+        request, reply = Path(folder, "request"), Path(folder, "reply")
+        request.write_bytes(to_line(job))
+        command = worker_command(python, "foreground", str(request), str(reply))
+        status = subprocess.run(
+            command, env=worker_environment(job.backend), check=False
+        ).returncode
+        if not reply.exists():
+            raise UnavailableError(
+                f"the worker ended with status {status}, before it had a verdict"
+            )
+        ending = decode(Progress, json.loads(reply.read_bytes()))
+    if ending.verdict is None:
+        raise InputError(ending.bad_input)
+    return ending.verdict

@@ -1,0 +1,60 @@
+"""How a run is getting on: a bar on a terminal, and plain lines in a log."""
+
+import sys
+import time
+from types import TracebackType
+
+from rich import progress
+from rich.console import Console
+
+from harness.model.verdict import Status, Verdict
+
+_LOG_SECONDS = 15
+
+
+class Display:
+    def __init__(self) -> None:
+        self._bar = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.TextColumn("{task.fields[news]}", markup=False),
+            progress.TimeElapsedColumn(),
+            console=Console(stderr=True),
+            transient=True,
+            disable=not sys.stderr.isatty(),
+        )
+        self._task = self._bar.add_task("", total=None, news="")
+        self._total: int | None = None
+        self._rows = self._diverged = 0
+        self._started = self._logged = time.monotonic()
+
+    def __enter__(self) -> "Display":
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def stage(self, text: str, total: int | None = None) -> None:
+        self._total = total
+        self._bar.remove_task(self._task)
+        self._task = self._bar.add_task(text, total=total, news="")
+        self._log(text)
+
+    def row(self, verdict: Verdict) -> None:
+        self._rows += 1
+        self._diverged += verdict.status == Status.DIVERGED
+        self._bar.advance(self._task)
+        of = f" of {self._total}" if self._total else ""
+        self.say(f"{self._rows}{of} rows, {self._diverged} diverged")
+
+    def say(self, text: str) -> None:
+        self._bar.update(self._task, news=text)
+        if time.monotonic() > self._logged + _LOG_SECONDS:
+            self._log(text)
+
+    def _log(self, text: str) -> None:
+        self._logged = time.monotonic()
+        if self._bar.disable:
+            print(f"[{self._logged - self._started:4.0f} s] {text}", file=sys.stderr, flush=True)

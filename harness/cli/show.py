@@ -1,0 +1,115 @@
+"""What the commands print."""
+
+import shlex
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from harness.model.case import Case
+from harness.model.finding import Finding
+from harness.model.messages import Availability
+from harness.model.names import BackendName
+from harness.model.records import Run
+from harness.model.verdict import Verdict, backend_label
+from harness.render.source import case_source
+from harness.report import summary
+from harness.report.failure import case_lines, picture_lines, title
+
+_MOST_FINDINGS = 15
+
+
+def say(text: str = "") -> None:
+    """Control characters in a message could rewrite the terminal."""
+    print("".join(c if c.isprintable() or c == "\n" else "?" for c in text), flush=True)
+
+
+def table(names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    grid = Table(*names, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column in grid.columns:
+        column.overflow = "fold"
+    for row in rows:
+        for column, cell in zip(grid.columns, row, strict=True):
+            column.justify = "left" if isinstance(cell, str) else "right"
+        grid.add_row(*(Text(str(cell)) for cell in row))
+    console = Console(width=None if sys.stdout.isatty() else 160)
+    for line in console.render_lines(grid, pad=False):
+        say("".join(segment.text for segment in line).rstrip())
+
+
+def show_run(run: Run, folder: Path) -> None:
+    from harness.report import tables  # pandas takes longer to import than `repro` may
+
+    statuses = tables.by_status(tables.results(run))
+    table(list(statuses.columns), statuses.itertuples(index=False))
+    say()
+    listed = run.listed_findings()
+    new = [finding for finding in listed if finding.state == "new"]
+    for finding in new[:_MOST_FINDINGS]:
+        say(_finding_text(finding, folder) + "\n")
+    if len(new) > _MOST_FINDINGS:
+        say(f"{len(new) - _MOST_FINDINGS} more new findings are in the report.")
+    for finding in listed:
+        if finding.state == "fixed":
+            say(
+                f"fixed: {finding.id} on {backend_label(finding.stage, finding.emulated)}, {finding.explanation}"
+            )
+    for text in (*summary.properties(run), *summary.warnings(run), summary.outcome(run)):
+        say(text)
+    say(f"Report: {folder / 'report.html'}")
+
+
+def _finding_text(finding: Finding, folder: Path) -> str:
+    assert finding.diff is not None and finding.case is not None
+    lines = [
+        f"{finding.id}  {title(backend_label(finding.stage, finding.emulated), finding.diff)}",
+        finding.explanation + (f"; in inductor's {finding.location}" if finding.location else ""),
+        *case_lines(finding.case),
+        str(finding.diff),
+    ]
+    if finding.script:
+        lines.append(f"script: {folder / 'repros' / finding.id}.py ({finding.script_state})")
+    lines.append(f"again: stridediff repro {finding.id} --from {shlex.quote(str(folder))}")
+    return "\n  ".join(lines)
+
+
+def show_case(case: Case) -> None:
+    say(case_source(case).rstrip() + "\n")
+
+
+def show_verdict(verdict: Verdict) -> None:
+    say(
+        title(verdict.label, verdict.worst)
+        if verdict.worst
+        else f"{verdict.label}: {verdict.status}"
+    )
+    details = [verdict.reason, *map(str, verdict.diffs), *verdict.notes]
+    for line in filter(None, [*details, *picture_lines(verdict.pictures, verdict.backend)]):
+        say(f"  {line}")
+    if verdict.fields:
+        say()
+        rows = (
+            (f.call, f.name, f.expected, f.actual, "differs" * (f.expected != f.actual))
+            for f in verdict.fields
+        )
+        table(["call", "field", "eager", verdict.label, ""], rows)
+    say()
+
+
+def show_backends(found: Iterable[Availability]) -> None:
+    def row(a: Availability) -> tuple[str, str, str]:
+        state = "unavailable" if a.missing else "emulated" if a.emulated else "available"
+        about = [BackendName.parse(a.backend).registration.summary, *a.properties]
+        return a.backend, state, a.missing or "; ".join(about)
+
+    found = list(found)
+    table(["backend", "state", "notes"], map(row, found))
+    if facts := next((a.environment for a in found if a.environment), None):
+        say(f"\ntorch {facts['torch']}, Python {facts['python']}, {facts['cpu']}")
+    say(
+        "NAME@DEVICE chooses a device, and package.module:callable is your own torch.compile backend."
+    )

@@ -1,0 +1,87 @@
+"""A divergence as a colleague would jot it down."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from harness.model.case import Case, FileCase, GeneratedCase
+from harness.model.finding import headline
+from harness.model.records import Entry
+from harness.model.verdict import Diff, Picture, Verdict
+
+_MOST_DIFFS = 6
+_DIGITS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+_LEGEND = "A, B: the inputs' views; *: several; w: written; X: written with another value"
+
+
+def failure_text(case: Case, verdict: Verdict, again: str = "") -> str:
+    worst = verdict.worst
+    if worst is None:
+        return f"{verdict.label}: {verdict.status}" + (
+            f" ({verdict.detail})" if verdict.detail else ""
+        )
+    lines = [*case_lines(case), *map(str, verdict.diffs[:_MOST_DIFFS])]
+    if len(verdict.diffs) > _MOST_DIFFS:
+        lines.append(f"and {len(verdict.diffs) - _MOST_DIFFS} more")
+    lines += [*verdict.notes, *picture_lines(verdict.pictures, verdict.backend)]
+    lines += [f"again: {again}"] if again else []
+    return "\n  ".join([title(verdict.label, worst), *lines])
+
+
+def title(label: str, diff: Diff) -> str:
+    return f"{label}: {headline(diff)} ({diff.kind}, {diff.severity})"
+
+
+def case_lines(case: Case) -> Iterator[str]:
+    if isinstance(case, FileCase):
+        yield case.path or case.name
+        for change in case.relayouts:
+            yield f"call {change.call + 1}, tensor {change.position}: {change.layout}"
+        return
+    yield "; ".join(case.program.body)
+    yield from _input_lines(case)
+
+
+def _input_lines(case: GeneratedCase) -> Iterator[str]:
+    for number, call in enumerate(case.calls, 1):
+        prefix = f"call {number}: " * (len(case.calls) > 1)
+        for name, placed in zip(case.program.inputs, call.placed, strict=True):
+            home = f"storage {placed.storage} ({placed.storage_size} elements)"
+            yield f"{prefix}{name}: {placed.dtype}, {placed.layout}, in {home}"
+
+
+def picture_lines(pictures: Sequence[Picture], backend: str) -> list[str]:
+    lines: list[str] = []
+    for picture in pictures:
+        cells = range(picture.start, picture.start + len(picture.views))
+        if not cells:
+            continue
+        rows = {
+            f"storage {picture.storage}": "".join(_DIGITS[at % 10] for at in cells),
+            "views": picture.views,
+        }
+        if (picture.expected + picture.actual).strip("."):
+            rows |= {"eager": picture.expected, f"{backend} ": picture.actual}
+        width = max(len("storage 0"), len(backend) + 1)
+        shown = [f"{name:{width}}  {' '.join(row)}" for name, row in rows.items()]
+        if len(cells) < picture.size:
+            shown[0] += f"  ({cells.start} to {cells.stop - 1} of {picture.size})"
+        lines += shown
+    return [*lines, _LEGEND] if lines else []
+
+
+def repeat_command(entry: Entry, backend: str) -> str:
+    """A command that needs no run folder, for a line in a CI log."""
+    if isinstance(entry.case, FileCase):
+        return shlex.join(["stridediff", "repro", entry.case.path, "-b", backend])
+    return shlex.join(
+        [
+            "stridediff",
+            "repro",
+            "--seed",
+            str(entry.seed),
+            "--index",
+            str(entry.index),
+            "-b",
+            backend,
+        ]
+    )

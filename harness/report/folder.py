@@ -1,0 +1,86 @@
+"""Writes every file of a run folder but its records."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import pandas as pd
+
+from harness.model.errors import StridediffError
+from harness.model.records import RECORDS_VERSION, Run
+from harness.report import markdown, summary, tables
+from harness.report.junit import junit
+from harness.report.page import page
+
+
+def write_reports(run: Run, folder: Path) -> None:
+    results, findings = tables.results(run), tables.findings(run)
+    frames = {
+        "results": results,
+        "findings": findings,
+        "fields": tables.fields(run),
+        "by_layout": tables.by_layout(results),
+        "by_kind": tables.by_kind(results),
+    }
+    about = {
+        "version": RECORDS_VERSION,
+        "environment": summary.environment(run),
+        "options": asdict(run.header.options),
+        "backends": [asdict(availability) for availability in run.backends.values()],
+    }
+    files: dict[str, str | bytes] = {
+        **{f"{name}.csv": _csv(frame) for name, frame in frames.items()},
+        **{f"{name}.parquet": frame.to_parquet(index=False) for name, frame in frames.items()},
+        "report.md": markdown.report(run, results, findings),
+        "report.html": page(run, results),
+        "junit.xml": junit(run),
+        "run.json": json.dumps(about, indent=2) + "\n",
+    }
+    for finding in run.listed_findings():
+        if finding.script:
+            files[tables.script_path(finding)] = finding.script
+            files[f"repros/{finding.id}.md"] = markdown.draft(run, finding)
+    for name, content in files.items():
+        _write(
+            folder, name, content.encode(errors="replace") if isinstance(content, str) else content
+        )
+
+
+def _csv(frame: pd.DataFrame) -> str:
+    def cell(value: object) -> object:
+        if isinstance(value, bool):
+            return str(value).lower()
+        if (
+            isinstance(value, str)
+            and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+            and not _is_number(value)
+        ):
+            return f"'{value}"  # a spreadsheet would run it as a formula
+        return value
+
+    return frame.astype(object).map(cell).to_csv(index=False, lineterminator="\n")
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _write(folder: Path, name: str, content: bytes) -> None:
+    """A link in someone else's run folder is replaced, never followed."""
+    path = folder / name
+    try:
+        if path.parent != folder and path.parent.is_symlink():
+            path.parent.unlink()
+        path.parent.mkdir(exist_ok=True)
+        draft = path.with_name(f".{path.name}.part")
+        draft.unlink(missing_ok=True)
+        draft.write_bytes(content)
+        draft.replace(path)
+    except OSError as error:
+        raise StridediffError(
+            f"{path}: {error.strerror}; `stridediff report {folder}` tries again"
+        ) from None

@@ -1,0 +1,118 @@
+"""`report.md`, and the draft of a bug report for each finding."""
+
+import re
+from collections.abc import Iterable
+
+import pandas as pd
+
+from harness.model.finding import Finding, headline
+from harness.model.records import Run
+from harness.model.verdict import Status, backend_label
+from harness.report import summary, tables
+from harness.report.failure import picture_lines
+
+_MOST_ROWS = 100  # a CI job summary holds 1 MB
+
+
+def escaped(text: object) -> str:
+    """Text from a case or an error, which must not become markup."""
+    return re.sub(r"([\\`*\[\]<>|~#&!@]|\b_|_\b)", r"\\\1", " ".join(str(text).split()))
+
+
+def fenced(text: str, language: str = "") -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def table(frame: pd.DataFrame) -> str:
+    def line(cells: Iterable[object]) -> str:
+        return f"| {' | '.join(map(escaped, cells))} |"
+
+    rows = [line(row) for row in frame.head(_MOST_ROWS).itertuples(index=False)]
+    more = [f"\nand {len(frame) - _MOST_ROWS} more"] * (len(frame) > _MOST_ROWS)
+    return "\n".join([line(frame.columns), "|---" * len(frame.columns) + "|", *rows, *more])
+
+
+def _pairs(names: list[str], rows: Iterable[tuple[object, ...]]) -> str:
+    return table(pd.DataFrame(list(rows), columns=names))
+
+
+def report(run: Run, results: pd.DataFrame, findings: pd.DataFrame) -> str:
+    parts = ["# stridediff report", summary.outcome(run)]
+    parts += [f"> {escaped(text)}" for text in summary.warnings(run)]
+    parts += [table(tables.by_status(results)), *map(escaped, summary.properties(run))]
+    stages = [backend_label(*pair) for pair in zip(findings.stage, findings.emulated, strict=True)]
+    shown = findings.assign(stage=stages)[
+        ["finding", "severity", "stage", "kinds", "cases", "explanation", "repro"]
+    ]
+    for state in ("new", "fixed", "known"):
+        if (findings.state == state).any():
+            parts += [f"## {state.capitalize()} findings", table(shown[findings.state == state])]
+    for status, heading in (
+        (Status.FLAKY, "Flaky: did not repeat"),
+        (Status.HARNESS_ERROR, "Faults of stridediff"),
+    ):
+        if rows := [
+            (v.case, v.label, v.detail) for v in run.verdicts.values() if v.status == status
+        ]:
+            parts += [f"## {heading}", _pairs(["case", "backend", "detail"], sorted(rows))]
+    if len(layouts := tables.by_layout(results)):
+        cells = layouts.assign(
+            cell=layouts.diverged.astype(str) + "/" + layouts.executed.astype(str)
+        )
+        grid = cells.pivot(index="layout", columns="backend", values="cell").reindex(
+            layouts.layout.unique()
+        )
+        parts += ["## Diverged / executed, by layout", table(grid.fillna("").reset_index())]
+    if len(kinds := tables.by_kind(results)):
+        grid = kinds.pivot(index="kind", columns="backend", values="diverged")
+        parts += ["## Divergent rows, by kind", table(grid.fillna(0).astype(int).reset_index())]
+    if len(skips := tables.skips(run)):
+        parts += ["## Skipped", table(skips)]
+    parts += ["## Environment", _pairs(["", "value"], summary.environment(run).items())]
+    return "\n\n".join(parts) + "\n"
+
+
+def draft(run: Run, finding: Finding) -> str:
+    """In the shape of PyTorch's template for torch.compile bugs."""
+    diff = finding.diff
+    assert diff is not None
+    label = backend_label(finding.stage, finding.emulated)
+    parts = [
+        f"# {escaped(f'{label} {headline(diff)}: {finding.explanation}')}",
+        "### 🐛 Describe the bug",
+    ]
+    if finding.emulated:
+        parts.append(
+            "**Unconfirmed on a GPU.** It was found on emulated CUDA primitives; run the script first."
+        )
+    parts += [
+        fenced(finding.script, "python"),
+        f"**Expected** (eager), for {escaped(diff.field)}: {escaped(diff.expected)}",
+        f"**Actual** ({escaped(label)}): {escaped(diff.actual)}",
+    ]
+    if finding.trials:
+        parts += [
+            "Stages tried:",
+            _pairs(["stage", "outcome"], ((t.backend, t.outcome) for t in finding.trials)),
+        ]
+    if finding.location:
+        parts.append(f"It goes away without inductor's {escaped(finding.location)}.")
+    logs = [
+        str(diff),
+        *picture_lines(finding.pictures, finding.stage),
+        f"the script: {finding.script_state}",
+    ]
+    facts = {
+        k: v
+        for k, v in summary.environment(run).items()
+        if k not in ("started", "duration", "seed")
+    }
+    parts += [
+        "### Error logs",
+        fenced("\n".join(logs)),
+        "### Versions",
+        _pairs(["", "value"], facts.items()),
+    ]
+    parts.append("<!-- Add the output of `python -m torch.utils.collect_env`. -->")
+    return "\n\n".join(parts) + "\n"

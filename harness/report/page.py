@@ -1,0 +1,57 @@
+"""`report.html`: one file that needs no network."""
+
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from harness.model.finding import headline
+from harness.model.records import Run
+from harness.model.verdict import backend_label
+from harness.report import summary, tables
+from harness.report.failure import picture_lines
+
+_ROW_COLUMNS = ["case", "backend", "status", "kinds", "finding", "traits", "ops", "detail"]
+
+
+def page(run: Run, results: pd.DataFrame) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("harness.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    templates.globals.update(label=backend_label, headline=headline, picture_lines=picture_lines)
+    rows = results.assign(
+        backend=[
+            backend_label(*pair) for pair in zip(results.backend, results.emulated, strict=True)
+        ]
+    )
+    return templates.get_template("report.html").render(
+        outcome=summary.outcome(run),
+        warnings=summary.warnings(run),
+        properties=summary.properties(run),
+        environment=summary.environment(run),
+        statuses=tables.by_status(results),
+        findings=run.listed_findings(),
+        counts={
+            name: len({case for case, _ in rows}) for name, rows in run.rows_by_finding().items()
+        },
+        layouts=_grid(tables.by_layout(results), "backend", "layout"),
+        kinds=tables.by_kind(results),
+        skips=tables.skips(run),
+        columns=_ROW_COLUMNS,
+        rows=rows[_ROW_COLUMNS].to_numpy().tolist(),
+    )
+
+
+def _grid(counts: pd.DataFrame, down: str, across: str) -> dict[str, Any]:
+    cells = {
+        (row[down], row[across]): (row["diverged"], row["executed"])
+        for row in counts.to_dict("records")
+    }
+    return {
+        "down": list(counts[down].unique()),
+        "across": list(counts[across].unique()),
+        "cells": cells,
+    }

@@ -1,0 +1,57 @@
+"""The sentences with which every rendering of a run opens and closes."""
+
+from collections import Counter
+
+from harness.model.records import Run
+from harness.model.verdict import Status
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def outcome(run: Run) -> str:
+    listed = run.listed_findings()
+    states = Counter(finding.state for finding in listed)
+    drift = sum(f.state == "new" and not run.fails(f) for f in listed)
+    parts = [count(states["new"], "new finding") + f" ({drift} only drift)" * bool(drift)]
+    parts.append(f"{count(states['known'], 'known bug')} met")
+    parts += [f"{states['fixed']} fixed"] * bool(states["fixed"])
+    flaky = sum(verdict.status == Status.FLAKY for verdict in run.verdicts.values())
+    parts += [count(flaky, "flaky row")] * bool(flaky)
+    return f"{count(len(run.entries), 'case')}: {', '.join(parts)}."
+
+
+def warnings(run: Run) -> list[str]:
+    """What keeps the run from meaning what it seems to."""
+    found = [f"Could not test: {obstacle}." for obstacle in run.obstacles()]
+    if run.ending is None or run.ending.interrupted:
+        found.insert(0, "The run did not finish. These are the results so far.")
+    named = run.header.options.backends
+    missing = [a for a in run.backends.values() if a.missing and a.backend not in named]
+    return found + [f"{a.backend} was left out: {a.missing}." for a in missing]
+
+
+def properties(run: Run) -> list[str]:
+    return [f"{a.backend}: {text}." for a in run.backends.values() for text in a.properties]
+
+
+def environment(run: Run) -> dict[str, str]:
+    """Each fact once, unless the backends disagree on it."""
+    facts = {"stridediff": run.header.stridediff, "started": run.header.started}
+    if run.ending:
+        facts["duration"] = (
+            f"{run.ending.seconds:g} s, of which triage {run.ending.triage_seconds:g} s"
+        )
+    facts["seed"] = str(run.header.options.seed)
+    for name in dict.fromkeys(name for a in run.backends.values() for name in a.environment):
+        values = {
+            a.backend: a.environment[name] for a in run.backends.values() if name in a.environment
+        }
+        same = len(set(values.values())) == 1
+        facts[name] = (
+            next(iter(values.values()))
+            if same
+            else ", ".join(f"{v} ({b})" for b, v in values.items())
+        )
+    return facts

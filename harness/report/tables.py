@@ -1,0 +1,155 @@
+"""A run as pandas tables."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from harness.model.case import GeneratedCase
+from harness.model.finding import Finding
+from harness.model.records import Run
+from harness.model.traits import TRAITS
+from harness.model.verdict import Status, Verdict, backend_label
+
+_RESULTS = "case_id case backend status severity kinds detail emulated finding traits ops seed index seconds"
+_FINDINGS = "finding state severity backend stage kinds cases repro emulated location explanation repro_state upstream"
+_FIELDS = "case_id case backend emulated call field kind severity expected actual note"
+
+
+def _table(columns: str, rows: Iterator[tuple[Any, ...]]) -> pd.DataFrame:
+    return pd.DataFrame(list(rows), columns=columns.split())
+
+
+def ordered_verdicts(run: Run) -> list[Verdict]:
+    """In the order of the plan, whichever worker was first."""
+
+    def place(verdict: Verdict) -> tuple[int, str, int, str, int]:
+        entry = run.entries[verdict.case_id]
+        index = -1 if entry.index is None else entry.index
+        varied = bool(getattr(entry.case, "relayouts", ()))
+        return index, verdict.case, varied, verdict.case_id, backends.get(verdict.backend, 0)
+
+    backends = {name: number for number, name in enumerate(run.backends)}
+    return sorted(run.verdicts.values(), key=place)
+
+
+def results(run: Run) -> pd.DataFrame:
+    def row(verdict: Verdict) -> tuple[Any, ...]:
+        entry = run.entries[verdict.case_id]
+        ops = entry.case.program.ops if isinstance(entry.case, GeneratedCase) else ()
+        names = run.assignments.get((verdict.case_id, verdict.backend), ())
+        return (
+            *(verdict.case_id, verdict.case, verdict.backend, str(verdict.status)),
+            *(str(verdict.severity or ""), verdict.kinds, verdict.detail, verdict.emulated),
+            *("+".join(names), "+".join(verdict.traits), "+".join(dict.fromkeys(ops))),
+            *("" if number is None else str(number) for number in (entry.seed, entry.index)),
+            verdict.seconds,
+        )
+
+    return _table(_RESULTS, map(row, ordered_verdicts(run)))
+
+
+def script_path(finding: Finding) -> str:
+    return f"repros/{finding.id}.py" if finding.script else ""
+
+
+def backends_of(run: Run, rows: list[tuple[str, str]], finding: Finding) -> list[str]:
+    seen = {backend for _, backend in rows}
+    return [name for name in run.backends if name in seen] or [finding.stage]
+
+
+def findings(run: Run) -> pd.DataFrame:
+    rows = run.rows_by_finding()
+
+    def row(f: Finding) -> tuple[Any, ...]:
+        backends = backends_of(run, rows[f.id], f)
+        backend = f.stage if f.stage in backends else backends[0]
+        cases = len({case_id for case_id, _ in rows[f.id]})
+        head = (f.id, f.state, str(f.severity), backend, f.stage, f.kinds, cases, script_path(f))
+        return (
+            *head,
+            f.emulated,
+            f.location,
+            f.explanation,
+            f.script_state,
+            f.upstream,
+            "+".join(backends),
+        )
+
+    return _table(f"{_FINDINGS} seen_on", map(row, run.listed_findings()))
+
+
+def fields(run: Run) -> pd.DataFrame:
+    """One row for each field in which a backend differs from eager."""
+    rows = (
+        (
+            *(v.case_id, v.case, v.backend, v.emulated, d.call, d.field),
+            *(str(d.kind), str(d.severity), d.expected, d.actual, d.note),
+        )
+        for v in ordered_verdicts(run)
+        for d in v.diffs
+    )
+    return _table(_FIELDS, rows)
+
+
+def _labelled(results: pd.DataFrame) -> pd.DataFrame:
+    labels = [backend_label(*pair) for pair in zip(results.backend, results.emulated, strict=True)]
+    return results.assign(backend=pd.Series(labels, dtype=str))
+
+
+def _spread(results: pd.DataFrame, column: str) -> pd.DataFrame:
+    """A row for each of the names that `column` joins with a plus."""
+    parts = pd.Series(
+        [text.split("+") for text in results[column]], index=results.index, dtype=object
+    )
+    spread = results.assign(**{column: parts}).explode(column)
+    return spread[spread[column] != ""]
+
+
+def by_status(results: pd.DataFrame) -> pd.DataFrame:
+    labelled = _labelled(results)
+    counts = pd.DataFrame({str(status): labelled.status == str(status) for status in Status})
+    table = counts.groupby(labelled.backend, sort=False).sum().astype(int)
+    table.insert(0, "executed", table[["match", "diverged", "flaky"]].sum(axis=1))
+    return table.rename_axis("backend").reset_index()
+
+
+def _counted(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    flags = rows.assign(
+        executed=rows.status.isin(["match", "diverged", "flaky"]),
+        diverged=rows.status == "diverged",
+    )
+    return flags.groupby(keys, sort=False)[["executed", "diverged"]].sum().astype(int).reset_index()
+
+
+def by_layout(results: pd.DataFrame) -> pd.DataFrame:
+    rows = _spread(_labelled(results), "traits").rename(columns={"traits": "layout"})
+    order = {name: number for number, name in enumerate(TRAITS)}
+    table = _counted(rows, ["backend", "layout"])
+    return table.sort_values("layout", key=lambda names: names.map(order), kind="stable")
+
+
+def by_kind(results: pd.DataFrame) -> pd.DataFrame:
+    rows = _spread(_labelled(results[results.status == "diverged"].reset_index()), "kinds")
+    return (
+        rows.rename(columns={"kinds": "kind"})
+        .groupby(["backend", "kind"])
+        .size()
+        .reset_index(name="diverged")
+    )
+
+
+def skips(run: Run) -> pd.DataFrame:
+    """The reasons for skipping, cut where they start to be about one case."""
+    rows = (
+        (v.label, v.reason.split(" (")[0][:110])
+        for v in ordered_verdicts(run)
+        if v.status == Status.SKIPPED
+    )
+    table = (
+        _table("backend reason", rows)
+        .groupby(["backend", "reason"])
+        .size()
+        .reset_index(name="rows")
+    )
+    return table.sort_values("rows", ascending=False, kind="stable")

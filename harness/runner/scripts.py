@@ -1,0 +1,52 @@
+"""Runs a repro script in an interpreter of its own, within the run's limits."""
+
+import contextlib
+import re
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from harness.runner.launch import script_environment
+from harness.runner.supervise import Limits, resident_bytes
+from harness.runner.template import signal_group
+
+_STARTUP_SECONDS = 60
+# The script cannot import `harness`, and dies when we do, because that closes its stdin.
+_GUARD = """
+import os, runpy, signal, sys, threading
+def watch():
+    os.read(0, 1)
+    os.killpg(0, signal.SIGKILL)
+threading.Thread(target=watch, daemon=True).start()
+sys.modules["harness"] = None
+runpy.run_path(sys.argv.pop(), run_name="__main__")
+"""
+
+
+def run_script(source: str, python: str, backend: str, limits: Limits) -> tuple[int, str]:
+    """Its exit status, negative for a signal, and the lines of its output that name an exception."""
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
+        path = Path(folder) / "repro.py"
+        path.write_text(source, encoding="utf-8")
+        with subprocess.Popen(
+            [python, "-c", _GUARD, str(path)],
+            env=script_environment(backend),
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        ) as process:
+            deadline = time.monotonic() + limits.seconds + _STARTUP_SECONDS
+            while process.poll() is None:
+                too_big = resident_bytes(process.pid) > limits.gigabytes * 2**30
+                if too_big or time.monotonic() > deadline:
+                    signal_group(process.pid, signal.SIGKILL)
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(0.1)
+        log.seek(0)
+        output = log.read(1 << 20).decode(errors="replace")
+    return process.returncode, "\n".join(
+        re.findall(r"^[\w.]*[A-Z]\w+(?::.*)?$", output, re.MULTILINE)
+    )

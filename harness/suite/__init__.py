@@ -1,0 +1,1 @@
+"""Private. The workings of the pytest plugin."""

@@ -1,0 +1,126 @@
+"""Cases as pytest items, named alike on every worker."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import pytest
+
+from harness.campaign.plan import generated_entries
+from harness.campaign.rows import Referee, Ruling
+from harness.model.errors import InputError
+from harness.model.names import DEFAULT_BACKENDS, BackendName
+from harness.model.records import Entry, Options
+from harness.runner.files import corpus_folder, may_be_case, read_case, read_cases, top_level_names
+from harness.suite.session import RECORDS, state_of
+from harness.triage.known import known_for
+
+
+@dataclass(frozen=True, slots=True)
+class Suite:
+    source: Literal["corpus", "generated"]
+    cases: int | None = None
+    seed: int | None = None
+
+
+def is_case_file(path: Path, config: pytest.Config) -> bool:
+    """Under a folder called `cases` a broken file is an error. Elsewhere it is not ours."""
+    if not may_be_case(Path(path.name)) or path.name.endswith("_test.py"):
+        return False
+    inside = path.relative_to(config.rootpath) if path.is_relative_to(config.rootpath) else path
+    if "cases" in inside.parts[:-1]:
+        return not any(part.startswith("_") for part in inside.parts[inside.parts.index("cases") :])
+    try:
+        names = top_level_names(read_case(path))
+    except InputError:
+        return False
+    return "fn" in names and not names.isdisjoint({"make_inputs", "make_calls"})
+
+
+class Row(pytest.Item):
+    def __init__(self, *, backend: str, ask: Callable[[Referee], Ruling], **node: Any) -> None:
+        super().__init__(**node)
+        self.backend, self._ask = backend, ask
+
+    def runtest(self) -> None:
+        try:
+            ruling = self._ask(state_of(self.config).referee)
+        except InputError as error:
+            ruling = Ruling("failed", str(error))
+        self.stash[RECORDS] = ruling.records
+        if ruling.outcome == "failed":
+            pytest.fail(ruling.message, pytrace=False)
+        if ruling.outcome == "xfailed":
+            pytest.xfail(ruling.message)
+        if ruling.outcome == "skipped":
+            raise pytest.skip.Exception(ruling.message, _use_item_location=True)
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if isinstance(excinfo.value, pytest.fail.Exception):
+            return excinfo.value.msg
+        return super().repr_failure(excinfo, style)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+
+def _rows(parent: pytest.Collector, name: str, entry: Entry) -> Iterator[Row]:
+    for backend in state_of(parent.config).options.backends or DEFAULT_BACKENDS:
+
+        def ask(referee: Referee, backend: str = backend) -> Ruling:
+            return referee.rule_on(entry, backend)
+
+        yield Row.from_parent(parent, name=f"{name}[{backend}]", backend=backend, ask=ask)
+
+
+class CaseFile(pytest.File):
+    def collect(self) -> Iterator[Row]:
+        try:
+            case = read_case(self.path)
+        except InputError as error:
+            raise self.CollectError(str(error)) from None
+        return _rows(self, case.name, Entry(case))
+
+
+class SuiteCollector(pytest.Collector):
+    def __init__(self, *, suite: Suite, **node: Any) -> None:
+        super().__init__(**node)
+        self._suite = suite
+
+    def collect(self) -> Iterator[Row]:
+        if self._suite.source == "corpus":
+            for case in read_cases([corpus_folder()]):
+                yield from _rows(self, case.name, Entry(case))
+            return
+        seed, cases = (self.config.getoption(f"stridediff_{name}") for name in ("seed", "cases"))
+        seed = (self._suite.seed or 0) if seed is None else seed
+        for entry in generated_entries(
+            Options(seed=seed, cases=self._suite.cases if cases is None else cases)
+        ):
+            yield from _rows(self, f"seed{seed}-{entry.index}", entry)
+        yield from self._known_rows(state_of(self.config).options)
+
+    def _known_rows(self, options: Options) -> Iterator[Row]:
+        """The entries of the user's own file, so that they hear when one is fixed."""
+        names = options.backends or DEFAULT_BACKENDS
+        stages = {stage for name in names for stage in (name, *BackendName.parse(name).stages)}
+        entries = {
+            e.id: e.key.stage
+            for e in known_for(options.known or "").findings
+            if e.key.stage in stages
+        }
+        for name, stage in entries.items():
+
+            def ask(referee: Referee, name: str = name) -> Ruling:
+                return referee.replay(name)
+
+            yield Row.from_parent(self, name=f"known-{name}[{stage}]", backend=stage, ask=ask)
+
+
+def group_by_backend(items: list[pytest.Item]) -> None:
+    """A worker then warms up each backend once. Other tests keep their places."""
+    rows = [item for item in items if isinstance(item, Row)]
+    order = list(dict.fromkeys(row.backend for row in rows))
+    grouped = iter(sorted(rows, key=lambda row: order.index(row.backend)))
+    items[:] = [next(grouped) if isinstance(item, Row) else item for item in items]

@@ -1,0 +1,144 @@
+"""The known-findings file: TOML that people edit."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import tomli
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import Version
+
+from harness.model.case import GeneratedCase
+from harness.model.codec import decode
+from harness.model.errors import InputError
+from harness.model.finding import KEY_VERSION, Key, check_id
+from harness.model.names import BackendName
+from harness.model.verdict import Kind
+from harness.runner.files import read_text
+from harness.triage.cures import check_cure, check_trait
+
+KNOWN_VERSION = 1
+SHIPPED = Path(__file__).with_name("known.toml")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class KnownFinding:
+    """A `[[finding]]`: a bug that any generated case may run into."""
+
+    id: str
+    key: Key
+    cure: str
+    case: GeneratedCase
+    note: str = ""
+    upstream: str = ""
+    torch: str = ""
+
+    def __post_init__(self) -> None:
+        _check(self.id, self.torch, self.key.stage)
+        if self.key.version != KEY_VERSION:
+            raise ValueError(f"key version {self.key.version} needs a newer stridediff")
+        check_cure(self.cure)
+        for trait in self.key.traits:
+            check_trait(trait)
+
+
+@dataclass(frozen=True, slots=True)
+class KnownCase:
+    """A `[[case]]`: the expected outcome of one case, which is usually a file."""
+
+    id: str
+    finding: str
+    backends: tuple[str, ...]
+    kinds: tuple[Kind, ...]
+    stage: str
+    name: str = ""
+    note: str = ""
+    upstream: str = ""
+    torch: str = ""
+
+    def __post_init__(self) -> None:
+        _check(self.finding, self.torch, self.stage, *self.backends)
+
+
+@dataclass(frozen=True, slots=True)
+class Known:
+    findings: tuple[KnownFinding, ...] = ()
+    cases: tuple[KnownCase, ...] = ()
+
+
+def _check(finding: str, releases: str, *backends: str) -> None:
+    check_id(finding)
+    try:
+        SpecifierSet(releases)
+        for backend in backends:
+            BackendName.parse(backend)
+    except InvalidSpecifier:
+        raise ValueError(f"torch: {releases!r} is not a range such as '>=2.9,<2.16'") from None
+    except InputError as error:
+        raise ValueError(str(error)) from None
+
+
+def applies(entry: KnownFinding | KnownCase, torch: str) -> bool:
+    """A nightly or a local build counts as the release that it leads to."""
+    return Version(torch).base_version in SpecifierSet(entry.torch)
+
+
+def known_for(choice: str | None) -> Known:
+    """None chooses the shipped file, and an empty name no file."""
+    return Known() if choice == "" else load_known(Path(choice or SHIPPED))
+
+
+def load_known(path: Path) -> Known:
+    return parse_known(read_text(path), str(path))
+
+
+def parse_known(text: str, name: str) -> Known:
+    try:
+        data = tomli.loads(text)
+    except (tomli.TOMLDecodeError, RecursionError, ValueError) as error:
+        line = getattr(error, "lineno", 1)
+        raise InputError(f"{name}:{line}: not valid TOML: {getattr(error, 'msg', error)}") from None
+    if not data:
+        return Known()
+    version = data.pop("version", None)
+    if type(version) is not int or version != KNOWN_VERSION:
+        newer = isinstance(version, int) and version > KNOWN_VERSION
+        cause = f"format version {version} needs a newer stridediff"
+        place = f"{name}:{_line_of(text, 'version', 0)}"
+        raise InputError(
+            f"{place}: {cause if newer else f'it must start with version = {KNOWN_VERSION}'}"
+        )
+    for table, entries in data.items():
+        if table not in ("finding", "case") or not isinstance(entries, list):
+            place = f"{name}:{_line_of(text, table, 0)}"
+            raise InputError(f"{place}: {table!r} is neither a [[finding]] nor a [[case]] entry")
+    return Known(
+        _entries(KnownFinding, "finding", data, text, name),
+        _entries(KnownCase, "case", data, text, name),
+    )
+
+
+def _entries(
+    kind: type[T], table: str, data: dict[str, Any], text: str, name: str
+) -> tuple[T, ...]:
+    headers = [m.start() for m in re.finditer(rf"^[ \t]*\[\[\s*{table}\s*\]\]", text, re.MULTILINE)]
+    entries = []
+    for number, entry in enumerate(data.get(table, ())):
+        try:
+            entries.append(decode(kind, entry))
+        except (ValueError, RecursionError) as error:
+            start = headers[number] if number < len(headers) else 0
+            field = re.match(r"(?:the |unknown field ')?(\w+)", str(error))
+            line = _line_of(text, field[1] if field else "", start)
+            raise InputError(f"{name}:{line}: [[{table}]] number {number + 1}: {error}") from None
+    return tuple(entries)
+
+
+def _line_of(text: str, field: str, start: int) -> int:
+    """The line that sets `field` in the entry at `start`, or else the entry's first."""
+    following = re.compile(r"\n[ \t]*\[\[\s*\w+\s*\]\]").search(text, start) if start else None
+    setting = re.compile(rf"^[ \t\[]*{re.escape(field)}\s*[=.\]]", re.MULTILINE)
+    found = setting.search(text, start + bool(start), following.start() if following else len(text))
+    return text.count("\n", 0, found.start() if found else start) + 1

@@ -1,0 +1,72 @@
+"""Where a bug starts: the first stage that shows it, and inside inductor the pass or lowering."""
+
+from harness.model.case import Case
+from harness.model.finding import Trial
+from harness.model.messages import Job, Switch
+from harness.model.names import BackendName
+from harness.model.verdict import Status
+from harness.triage.probe import Outcome, Probe, Target
+
+_DECOMPOSITIONS = "decompositions"
+# CompilerBisector's names, in the order in which inductor runs them.
+_SUBSYSTEMS = {
+    "pre_grad_passes": "pre-grad pass",
+    "decomposition": "decomposition",
+    "joint_graph_passes": "joint-graph pass",
+    "post_grad_passes": "post-grad pass",
+    "lowerings": "lowering",
+}
+
+
+def route(backend: str) -> list[str]:
+    """Every path on the way to `backend`, from the cheapest to the backend itself."""
+    stops = []
+    for stop in (*BackendName.parse(backend).stages, backend):
+        name = BackendName.parse(stop)
+        if name.path == "inductor":
+            stops.append(str(BackendName(_DECOMPOSITIONS, name.device)))
+        stops.append(stop)
+    return stops
+
+
+def first_stage(probe: Probe, case: Case, target: Target) -> tuple[str, str, tuple[Trial, ...]]:
+    """The stage, the place inside it if that is known already, and how each stop did."""
+    stops = route(target.backend)
+    trials = []
+    for stop in stops:
+        verdict = probe.verdict(case, target.on(stop))
+        outcome = verdict.kinds if verdict.diffs else str(verdict.status)
+        trials.append(Trial(verdict.label, outcome))
+    showing = [stop for stop in stops if probe.shows(case, target.on(stop))]
+    first = next(iter(showing), target.backend)
+    if BackendName.parse(first).path == _DECOMPOSITIONS and first != target.backend:
+        inductor = stops[
+            stops.index(first) + 1
+        ]  # they are inductor's, and users know it by that name
+        return inductor, _DECOMPOSITIONS, tuple(trials)
+    return first, "", tuple(trials)
+
+
+def culprit(probe: Probe, case: Case, target: Target) -> str:
+    """The first pass or lowering of inductor without which the case passes; empty if none."""
+    if BackendName.parse(target.backend).path != "inductor":
+        return ""
+
+    def trial(subsystem: str, keep: int) -> tuple[bool, tuple[str, ...]]:
+        probe.require_time()
+        verdict = probe.pool.execute(Job(case, target.backend, switch=Switch(subsystem, keep)))
+        passes = verdict.status != Status.SKIPPED and target.judge(verdict) is Outcome.CLEAN
+        return passes, verdict.applied
+
+    for subsystem, noun in _SUBSYSTEMS.items():
+        passes, applied = trial(subsystem, 0)
+        if not passes:
+            continue
+        good, bad, names = 0, len(applied), applied
+        while bad - good > 1:
+            middle = (good + bad) // 2
+            passes, applied = trial(subsystem, middle)
+            good, bad, names = (middle, bad, applied) if passes else (good, middle, names)
+        name = names[good] if good < len(names) else subsystem
+        return noun if name == subsystem else f"{noun} {name:.120}"
+    return ""

@@ -1,0 +1,128 @@
+"""Triage's one question: does this case still show that failure?"""
+
+import enum
+import math
+import re
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from harness.model.case import Case, GeneratedCase
+from harness.model.errors import InputError
+from harness.model.finding import diff_showing, symptom_of
+from harness.model.messages import Job
+from harness.model.traits import Placed
+from harness.model.verdict import Diff, Kind, Status, Verdict
+from harness.runner.pool import Hygiene, Pool
+
+_MOST_REMEMBERED = 20_000
+
+
+class OutOfTimeError(Exception):
+    """Triage has used its budget."""
+
+
+class Outcome(enum.Enum):
+    SHOWS = enum.auto()
+    CLEAN = enum.auto()
+    INVALID = enum.auto()  # the edit broke the case, so it says nothing about the bug
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """A failure to hold fixed."""
+
+    backend: str
+    symptom: Kind
+    message: str = ""  # of an error, so that shrinking cannot drift to another one
+    hygiene: Hygiene = "any"
+
+    @classmethod
+    def of(cls, backend: str, diff: Diff) -> "Target":
+        return cls(backend, symptom_of(diff), _gist(diff))
+
+    def on(self, backend: str) -> "Target":
+        """The same symptom on another backend, which may word an error differently."""
+        return replace(self, backend=backend, message="")
+
+    def judge(self, verdict: Verdict) -> Outcome:
+        if diff := diff_showing(verdict, self.symptom):
+            return Outcome.SHOWS if self.message in ("", _gist(diff)) else Outcome.INVALID
+        broke_eager = verdict.reference_raised and self.symptom != Kind.MISSING_ERROR
+        hidden = any(diff.kind in (Kind.ERROR, Kind.CRASH, Kind.TIMEOUT) for diff in verdict.diffs)
+        if broke_eager or hidden or verdict.status == Status.HARNESS_ERROR:
+            return Outcome.INVALID
+        return Outcome.CLEAN
+
+
+def _gist(diff: Diff) -> str:
+    """An error's type and words, without the sizes, types and names that shrinking changes."""
+    if diff.kind != Kind.ERROR:
+        return ""
+    kind, _, text = diff.actual.partition(":")
+    words = re.split(r"[\[({<'\"`:]", text)[0].split()
+    return " ".join([kind, *(word for word in words[:6] if word.isalpha() and word.islower())])
+
+
+class Probe:
+    """Runs trials, and remembers them."""
+
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+        self.deadline = math.inf  # on the monotonic clock
+        self._verdicts: dict[tuple[str, str], Verdict] = {}
+
+    def remember(self, verdict: Verdict) -> None:
+        if len(self._verdicts) > _MOST_REMEMBERED:
+            self._verdicts = {}
+        self._verdicts[verdict.case_id, verdict.backend] = verdict
+
+    def alone(self, case: Case, backend: str) -> Verdict:
+        """In a process of its own, whatever earlier trials said."""
+        verdict = self._execute(Job(case, backend), "fresh")
+        self.remember(verdict)
+        return verdict
+
+    def verdict(self, case: Case, target: Target) -> Verdict:
+        known = self._verdicts.get((case.id, target.backend))
+        wants_error = target.symptom == Kind.MISSING_ERROR
+        cut_short = known and known.reference_raised and known.status == Status.SKIPPED
+        if known and target.hygiene != "fresh" and not (wants_error and cut_short):
+            return known
+        self.require_time()
+        job = Job(case, target.backend, needs_result=not wants_error)
+        verdict = self._execute(job, target.hygiene)
+        self.remember(verdict)
+        return verdict
+
+    def outcome(self, case: Case, target: Target) -> Outcome:
+        return target.judge(self.verdict(case, target))
+
+    def shows(self, case: Case, target: Target) -> bool:
+        return self.outcome(case, target) is Outcome.SHOWS
+
+    def first_showing(self, cases: Iterable[GeneratedCase], target: Target) -> GeneratedCase | None:
+        """Tries a few at once. The answer does not depend on how many."""
+        remaining = iter(cases)
+        while window := list(islice(remaining, min(self.pool.jobs, 8))):
+            shown = dict(self.pool.each(lambda case: (case, self.shows(case, target)), window))
+            if found := next((case for case in window if shown[case]), None):
+                return found
+        return None
+
+    def describe(self, case: GeneratedCase, backend: str) -> tuple[Placed, ...]:
+        """What eager returns from the first call; empty if it raises."""
+        job = Job(case, backend, details=True, stop_after="reference")
+        return self._execute(job, "any").outputs
+
+    def require_time(self) -> None:
+        if time.monotonic() > self.deadline:
+            raise OutOfTimeError
+
+    def _execute(self, job: Job, hygiene: Hygiene) -> Verdict:
+        try:
+            return self.pool.execute(job, hygiene)
+        except InputError as error:  # a file's inputs do not survive the layout that we tried
+            case = job.case
+            return Verdict(case.id, case.name, job.backend, Status.HARNESS_ERROR, reason=str(error))

@@ -1,0 +1,237 @@
+"""Triage of one run: which rows to shrink, in what order, and within what time."""
+
+import contextlib
+import itertools
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+
+from harness.model.case import FileCase, GeneratedCase
+from harness.model.finding import Assignment, Finding, symptom_of, unshrunk_finding
+from harness.model.names import BackendName
+from harness.model.records import Record
+from harness.model.verdict import Status, Verdict
+from harness.runner.pool import Pool
+from harness.runner.store import Store
+from harness.triage import files
+from harness.triage.claims import MOST_FINDINGS, Lead, key_of
+from harness.triage.investigate import investigate
+from harness.triage.known import Known
+from harness.triage.locate import culprit
+from harness.triage.probe import OutOfTimeError, Probe, Target
+from harness.triage.recognise import Recogniser
+from harness.triage.scripts import with_script, with_tried_script
+
+
+class Triage:
+    def __init__(self, pool: Pool, store: Store, known: Known, tell: Callable[[str], None]) -> None:
+        self._pool, self._store, self._run, self._tell = pool, store, store.run, tell
+        self._probe = Probe(pool)
+        self._recogniser = Recogniser(self._probe, known, store.add)
+        self._claims = self._recogniser.claims
+        self._leads: list[Lead] = []
+        self._examined: set[tuple[str, str]] = set()
+        self._bisected: set[str] = set()
+        self._sampled: set[tuple[str, str]] = set()
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether rows are waiting to be shrunk."""
+        return bool(self._leads) and self._run.header.options.triage
+
+    def replay_known(self, deadline: float) -> None:
+        """Finds the entries that are fixed, among those that this run's backends could meet."""
+        running = [name for name, found in self._run.backends.items() if not found.missing]
+        stages = {stage for name in running for stage in (name, *BackendName.parse(name).stages)}
+        names = itertools.takewhile(
+            lambda _: time.monotonic() < deadline, self._recogniser.entries_at(stages)
+        )
+        list(self._pool.each(self._recogniser.replay, names))
+
+    def note(self, row: Verdict) -> None:
+        """Called with each verdict of the run as it arrives."""
+        if row.status == Status.MATCH:
+            self._recogniser.note_match(self._run.entries[row.case_id].case, row)
+        if row.status != Status.HARNESS_ERROR:
+            self._probe.remember(row)
+
+    def recognise(self) -> None:
+        """Confirms the new divergent rows, and assigns those of the findings that we have."""
+        rows = [v for v in self._run.unassigned if (v.case_id, v.backend) not in self._examined]
+        self._examined.update((row.case_id, row.backend) for row in rows)
+        self._probe.deadline = math.inf
+        examined = self._pool.each(
+            lambda row: self._recogniser.examine(self._run.entries[row.case_id].case, row), rows
+        )
+        self._leads += filter(None, examined)
+
+    def investigate(self, deadline: float) -> None:
+        """Shrinks what is unexplained until `deadline`, on the monotonic clock."""
+        self._probe.deadline = deadline
+        with contextlib.suppress(OutOfTimeError):
+            of_files = [lead for lead in self._leads if not lead.unexplained]
+            for lead, finding in self._pool.each(self._investigate_file, of_files):
+                self._leads.remove(lead)
+                self._close(replace(lead, findings=(self._add(finding),)))
+            for turn in itertools.count():
+                if not self._leads:
+                    break
+                self._shrink(self._next_lead(turn))
+        self._probe.deadline = math.inf
+        self._merge()
+        unwritten = [f for f in self._run.listed_findings() if f.state == "new" and not f.script]
+        for finding in self._pool.each(lambda f: with_tried_script(self._pool, f), unwritten):
+            self._store.add(Record(finding=finding))
+
+    def bisect(self, deadline: float) -> None:
+        """Names the passes and lowerings at fault, for as long as there is time."""
+        self._probe.deadline = deadline
+        wanted = [
+            f
+            for f in self._run.listed_findings()
+            if f.state == "new" and f.key and f.id not in self._bisected
+        ]
+        with contextlib.suppress(OutOfTimeError):
+            for finding in self._pool.each(self._located, wanted):
+                self._bisected.add(finding.id)
+                self._store.add(Record(finding=finding))
+
+    def sample_known(self, deadline: float) -> None:
+        """Shrinks a row of each known finding in turn, in case a new bug hides behind its cure."""
+        self._probe.deadline = deadline
+        rows = [
+            [row for row in rows if row not in self._sampled]
+            for name, rows in self._run.rows_by_finding().items()
+            if self._run.findings[name].state == "known" and self._run.findings[name].cure
+        ]
+        with contextlib.suppress(OutOfTimeError):
+            for row in filter(None, itertools.chain(*itertools.zip_longest(*rows))):
+                self._sampled.add(row)
+                case = self._run.entries[row[0]].case
+                assert isinstance(case, GeneratedCase)
+                finding = investigate(self._probe, case, self._run.verdicts[row], lambda _: None)
+                if finding and not self._same_needs(finding):
+                    self._assign(row, (self._add(finding), *self._run.assignments[row]))
+
+    def finish(self) -> None:
+        """Every row that is still open gets a finding that says that it was not shrunk."""
+        for lead in sorted(self._leads, key=lambda lead: (lead.row.case_id, lead.row.backend)):
+            case = self._run.entries[lead.row.case_id].case
+            if isinstance(case, FileCase):
+                finding = files.unshrunk(case, lead.row)
+            else:
+                finding = unshrunk_finding(*lead.unexplained[0])
+            if finding.id not in self._run.findings:
+                self._store.add(Record(finding=with_script(self._pool, finding)))
+            self._close(replace(lead, findings=(*lead.findings, finding.id)), by_cure=False)
+        self._leads = []
+
+    def _investigate_file(self, lead: Lead) -> tuple[Lead, Finding]:
+        case = self._run.entries[lead.row.case_id].case
+        assert isinstance(case, FileCase)
+        return lead, files.investigate_file(self._probe, case, lead.row)
+
+    def _next_lead(self, turn: int) -> Lead:
+        """The groups of lookalikes take turns, and each offers its shortest case."""
+        groups: dict[tuple[int, int, str, str], list[Lead]] = defaultdict(list)
+        for lead in self._leads:
+            diff, backend = lead.unexplained[0][1].worst, lead.row.backend
+            assert diff is not None
+            cost = len(BackendName.parse(backend).stages)
+            groups[diff.severity.rank, cost, backend, symptom_of(diff)].append(lead)
+        group = groups[sorted(groups)[turn % len(groups)]]
+        return min(
+            group, key=lambda lead: (len(lead.unexplained[0][0].program.lines), lead.row.case_id)
+        )
+
+    def _shrink(self, lead: Lead) -> None:
+        case, verdict = lead.unexplained[0]
+        self._tell(
+            f"shrinking {lead.row.case_id} on {lead.row.backend}; {len(self._leads)} rows to go"
+        )
+        finding = investigate(self._probe, case, verdict, lambda c: self._familiar(c, verdict))
+        if finding is None:  # it failed twice, and then did not
+            self._leads.remove(lead)
+            self._close(lead, by_cure=False)
+            return
+        owners = (
+            f
+            for f in self._claims.findings.values()
+            if f.id == finding.id or self._claims.covers(f, finding)
+        )
+        owner = next(
+            (f for f in owners if f.state == "new" or self._recogniser.replay(f.id)), finding
+        )
+        name = self._add(owner)
+        for old, new in list(
+            self._pool.each(lambda lead: (lead, self._claims.settle(lead)), self._leads)
+        ):
+            if old is lead and new.findings == lead.findings:  # the cure does not reach this case
+                self._leads.remove(old)
+                self._close(replace(lead, findings=(*lead.findings, name)), by_cure=False)
+            elif new.unexplained and len(new.findings) < MOST_FINDINGS:
+                self._leads[self._leads.index(old)] = new
+            else:
+                self._leads.remove(old)
+                self._close(new, by_cure=not new.unexplained)
+
+    def _familiar(self, case: GeneratedCase, row: Verdict) -> Finding | None:
+        """The finding that explains all of a half-shrunk case."""
+        assert row.worst is not None
+        verdict = self._probe.verdict(case, Target.of(row.backend, row.worst))
+        if not verdict.diffs:
+            return None
+        lead = self._claims.settle(Lead(row, ((case, verdict),)))
+        return None if lead.unexplained else self._claims.findings[lead.findings[0]]
+
+    def _same_needs(self, finding: Finding) -> bool:
+        """Whether we have a finding with this one's key, or with the same ops and a cure that works."""
+        return any(
+            other.id == finding.id
+            or (key_of(other).ops == key_of(finding).ops and self._claims.covers(other, finding))
+            for other in list(self._claims.findings.values())
+        )
+
+    def _add(self, finding: Finding) -> str:
+        old = self._run.findings.get(finding.id)
+        if old is None or old.state == "fixed":  # the stored case is fixed, but not the bug
+            self._store.add(Record(finding=finding))
+            if finding.cure:
+                self._claims.findings[finding.id] = finding
+        return finding.id
+
+    def _close(self, lead: Lead, *, by_cure: bool = True) -> None:
+        self._assign((lead.row.case_id, lead.row.backend), lead.findings, by_cure=by_cure)
+
+    def _assign(
+        self, row: tuple[str, str], names: tuple[str, ...], *, by_cure: bool = True
+    ) -> None:
+        by_cure = by_cure and row not in self._run.shrunk_only
+        self._store.add(Record(assignment=Assignment(*row, tuple(dict.fromkeys(names)), by_cure)))
+
+    def _merge(self) -> None:
+        """A finding that a later one would have claimed joins it, so order does not decide."""
+        for name, finding in list(self._claims.findings.items()):
+            if finding.state != "new":
+                continue
+            others = [
+                f for f in self._claims.findings.values() if f.id != name and f.state == "new"
+            ]
+            if wider := next((f for f in others if self._claims.covers(f, finding)), None):
+                del self._claims.findings[name]
+                self._rename(name, wider.id)
+
+    def _rename(self, old: str, new: str) -> None:
+        def renamed(names: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(new if name == old else name for name in names)
+
+        for row in self._run.rows_by_finding()[old]:
+            self._assign(row, renamed(self._run.assignments[row]))
+        self._leads = [replace(lead, findings=renamed(lead.findings)) for lead in self._leads]
+
+    def _located(self, finding: Finding) -> Finding:
+        assert finding.case is not None and finding.diff is not None
+        found = culprit(self._probe, finding.case, Target.of(finding.stage, finding.diff))
+        return replace(finding, location=found or finding.location)

@@ -1,0 +1,225 @@
+"""torch.compile backends with one fault each. Workers import them as `tests.planted:NAME`."""
+
+import ctypes
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import torch
+
+
+def planted(fault):
+    """A backend that runs the captured graph through `fault(run, inputs, graph)`."""
+
+    def backend(module, _):
+        return lambda *inputs: fault(module.forward, inputs, module.graph)
+
+    return backend
+
+
+def tensors(values):
+    return [value for value in values if isinstance(value, torch.Tensor)]
+
+
+def each(outputs, change):
+    return [change(x) if isinstance(x, torch.Tensor) else x for x in outputs]
+
+
+def spoiled(x):
+    return ~x if x.dtype == torch.bool else x * 2 + 1
+
+
+def has_op(graph, *names):
+    return any(getattr(node.target, "__name__", node.target) in names for node in graph.nodes)
+
+
+def storage_of(x):
+    return x.new_empty(0).set_(x.untyped_storage())
+
+
+@planted
+def honest(run, inputs, graph):
+    return run(*inputs)
+
+
+@planted
+def values(run, inputs, graph):
+    return each(run(*inputs), spoiled)
+
+
+@planted
+def grad(run, inputs, graph):
+    return each(run(*inputs), lambda x: x + (x - x.detach()) if x.requires_grad else x)
+
+
+@planted
+def mutation(run, inputs, graph):
+    return run(*each(inputs, torch.clone))
+
+
+@planted
+def guard(run, inputs, graph):
+    outputs = run(*inputs)
+    storage_of(tensors(inputs)[0].detach())[0] = 77
+    return outputs
+
+
+@planted
+def alias(run, inputs, graph):
+    return each(run(*inputs), torch.clone)
+
+
+@planted
+def shape(run, inputs, graph):
+    return each(run(*inputs), lambda x: x[None])
+
+
+@planted
+def dtype(run, inputs, graph):
+    return each(run(*inputs), torch.Tensor.double)
+
+
+def stale_output(module, _):
+    buffers = {}
+
+    def run(*inputs):
+        outputs = module.forward(*inputs)
+        return [buffers.setdefault(at, x).copy_(x) for at, x in enumerate(outputs)]
+
+    return run
+
+
+@planted
+def error(run, inputs, graph):
+    raise RuntimeError("=planted <b>error</b> | \x1b[31m")
+
+
+@planted
+def crash(run, inputs, graph):
+    ctypes.string_at(0)
+
+
+@planted
+def abort(run, inputs, graph):
+    os.abort()
+
+
+@planted
+def timeout(run, inputs, graph):
+    child = subprocess.Popen(["sleep", "600"])
+    if path := os.environ.get("PLANTED_PIDS"):
+        Path(path).write_text(f"{os.getpid()} {os.getppid()} {child.pid}")
+    time.sleep(600)
+
+
+@planted
+def memory(run, inputs, graph):
+    hoard = []
+    for _ in range(60):
+        hoard.append(torch.ones(2**23))
+        time.sleep(0.02)
+    time.sleep(600)
+
+
+@planted
+def stride(run, inputs, graph):
+    return each(run(*inputs), torch.Tensor.contiguous)
+
+
+@planted
+def offset(run, inputs, graph):
+    def shifted(x):
+        return x.new_zeros(x.numel() + 1).as_strided(x.shape, x.stride(), 1).copy_(x)
+
+    return each(run(*inputs), shifted)
+
+
+@planted
+def flags(run, inputs, graph):
+    return each(run(*inputs), lambda x: x.neg()._neg_view())
+
+
+@planted
+def missing_error(run, inputs, graph):
+    try:
+        return run(*inputs)
+    except (RuntimeError, IndexError):
+        return [inputs[0].clone()]
+
+
+@planted
+def once(run, inputs, graph):
+    """Wrong the first time on this machine, and never again."""
+    marker = Path(os.environ["PLANTED_MARKER"])
+    if marker.exists():
+        return run(*inputs)
+    marker.touch()
+    return each(run(*inputs), spoiled)
+
+
+# Faults with a trigger, for triage.
+
+
+@planted
+def ignores_strides(run, inputs, graph):
+    """Reads every input that it does not write as if it were contiguous."""
+    writes = any(str(n.target).endswith("_") or "setitem" in str(n.target) for n in graph.nodes)
+
+    def misread(x):
+        dense = torch.empty(x.shape).stride()
+        fits = x.storage_offset() + x.numel() <= len(storage_of(x.detach()))
+        return x.as_strided(x.shape, dense) if fits and not writes and not x.requires_grad else x
+
+    return run(*each(inputs, misread))
+
+
+@planted
+def ignores_offset(run, inputs, graph):
+    def misread(x):
+        return x if x.requires_grad else x.as_strided(x.shape, x.stride(), 0)
+
+    return run(*each(inputs, misread))
+
+
+def second_call(module, _):
+    """Answers every later call with the results of the first."""
+    first = []
+
+    def run(*inputs):
+        outputs = module.forward(*inputs)
+        if any(x.requires_grad for x in tensors(outputs)):
+            return outputs
+        if not first:
+            first.append(each(outputs, torch.clone))
+            return outputs
+        return [x.copy_(y) if x._base is None else x for x, y in zip(outputs, first[0], strict=True)]
+
+    return run
+
+
+@planted
+def crash_on_empty(run, inputs, graph):
+    if any(x.numel() == 0 for x in tensors(inputs)):
+        ctypes.string_at(0)
+    return run(*inputs)
+
+
+def wrong_flip(module, _):
+    for node in module.graph.nodes:
+        if node.op == "call_method" and node.target == "flip":
+            node.target, node.args = "clone", node.args[:1]
+    module.recompile()
+    return module.forward
+
+
+@planted
+def wrong_half(run, inputs, graph):
+    if any(x.dtype in (torch.float16, torch.bfloat16) for x in tensors(inputs)):
+        return each(run(*inputs), lambda x: spoiled(x) if x._base is None else x)
+    return run(*inputs)
+
+
+def flip_and_offset(module, example):
+    wrong_flip(module, example)
+    return ignores_offset(module, example)
