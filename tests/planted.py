@@ -107,7 +107,7 @@ def abort(run, inputs, graph):
 
 @planted
 def timeout(run, inputs, graph):
-    child = subprocess.Popen(["sleep", "600"])
+    child = subprocess.Popen(["sleep", os.environ.get("PLANTED_SLEEP", "600")])
     if path := os.environ.get("PLANTED_PIDS"):
         Path(path).write_text(f"{os.getpid()} {os.getppid()} {child.pid}")
     time.sleep(600)
@@ -164,7 +164,10 @@ def once(run, inputs, graph):
 @planted
 def ignores_strides(run, inputs, graph):
     """Reads every input that it does not write as if it were contiguous."""
-    writes = any(str(n.target).endswith("_") or "setitem" in str(n.target) for n in graph.nodes)
+    names = [
+        getattr(n.target, "__name__", n.target) for n in graph.nodes if n.op.startswith("call")
+    ]
+    writes = any(name.endswith("_") or name == "setitem" for name in names)
 
     def misread(x):
         dense = torch.empty(x.shape).stride()
@@ -193,7 +196,9 @@ def second_call(module, _):
         if not first:
             first.append(each(outputs, torch.clone))
             return outputs
-        return [x.copy_(y) if x._base is None else x for x, y in zip(outputs, first[0], strict=True)]
+        return [
+            x.copy_(y) if x._base is None else x for x, y in zip(outputs, first[0], strict=True)
+        ]
 
     return run
 
@@ -223,3 +228,11 @@ def wrong_half(run, inputs, graph):
 def flip_and_offset(module, example):
     wrong_flip(module, example)
     return ignores_offset(module, example)
+
+
+CHOSEN = "honest"
+
+
+def chosen(module, example):
+    """Whichever fault the case file has set, so that one warm worker serves them all."""
+    return globals()[CHOSEN](module, example)

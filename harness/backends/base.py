@@ -51,6 +51,10 @@ class Backend:
         """Whether this process is fit for another case, given what the last one raised."""
         return True
 
+    def as_reference(self, fn: Callable[..., Any]) -> Callable[..., Any]:
+        """What gives the right answer for `fn`."""
+        return fn
+
     def adopt(self, loaded: Loaded) -> Callable[..., Any]:
         """The case's function, with its parameters on this backend's device."""
         return on_device(loaded.fn, self.device)
@@ -73,6 +77,10 @@ class Backend:
     def around(self) -> contextlib.AbstractContextManager[Any]:
         """The context of every call."""
         return default_device(self.device)
+
+    def unfair(self) -> str:
+        """Why the two sides, now that both have run, need not agree at all."""
+        return ""
 
     def not_executed(self, *, raised: bool) -> str:
         """Why the calls so far prove nothing about this path; empty if they went through it."""
@@ -142,6 +150,7 @@ def is_declared_limit(error: BaseException) -> bool:
         "This is not supported",
         "currently not supported",
         "does not currently support",
+        "is banned in compile",
     )
     return any(phrase in str(error) for phrase in phrases)
 

@@ -23,7 +23,7 @@ from harness.oracle.loading import Loaded, describe_error
 from harness.oracle.schedule import Turn
 from harness.oracle.tensors import carve, layout_of, tensors_in
 
-_INSTALL = "pip install 'stridediff[xla]' brings torch_xla 2.9 and the torch 2.9 that it needs"
+_INSTALL = "the xla extra brings it, or: pip install torch==2.9.0 torch_xla==2.9.0"
 
 
 class Xla(Backend):

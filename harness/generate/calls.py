@@ -5,17 +5,19 @@ from dataclasses import replace
 
 from harness.generate.draft import Draft, Value
 from harness.generate.layouts import moved, odd_layout
-from harness.model.case import Call, Storage, View
+from harness.model.case import Call, Lazy, Role, Storage, View
+from harness.model.dtypes import COMPLEX, FLOAT, INEXACT
 from harness.model.layout import Layout
 
 
-def draw_calls(rng: random.Random, draft: Draft) -> tuple[Call, ...]:
+def draw_calls(rng: random.Random, draft: Draft, sharing: float) -> tuple[Call, ...]:
     """Calls with the same shapes and types. A later one changes the offsets or the layouts."""
-    homes = _homes(rng, draft)
+    homes = _homes(rng, draft, sharing)
+    plain = _plain_views(rng, draft, homes)
     first = [_place(rng, value) for value in draft.inputs]
     for at, home in enumerate(homes):
         same_shape = draft.inputs[at].shape == draft.inputs[home].shape
-        if home != at and same_shape and rng.random() < 0.5:
+        if home != at and same_shape and not draft.inputs[at].memory.dense and rng.random() < 0.5:
             twin, size = first[home]
             if not (twin.is_expanded or twin.overlaps_itself):
                 first[at] = (twin if rng.random() < 0.2 else moved(rng, twin), size)
@@ -25,33 +27,81 @@ def draw_calls(rng: random.Random, draft: Draft) -> tuple[Call, ...]:
             placements.append([(moved(rng, layout), size) for layout, size in first])
         else:
             placements.append([_place(rng, value) for value in draft.inputs])
-    return tuple(_call(rng, draft, homes, placement) for placement in placements)
+    wild = not (draft.tame or draft.backward) and rng.random() < 0.22
+    return tuple(_call(rng, draft, homes, plain, placement, wild=wild) for placement in placements)
 
 
 def _place(rng: random.Random, value: Value) -> tuple[Layout, int]:
-    return odd_layout(rng, value.shape, writable=value.memory.written)
+    layout, size = odd_layout(
+        rng, value.shape, writable=value.memory.written or bool(value.memory.values)
+    )
+    return (
+        (replace(Layout.dense(value.shape), offset=layout.offset), size)
+        if value.memory.dense
+        else (layout, size)
+    )
 
 
-def _homes(rng: random.Random, draft: Draft) -> list[int]:
+def _plain_views(rng: random.Random, draft: Draft, homes: list[int]) -> list[View]:
+    """For each input, all that stays the same from call to call."""
+    views, as_module = [], not draft.changes_metadata and rng.random() < 0.08
+    for at, value in enumerate(draft.inputs):
+        memory, leaf = value.memory, value.name in draft.leaves
+        alone = homes.count(homes[at]) == 1
+        lazy: Lazy = ""
+        if value.dtype in COMPLEX and rng.random() < 0.2:
+            lazy = "conj"
+        elif (
+            value.dtype in INEXACT
+            and memory.fill == "mixed"
+            and not memory.values
+            and rng.random() < 0.025
+        ):
+            lazy = (
+                "zero"
+                if alone and not (memory.written or leaf or memory.reach) and rng.random() < 0.2
+                else "neg"
+            )
+        role: Role = "argument"
+        # Moving a module to a device makes its members dense, so their layout must not matter.
+        if as_module and at and alone and not (memory.reach or memory.may_be_copied or lazy):
+            role = "parameter" if leaf or not (memory.written or rng.random() < 0.5) else "buffer"
+        lazy = "" if memory.reinterpreted or draft.changes_metadata else lazy
+        views.append(View(0, Layout((), ()), leaf, lazy, role, memory.values))
+    return views
+
+
+def _homes(rng: random.Random, draft: Draft, sharing: float) -> list[int]:
     """For each input, the first input of the storage that it lives in."""
     homes = list(range(len(draft.inputs)))
     # Views of one storage share a version counter, so autograd refuses a write to any of them.
     if draft.backward and any(value.memory.written for value in draft.inputs):
         return homes
-    if rng.random() < 0.3:
+    if rng.random() < sharing:
         for at, value in enumerate(draft.inputs):
             mates = [
                 home
                 for home, other in enumerate(draft.inputs[:at])
-                if (other.dtype, other.memory.bound) == (value.dtype, value.memory.bound)
+                if _contents(other) == _contents(value)
+                and not (value.memory.values or other.memory.values)
             ]
             if mates and rng.random() < 0.8:
                 homes[at] = homes[rng.choice(mates)]
     return homes
 
 
+def _contents(value: Value) -> tuple[str, int | None, str]:
+    return value.dtype, value.memory.bound, value.memory.fill
+
+
 def _call(
-    rng: random.Random, draft: Draft, homes: list[int], placement: list[tuple[Layout, int]]
+    rng: random.Random,
+    draft: Draft,
+    homes: list[int],
+    plain: list[View],
+    placement: list[tuple[Layout, int]],
+    *,
+    wild: bool,
 ) -> Call:
     numbers = {home: number for number, home in enumerate(dict.fromkeys(homes))}
     sizes = [0] * len(numbers)
@@ -64,7 +114,7 @@ def _call(
         if any(_clash(value, other) for other in neighbours):
             layout = replace(layout, offset=layout.offset + sizes[number])
         sizes[number] = max(sizes[number], size, layout.extent, layout.offset + value.memory.reach)
-        views.append(View(number, layout, requires_grad=value.name in draft.leaves))
+        views.append(replace(plain[len(views)], storage=number, layout=layout))
 
     storages = []
     for home, number in numbers.items():
@@ -73,7 +123,16 @@ def _call(
             storages.append(Storage(value.dtype, size, "index", seed, value.memory.bound))
             continue
         covered = set().union(*(v.layout.addresses() for v in views if v.storage == number))
-        storages.append(Storage(value.dtype, size, "mixed", seed, marked=len(covered) < size))
+        fill = value.memory.fill
+        if wild and fill == "mixed" and not value.memory.reinterpreted:
+            fill = (
+                "special"
+                if value.dtype in FLOAT
+                else "large"
+                if value.dtype in ("int32", "int64")
+                else fill
+            )
+        storages.append(Storage(value.dtype, size, fill, seed, marked=len(covered) < size))
     return Call(tuple(storages), tuple(views))
 
 

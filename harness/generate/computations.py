@@ -52,9 +52,9 @@ def unary(draft: Draft, x: Value) -> None:
     draft.compute(f"{x}.{choose(draft, UNARY, x.dtype)}()", x.shape, x.dtype, x)
 
 
-def with_scalar(draft: Draft, x: Value) -> None:
-    text = f"{x} {draft.rng.choice('+*')} {scalar(draft.rng, x.dtype)}"
-    draft.compute(text, x.shape, x.dtype, x)
+def with_scalar(draft: Draft, x: Value, how: str = "") -> None:
+    how = how or f"{draft.rng.choice('+*')} {scalar(draft.rng, x.dtype)}"
+    draft.compute(f"{x} {how}", x.shape, x.dtype, x, saves=False)
 
 
 def binary(draft: Draft, x: Value) -> None:
@@ -105,8 +105,10 @@ def grow(draft: Draft, x: Value) -> None:
         shape = with_dim(x.shape, dim, 2 * x.shape[dim])
         draft.compute(f"{x}.repeat({listed(times)})", shape, x.dtype, x)
     else:
-        shape = with_dim(x.shape, x.rank - 1, x.shape[-1] + 3)
-        draft.compute(f"torch.nn.functional.pad({x}, (1, 2))", shape, x.dtype, x)
+        before, after = draft.rng.choice(((1, 2), (0, 1), (0, extra), (2, 0)))
+        amounts = (0, 0) * (x.rank - 1 - dim) + (before, after)
+        shape = with_dim(x.shape, dim, x.shape[dim] + before + after)
+        draft.compute(f"torch.nn.functional.pad({x}, {amounts})", shape, x.dtype, x)
 
 
 def reduce(draft: Draft, x: Value) -> None:

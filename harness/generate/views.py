@@ -102,20 +102,16 @@ def split(draft: Draft, x: Value) -> None:
 def as_strided(draft: Draft, x: Value) -> None:
     """A window that stays inside the storage, though it may leave the view."""
     rng, memory = draft.rng, x.memory
-    require(x.numel and not memory.has_grad and x.dtype == _owner(draft, x).dtype)
+    require(x.numel and not memory.has_grad and x.dtype == draft.owner(x).dtype)
     shape = tuple(rng.randint(1, 4) for _ in range(rng.randint(1, 2)))
     layout = Layout(shape, tuple(rng.randint(1, 5) for _ in shape), rng.randint(0, 3))
     require(layout.extent <= memory.numel + (8 if memory.is_input else 0))
     # Without an offset it starts where x does, which is known only for the owner of the memory.
-    offset = "" if x is _owner(draft, x) and rng.random() < 0.6 else f", {layout.offset}"
+    offset = "" if x is draft.owner(x) and rng.random() < 0.6 else f", {layout.offset}"
     text = f"{x}.as_strided({shape}, {layout.stride}{offset})"
-    require(x is _owner(draft, x) or not memory.may_be_copied)
+    require(x is draft.owner(x) or not memory.may_be_copied)
     memory.reach = max(memory.reach, layout.extent)
     draft.view(text, x, shape, writable=not layout.overlaps_itself)
-
-
-def _owner(draft: Draft, x: Value) -> Value:
-    return next(value for value in draft.values if value.memory is x.memory)
 
 
 def complex_part(draft: Draft, x: Value) -> None:

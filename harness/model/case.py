@@ -11,8 +11,12 @@ from harness.model.layout import Layout
 from harness.model.step import GLOBALS, Step, parse_step
 from harness.model.traits import Placed, traits_of
 
-Fill = Literal["mixed", "ramp", "index"]
-Gradient = Literal["", "dense"]
+# "special" holds NaN, infinities and zeros of both signs, and "large" integers beyond 2**24.
+Fill = Literal["mixed", "ramp", "index", "special", "large", "positive", "unit", "above-one"]
+Gradient = Literal["", "dense", "permuted", "stepped", "expanded"]
+Lazy = Literal["", "conj", "neg", "zero"]
+Role = Literal["argument", "parameter", "buffer"]
+Context = Literal["", "no_grad", "inference_mode"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,12 +44,14 @@ class Storage:
 
 @dataclass(frozen=True, slots=True)
 class View:
-    """One argument: a layout in one of its call's storages."""
+    """One input: a layout in one of its call's storages."""
 
     storage: int
     layout: Layout
     requires_grad: bool = False
-    flags: Literal["", ".conj()", "._neg_view()"] = ""  # a lazy bit, as the call that sets it
+    lazy: Lazy = ""  # the conjugate bit, the negative bit, or a zero tensor
+    role: Role = "argument"  # a module's members are those of the first call
+    values: tuple[float, ...] = ()  # written over the storage's, in the order of the indices
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +72,17 @@ class Call:
     @property
     def is_plain(self) -> bool:
         """Whether each storage is one formula, with nothing written over it."""
-        return not any(storage.marked for storage in self.storages)
+        overwritten = any(view.values or view.role != "argument" for view in self.views)
+        return not overwritten and not any(storage.marked for storage in self.storages)
+
+    @property
+    def arguments(self) -> list[Placed]:
+        """`placed` without a module's members, and with the storages numbered as a worker would."""
+        given = [
+            p for p, view in zip(self.placed, self.views, strict=True) if view.role == "argument"
+        ]
+        homes = list(dict.fromkeys(placed.storage for placed in given))
+        return [replace(placed, storage=homes.index(placed.storage)) for placed in given]
 
     @property
     def placed(self) -> list[Placed]:
@@ -114,12 +130,16 @@ class GeneratedCase:
     program: Program
     calls: tuple[Call, ...]
     gradient: Gradient = ""  # the layout of the incoming gradients; "" runs no backward pass
+    dynamic: bool = False
+    context: Context = ""
 
     def __post_init__(self) -> None:
         if not self.calls:
             raise ValueError("a case needs at least one call")
         if any(len(call.views) != len(self.program.inputs) for call in self.calls):
             raise ValueError("every call needs one view for each input of the program")
+        if len({tuple(view.role for view in call.views) for call in self.calls}) > 1:
+            raise ValueError("an input must have the same role in every call")
 
     @property
     def id(self) -> str:

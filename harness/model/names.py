@@ -43,13 +43,26 @@ BUILT_IN = {
     "functionalize": Registration(
         "harness.backends.functionalize:Functionalize", "the functionalization pass alone"
     ),
+    "contiguous": Registration(
+        "harness.backends.contiguous:Contiguous", "eager against eager on dense copies"
+    ),
+    "fake": Registration("harness.backends.fake:Fake", "the metadata of fake tensors"),
     "eager": Registration(
         "harness.backends.eager:Eager", "fn against its reference, or a device against the CPU"
     ),
 }
 _CUSTOM = Registration(f"{_COMPILED}:Custom", "a torch.compile backend", ("dynamo", "aot_eager"))
 
-DEFAULT_BACKENDS = ("inductor", "cudagraph-trees", "xla", "dynamo", "aot_eager", "functionalize")
+DEFAULT_BACKENDS = (
+    "inductor",
+    "cudagraph-trees",
+    "xla",
+    "dynamo",
+    "aot_eager",
+    "functionalize",
+    "contiguous",
+    "fake",
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,13 +7,17 @@ small subset: one assignment or call, over variables, literals and tensor operat
 import ast
 import functools
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+
+from harness.model import vocabulary
 
 _NODES = (
     *(ast.Assign, ast.AugAssign, ast.Expr, ast.Call, ast.keyword, ast.Attribute, ast.Name),
     *(ast.Constant, ast.Tuple, ast.List, ast.Subscript, ast.Slice, ast.BinOp, ast.UnaryOp),
     *(ast.Compare, ast.operator, ast.unaryop, ast.cmpop, ast.expr_context),
 )
+_LONGEST = 600
 GLOBALS = frozenset({"torch"})
 _OPERATORS = {
     "mult": "mul",
@@ -39,7 +43,6 @@ class Step:
     reads: tuple[str, ...]
     results: tuple[str, ...]
     writes: tuple[str, ...]
-    attributes: frozenset[str]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -49,6 +52,8 @@ def parse_step(line: str) -> Step:
         body = ast.parse(line).body
     except (SyntaxError, RecursionError, MemoryError):
         raise ValueError(f"step {line!r:.80} is not valid Python") from None
+    if len(line) > _LONGEST:
+        raise ValueError(f"step {line!r:.80} is longer than {_LONGEST} characters")
     if len(body) != 1 or not line.isprintable():
         raise ValueError(f"step {line!r:.80} must be one statement on one line")
     statement = body[0]
@@ -57,6 +62,9 @@ def parse_step(line: str) -> Step:
         if not isinstance(node, _NODES):
             raise ValueError(f"step {line!r:.80} uses {type(node).__name__}, which steps may not")
     assert isinstance(statement, ast.Assign | ast.AugAssign | ast.Expr)
+    for word in _words(statement):
+        if word not in vocabulary.words():
+            raise ValueError(f"step {line!r:.80} uses {word:.60}, which is no catalogued tensor op")
 
     names = sorted((n for n in nodes if isinstance(n, ast.Name)), key=lambda n: n.col_offset)
     rebinds = isinstance(statement, ast.Assign)
@@ -69,13 +77,33 @@ def parse_step(line: str) -> Step:
         tuple(dict.fromkeys(reads)),
         tuple(results),
         tuple(name for name in dict.fromkeys(writes) if name not in GLOBALS),
-        frozenset(n.attr for n in nodes if isinstance(n, ast.Attribute)),
     )
+
+
+def _words(node: ast.AST) -> Iterator[str]:
+    """The functions, constants and attributes that `node` uses."""
+    if isinstance(node, ast.Attribute | ast.Name):
+        path = ast.unparse(node)
+        if isinstance(node.ctx, ast.Store) and not re.fullmatch(r"(?!torch\b)\w+(\.data)?", path):
+            yield f"an assignment to {path}"
+        if re.fullmatch(r"torch(\.\w+)*", path):
+            yield path
+            return
+        if isinstance(node, ast.Attribute):
+            yield f".{node.attr}"
+    for child in ast.iter_child_nodes(node):
+        yield from _words(child)
+
+
+def base_op(op: str) -> str:
+    """One name for an op's plain, in-place and out= forms."""
+    op = op.removesuffix("(out=)")
+    return op if op.endswith("__") else op.removesuffix("_")
 
 
 def rename(line: str, names: dict[str, str]) -> str:
     """`line` with its variables replaced."""
-    variable = r"""(?<![\w.'"])[A-Za-z_]\w*\b(?!=[^=])"""
+    variable = r""""[^"]*"|(?<![\w.'])[A-Za-z_]\w*\b(?!=[^=])"""
     return re.sub(variable, lambda found: names.get(found[0], found[0]), line)
 
 
@@ -98,7 +126,9 @@ def _operation(statement: ast.Assign | ast.AugAssign | ast.Expr) -> tuple[str, a
     for keyword in value.keywords:
         if keyword.arg == "out":
             return f"{op}(out=)", keyword.value
-    if not op.endswith("_"):
+        if keyword.arg == "inplace":
+            op += "_"
+    if not op.endswith("_") or op.endswith("__"):
         return op, None
     return op, value.args[0] if is_function and value.args else value.func.value
 

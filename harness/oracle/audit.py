@@ -16,6 +16,7 @@ from harness.oracle.operators import (
     ANY_ZERO,
     CONSTANT,
     CORRECTLY_ROUNDED,
+    FACTORS,
     PICKS_ALONG_DIM,
     PICKS_IN_WINDOW,
     SELECTING,
@@ -133,6 +134,7 @@ class _Trace:
                 at_least(Mark.TIE, undefined.tied_indices(call, output))
         at_least(Mark.OVERLAP, self.racing.get(id(output), False))
         at_least(Mark.OVERLAP, self.repeated)
+        at_least(Mark.BASIS, at in FACTORS.get(call.name, ()))
         at_least(Mark.UNINITIALISED, call.name in UNINITIALISED)
         at_least(Mark.RANDOM, call.is_random)
         return marks

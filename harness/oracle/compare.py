@@ -44,6 +44,8 @@ class Comparison:
     def value_diffs(
         self, kind: Kind, want: Snapshot, got: Snapshot, only: Tensor | None = None
     ) -> Iterator[Diff]:
+        if not self.contract.values:
+            return
         if want.values is None or got.values is None:
             if want.text != got.text and want.dtype == got.dtype:
                 yield self.diff(kind, want, want.text, got.text)

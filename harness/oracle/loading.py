@@ -1,12 +1,13 @@
 """Executes a case's source, and checks what it defines."""
 
+import contextlib
 import itertools
 import linecache
 import random
 import sys
 import traceback
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +42,16 @@ class Loaded:
     @property
     def backward(self) -> bool:
         return bool(self.namespace.get("BACKWARD"))
+
+    @contextlib.contextmanager
+    def context(self, *, plain_tensors: bool = False) -> Iterator[None]:
+        """The file's `CONTEXT`. With `plain_tensors`, no_grad stands in for inference mode."""
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self.namespace.get("CONTEXT", contextlib.nullcontext)())
+            if plain_tensors and torch.is_inference_mode_enabled():
+                stack.enter_context(torch.inference_mode(False))
+                stack.enter_context(torch.no_grad())
+            yield
 
     def incoming_gradient(self, output: torch.Tensor) -> torch.Tensor:
         """Distinct values, so that a gradient which is read in the wrong order shows."""
@@ -95,7 +106,7 @@ def _check(namespace: dict[str, Any], filename: str) -> None:
     makers = [name for name in ("make_inputs", "make_calls") if name in namespace]
     if not makers:
         raise InputError(f"{filename}: a case file must define `make_inputs` or `make_calls`")
-    for name in ("fn", "reference", *makers):
+    for name in ("fn", "reference", "CONTEXT", "lay_out_gradient", *makers):
         if name in namespace and not callable(namespace[name]):
             raise InputError(f"{filename}: `{name}` must be callable")
     options = namespace.get("COMPILE", {})

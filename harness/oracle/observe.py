@@ -13,7 +13,7 @@ from torch.utils import _pytree as pytree
 from harness.model.layout import Layout
 from harness.model.verdict import Spot
 from harness.oracle.frames import Frame
-from harness.oracle.loading import reseed
+from harness.oracle.loading import Loaded, reseed
 from harness.oracle.schedule import Turn
 from harness.oracle.shadow import Allowance, Shadow
 from harness.oracle.tensors import dtype_name, has_memory, layout_of, read
@@ -88,12 +88,12 @@ class Direct:
 @dataclass(frozen=True, slots=True)
 class Observer:
     fn: Callable[..., Any]  # if it is a module, its parameters and buffers are observed too
-    named_like: Callable[..., Any]  # lends its parameter names to the inputs
+    loaded: Loaded
     path: Path
     backward: bool
-    incoming_gradient: Callable[[Tensor], Tensor]
     look_again: bool = True
     shadow: Shadow | None = None
+    plain_tensors: bool = False  # no inference tensors, which have no version counters
 
     def observe(self, turns: Sequence[Turn]) -> list[Observation]:
         """One observation per turn, up to and including the first that raises."""
@@ -122,7 +122,8 @@ class Observer:
     def _call(self, turn: Turn, seen: Observation) -> dict[str, Tensor]:
         labels = self._input_labels(turn.frame)
         versions = _versions(turn.frame)
-        result, frame = self.path(turn)
+        with self.loaded.context(plain_tensors=self.plain_tensors):
+            result, frame = self.path(turn)
         seen.written = {at for at, now in enumerate(_versions(frame)) if now != versions[at]}
         inputs = dict(zip(labels, frame.tensors, strict=True))
         outputs = {
@@ -149,7 +150,7 @@ class Observer:
         found: Sequence[Tensor | None] = [None] * len(leaves)
         roots = [output for output in outputs if output.requires_grad]
         if roots and leaves:
-            incoming = [self.incoming_gradient(output) for output in roots]
+            incoming = [self.loaded.incoming_gradient(output) for output in roots]
             found = self.path.backward(roots, list(leaves.values()), incoming)
         # Compilers give zeros where eager gives None; both say that nothing flows.
         return {
@@ -167,7 +168,7 @@ class Observer:
 
     def _input_labels(self, frame: Frame) -> list[Label]:
         try:
-            signature = inspect.signature(getattr(self.named_like, "forward", self.named_like))
+            signature = inspect.signature(getattr(self.loaded.fn, "forward", self.loaded.fn))
             known = [p.name for p in signature.parameters.values() if p.kind < p.VAR_POSITIONAL]
         except (TypeError, ValueError):
             known = []

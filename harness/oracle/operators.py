@@ -65,6 +65,16 @@ PICKS_IN_WINDOW = _names("""
     max_pool2d_with_indices max_pool3d_with_indices adaptive_max_pool2d adaptive_max_pool3d
     fractional_max_pool2d fractional_max_pool3d
 """)
+# Factorisations, and the positions of their results that are not unique.
+FACTORS = {
+    "_linalg_svd": (0, 2),
+    "_linalg_eigh": (1,),
+    "linalg_eig": (0, 1),
+    "_linalg_eigvals": (0,),
+    "linalg_eigvals": (0,),
+    "linalg_qr": (0, 1),
+    "geqrf": (0, 1),
+}
 
 
 @dataclass(frozen=True, slots=True)

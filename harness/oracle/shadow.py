@@ -35,15 +35,17 @@ class Mark(enum.IntEnum):
     ROUNDED = 2
     MAGNIFIED = 3
     TIE = 4
-    OUT_OF_RANGE = 5
-    OVERLAP = 6
-    UNINITIALISED = 7
-    RANDOM = 8
+    BASIS = 5
+    OUT_OF_RANGE = 6
+    OVERLAP = 7
+    UNINITIALISED = 8
+    RANDOM = 9
 
 
 UNDEFINED = {
     Mark.MAGNIFIED: "a rounding difference that a discontinuous op magnifies",
     Mark.TIE: "the order of ties",
+    Mark.BASIS: "the signs and order of the factors of a matrix",
     Mark.OUT_OF_RANGE: "a value converted to an integer type that cannot hold it",
     Mark.OVERLAP: "a write that depends on the order of overlapping elements",
     Mark.UNINITIALISED: "uninitialised memory",
@@ -90,7 +92,12 @@ class Shadow:
         if not has_memory(tensor):
             shape = layout_of(tensor).shape
             return torch.full(shape, Mark.ROUNDED, dtype=torch.uint8, device="cpu")
-        return self._bytes(tensor).amax(-1)
+        marks = self._bytes(tensor).amax(-1)
+        if self._entry(tensor).component and not is_inexact(tensor):  # the bits of computed floats
+            return marks.masked_fill(
+                (marks > Mark.MOVED) & (marks < Mark.MAGNIFIED), Mark.MAGNIFIED
+            )
+        return marks
 
     def set_marks(self, tensor: Tensor, marks: Tensor) -> None:
         if not has_memory(tensor) or not tensor.numel():

@@ -9,8 +9,15 @@ from harness.model.traits import Placed
 from harness.model.verdict import Diff, Kind
 from harness.render.checks import FAILURES, comparison, observed, spot_source
 from harness.render.routes import Route, route_to
-from harness.render.source import case_source, define, definitions, function_source, tuple_source
-from harness.render.tensors import storage_source, view_source
+from harness.render.source import (
+    case_source,
+    define,
+    definitions,
+    function_source,
+    settings,
+    tuple_source,
+)
+from harness.render.tensors import lazy_source, storage_source, view_source
 
 Calls = Sequence[Sequence[Placed]]
 _GRAPH_REPEATS = 4
@@ -42,7 +49,7 @@ def script_source(
     stateful = not re.search(r"^def fn\(", source, re.MULTILINE)
     route = route_to(backend, "twin" if stateful else "fn", has_options=_binds(source, "COMPILE"))
     if isinstance(case, GeneratedCase):
-        placed = [call.placed for call in case.calls]
+        placed = [call.arguments for call in case.calls]
     script = _Script(case, source, route, diff, placed, stateful)
     driver = script.driver()
     if diff.kind == Kind.TIMEOUT:
@@ -100,13 +107,10 @@ class _Script:
 
     def definitions(self) -> list[str]:
         assert isinstance(self.case, GeneratedCase)
-        blocks = [block for block in definitions(self.case) if not block.startswith("BACKWARD")]
+        blocks = definitions(self.case)
         if self._builds_storages:
-            return [
-                function_source(self.case.program),
-                *(b for b in blocks if b.startswith("def lay_")),
-            ]
-        return blocks
+            blocks = [function_source(self.case.program), *settings(self.case)]
+        return [block for block in blocks if not block.startswith("BACKWARD")]
 
     def driver(self) -> list[str]:
         route, seen = self.route, observed(self.diff)
@@ -237,7 +241,8 @@ class _Script:
             pairs = zip(views, self.case.calls[number].views, strict=True)
             return tuple_source(
                 [
-                    text + view.flags + ".requires_grad_()" * (view.requires_grad and wants_grad)
+                    lazy_source(text, view)
+                    + ".requires_grad_()" * (view.requires_grad and wants_grad)
                     for text, view in pairs
                 ]
             )

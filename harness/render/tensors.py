@@ -2,8 +2,9 @@
 
 import itertools
 import math
+from dataclasses import replace
 
-from harness.model.case import Storage
+from harness.model.case import Storage, View
 from harness.model.dtypes import COMPLEX, COMPONENT, FLOAT
 from harness.model.layout import Layout
 from harness.model.recipe import Recipe, find_recipe
@@ -18,6 +19,27 @@ def mark_padding(storage, *views):
 '''
 
 
+_DOMAINS = {"positive": "({} + 4.25)", "unit": "({} / 10 + 0.5)", "above-one": "({} + 5.25)"}
+_LAZY = {
+    "": "{}",
+    "conj": "{}.conj()",
+    "neg": "{}._neg_view()",
+    "zero": "torch._efficientzerotensor({0}.shape, dtype={0}.dtype)",
+}
+
+
+def lazy_source(tensor: str, view: View) -> str:
+    return _LAZY[view.lazy].format(tensor)
+
+
+def values_source(view: View) -> str:
+    """The view's own values, repeated or cut short if shrinking has changed its shape."""
+    numbers = itertools.islice(itertools.cycle(view.values), view.layout.numel)
+    listed = ", ".join(str(int(n)) if n.is_integer() else repr(n) for n in map(float, numbers))
+    tensor = f"torch.tensor([{listed}])"
+    return tensor if len(view.layout.shape) == 1 else f"{tensor}.view({view.layout.shape})"
+
+
 def storage_source(storage: Storage) -> str:
     """Values as a formula, not as random draws: they must not depend on the torch release."""
     dtype, size = storage.dtype, storage.size
@@ -30,9 +52,18 @@ def storage_source(storage: Storage) -> str:
         ramp = f"torch.arange({storage.seed}, {storage.seed + size})"
         return _cast(f"({ramp} * 7919 % {max(storage.bound, 1)})", "int64", dtype)
     if dtype in COMPLEX:
-        parts = (_mixed(COMPONENT[dtype], size, storage.seed + shift) for shift in (0, 1))
-        return "torch.complex({}, {})".format(*parts)
-    return _mixed(dtype, size, storage.seed)
+        parts = (replace(storage, dtype=COMPONENT[dtype], seed=storage.seed + n) for n in (0, 1))
+        return "torch.complex({}, {})".format(*map(storage_source, parts))
+    mixed = _mixed(dtype, size, storage.seed)
+    if storage.fill == "special" and dtype in FLOAT:
+        odd = f"torch.tensor([torch.nan, 0.0, torch.inf, -0.0, -torch.inf], dtype=torch.{dtype})"
+        where = f"torch.arange({storage.seed % 15}, {storage.seed % 15 + size})"
+        return f"torch.where({where} % 3 == 0, {odd}[{where} % 5], {mixed})"
+    if storage.fill == "large" and dtype in ("int32", "int64"):
+        return f"({mixed} + 2**{40 if dtype == 'int64' and storage.seed % 2 else 25})"
+    if dtype in FLOAT and storage.fill in _DOMAINS:  # a mixed value lies within 4 of zero
+        return _DOMAINS[storage.fill].format(mixed)
+    return f"{mixed}.abs()" if storage.fill == "positive" and dtype != "bool" else mixed
 
 
 def _mixed(dtype: str, size: int, seed: int) -> str:

@@ -9,8 +9,9 @@ from harness.model.finding import Finding, Key, diff_showing, symptom_of
 from harness.model.names import BackendName
 from harness.model.verdict import Kind, Verdict
 from harness.triage import inputs
-from harness.triage.cures import apply_cure, could_have
-from harness.triage.features import SECOND_CALL
+from harness.triage.cures import NO_CURE, apply_cure, could_have
+from harness.triage.features import FEATURES, SECOND_CALL
+from harness.triage.operations import CLASSES
 from harness.triage.probe import Outcome, Probe, Target
 
 MOST_FINDINGS = 5  # in one row
@@ -72,13 +73,47 @@ class Claims:
             return False
         return self._removal([finding], case, symptom) is not None
 
+    def accounts_for(self, finding: Finding, other: Finding) -> bool:
+        """Whether `other` is what the trigger of `finding` does to one particular op."""
+        key, case, narrow = key_of(finding), other.case, key_of(other)
+        assert isinstance(case, GeneratedCase)
+        no_graver = other.severity.rank >= finding.severity.rank and narrow.kind not in (
+            Kind.CRASH,
+            Kind.TIMEOUT,
+        )
+        particular = not CLASSES.keys() >= set(narrow.ops)
+        if (
+            finding.stage != other.stage
+            or finding.cure == NO_CURE
+            or not (no_graver and particular)
+        ):
+            return False
+        has_trigger = could_have(key, case) and all(
+            FEATURES[name].is_in(case) for name in key.traits
+        )
+        return has_trigger and self._removal([finding], case, narrow.kind) is not None
+
+    def without_known(self, case: GeneratedCase, verdict: Verdict) -> tuple[GeneratedCase, Verdict]:
+        """`case` after every cure that leaves it failing, so that shrinking ends at the new bug."""
+        assert verdict.worst is not None
+        target = Target.of(verdict.backend, verdict.worst)
+        for finding in sorted(self._nearby(verdict.backend), key=_specificity):
+            if self._fits(finding, case, target.symptom):
+                cured = self.cured(finding, [case]) or ()
+                case = next((other for other in cured if self._probe.shows(other, target)), case)
+        verdict = self._probe.verdict(case, target)
+        return case, replace(
+            verdict, diffs=tuple(d for d in verdict.diffs if symptom_of(d) == target.symptom)
+        )
+
+    def _nearby(self, backend: str) -> list[Finding]:
+        stages = (*BackendName.parse(backend).stages, backend)
+        return [finding for finding in list(self.findings.values()) if finding.stage in stages]
+
     def _claim(
         self, case: GeneratedCase, verdict: Verdict
     ) -> tuple[list[str], list[GeneratedCase]] | None:
-        stages = (*BackendName.parse(verdict.backend).stages, verdict.backend)
-        nearby = sorted(
-            (f for f in list(self.findings.values()) if f.stage in stages), key=_specificity
-        )
+        nearby = sorted(self._nearby(verdict.backend), key=_specificity)
         gravest = (diff for diff in verdict.diffs if diff.severity == verdict.severity)
         for symptom in dict.fromkeys(map(symptom_of, gravest)):
             fitting = []

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from harness.model.case import GeneratedCase
 from harness.model.finding import KEY_VERSION, Key
 from harness.model.layout import Layout
+from harness.model.verdict import Kind
 from harness.triage import inputs, operations
 from harness.triage.cures import NO_CURE, apply_cure, cures_for
 from harness.triage.features import (
@@ -39,6 +40,8 @@ class Essence:
             name, kind = operations.family(step), operations.class_of(step)
             # Which view of a shared input shows a bug is, like its layout, a matter of geometry.
             incidental = "shared" in traits and kind == "view" and name != "as_strided"
+            # Any in-place op whose functional twin lays out its result afresh gives this drift.
+            incidental |= self.target.symptom == Kind.STRIDE and kind == "write" and stage != "fake"
             ops.add(name if name in named and not incidental else kind)
         ops.discard("")
         if not traits and operations.CLASSES.keys() >= ops:
@@ -67,6 +70,10 @@ class Essence:
         # There, layouts decide how inputs overlap or calls differ, and any that does so will do.
         if needed.isdisjoint({SECOND_CALL, "shared"}):
             needed |= {name for name in names if self._needs(name)}
+        if "conj" in needed:
+            needed.discard("complex")
+        if "large-values" in needed:
+            needed.discard("integer")
         if "unaligned" in needed:
             needed.discard("offset")
         if "channels-last" in needed:

@@ -70,6 +70,30 @@ def _of_type(name: str) -> Feature:
     )
 
 
+def _lazy(bit: str, phrase: str) -> Feature:
+    return Feature(
+        phrase,
+        "lazy flags",
+        lambda case: any(view.lazy == bit for view in case.calls[0].views),
+        lambda case: inputs.with_views(case, lambda v: replace(v, lazy="") if v.lazy == bit else v),
+    )
+
+
+def _context(name: str) -> Feature:
+    return Feature(name, "grad mode", lambda c: c.context == name, lambda c: replace(c, context=""))
+
+
+def _filled(fill: str, phrase: str) -> Feature:
+    return Feature(
+        phrase,
+        "values",
+        lambda case: any(storage.fill == fill for storage in case.calls[0].storages),
+        lambda case: inputs.with_storages(
+            case, lambda s: replace(s, fill="mixed") if s.fill == fill else s
+        ),
+    )
+
+
 def _all_float32(case: GeneratedCase) -> GeneratedCase:
     masks_only = case.calls[0].placed[0].dtype != "bool"
     return inputs.retyped(case, ALL - BOOL if masks_only else ALL, "float32")
@@ -103,6 +127,22 @@ FEATURES = {
         "a second call", "calls", lambda c: len(c.calls) > 1, lambda c: inputs.single_calls(c)[0]
     ),
     "shared": Feature(TRAITS["shared"], "sharing", lambda c: "shared" in c.traits, inputs.unshared),
+    "conj": _lazy("conj", "an input with the conjugate bit"),
+    "neg": _lazy("neg", "an input with the negative bit"),
+    "zero-tensor": _lazy("zero", "a zero tensor"),
+    "module": Feature(
+        "a parameter or buffer",
+        "module",
+        lambda case: any(view.role != "argument" for view in case.calls[0].views),
+        lambda case: inputs.with_views(case, lambda view: replace(view, role="argument")),
+    ),
+    "dynamic": Feature(
+        "dynamic=True", "dynamic shapes", lambda c: c.dynamic, lambda c: replace(c, dynamic=False)
+    ),
+    "no-grad": _context("no_grad"),
+    "inference-mode": _context("inference_mode"),
+    "special-values": _filled("special", "NaN, an infinity or a zero"),
+    "large-values": _filled("large", "an integer beyond 2**24"),
     "empty": _trait("empty", lambda case: inputs.resized(case, {0: 2}, literals=False)),
     "0-dim": _trait("0-dim", lambda case: inputs.with_layouts(case, _with_a_dim)),
     "unit-stride": _trait("unit-stride", restyled("unit-stride")),
@@ -122,6 +162,12 @@ FEATURES = {
         restyled("non-contiguous"),
     ),
     "backward": Feature("a backward pass", "autograd", lambda c: bool(c.gradient), _forward_only),
+    "odd-gradient": Feature(
+        "a non-contiguous incoming gradient",
+        "gradient layout",
+        lambda case: case.gradient not in ("", "dense"),
+        lambda case: replace(case, gradient="dense"),
+    ),
     **{name: _of_type(name) for name in DTYPE_TRAITS},
     "not-float32": Feature(
         "any type but float32", "dtype", lambda c: bool(dtypes_in(c) - {"float32"}), _all_float32

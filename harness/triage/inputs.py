@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from harness.model.case import Call, GeneratedCase, Storage, View
+from harness.model.dtypes import COMPLEX
 from harness.model.layout import Layout
 from harness.triage.restyle import Style
 
@@ -69,9 +70,19 @@ def single_calls(case: GeneratedCase) -> list[GeneratedCase]:
 
 def retyped(case: GeneratedCase, dtypes: Collection[str], to: str) -> GeneratedCase:
     """Indices keep their type."""
+    if to not in COMPLEX:
+        case = with_calls(case, lambda call: _unconjugated(call, dtypes))
     return with_storages(
         case, lambda s: replace(s, dtype=to) if s.dtype in dtypes and not s.holds_indices else s
     )
+
+
+def _unconjugated(call: Call, dtypes: Collection[str]) -> Call:
+    views = (
+        replace(v, lazy="") if v.lazy == "conj" and call.storages[v.storage].dtype in dtypes else v
+        for v in call.views
+    )
+    return Call(call.storages, tuple(views))
 
 
 def resized(case: GeneratedCase, sizes: Mapping[int, int], *, literals: bool) -> GeneratedCase:

@@ -21,6 +21,9 @@ _FAMILIES = {
     "maximum": "minimum",
     "tril": "triu",
     "fill_": "zero_",
+    "transpose_": "t_",
+    "_foreach_add_": "_foreach_mul_ _foreach_sub_ _foreach_maximum_",
+    "_foreach_add": "_foreach_mul _foreach_sub _foreach_maximum",
 }
 _FAMILY_OF = {op: name for name, others in _FAMILIES.items() for op in others.split()}
 _VIEWS = frozenset({
@@ -31,7 +34,8 @@ _REDUCTIONS = frozenset({"sum", "mean", "prod", "amax", "argmax", "any", "all", 
 
 
 def family(step: Step) -> str:
-    return _FAMILY_OF.get(step.op, step.op)
+    name = step.op.removeprefix("special.")
+    return _FAMILY_OF.get(name, name)
 
 
 def class_of(step: Step) -> str:

@@ -151,6 +151,7 @@ class Triage:
         self._tell(
             f"shrinking {lead.row.case_id} on {lead.row.backend}; {len(self._leads)} rows to go"
         )
+        case, verdict = self._claims.without_known(case, verdict)
         finding = investigate(self._probe, case, verdict, lambda c: self._familiar(c, verdict))
         if finding is None:  # it failed twice, and then did not
             self._leads.remove(lead)
@@ -222,13 +223,16 @@ class Triage:
             if wider := next((f for f in others if self._claims.covers(f, finding)), None):
                 del self._claims.findings[name]
                 self._rename(name, wider.id)
+            elif cause := next((f for f in others if self._claims.accounts_for(f, finding)), None):
+                del self._claims.findings[name]
+                self._rename(name, cause.id, by_cure=False)
 
-    def _rename(self, old: str, new: str) -> None:
+    def _rename(self, old: str, new: str, *, by_cure: bool = True) -> None:
         def renamed(names: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(new if name == old else name for name in names)
 
         for row in self._run.rows_by_finding()[old]:
-            self._assign(row, renamed(self._run.assignments[row]))
+            self._assign(row, renamed(self._run.assignments[row]), by_cure=by_cure)
         self._leads = [replace(lead, findings=renamed(lead.findings)) for lead in self._leads]
 
     def _located(self, finding: Finding) -> Finding:

@@ -16,6 +16,16 @@ from harness.triage.probe import Probe, Target
 
 Edits = Iterator[GeneratedCase | None]
 _UNAVOIDABLE = {"slack", "unaligned"}  # by-products of other edits, and removed last
+_SETTINGS = (
+    "conj",
+    "neg",
+    "module",
+    "dynamic",
+    "no-grad",
+    "inference-mode",
+    "special-values",
+    "large-values",
+)
 
 
 class Shrinker:
@@ -121,7 +131,9 @@ def _plainer_inputs(case: GeneratedCase) -> Edits:
 
     positions = range(len(case.program.inputs))
     apart = inputs.with_layouts(inputs.unshared(case), dense)
-    yield FEATURES["not-float32"].remove(apart)
+    bare = functools.reduce(lambda c, name: FEATURES[name].remove(c), _SETTINGS, case)
+    yield FEATURES["not-float32"].remove(inputs.with_layouts(inputs.unshared(bare), dense))
+    yield FEATURES["not-float32"].remove(bare)
     yield apart
     yield inputs.with_layouts(case, dense)
     yield restyled("non-contiguous")(case)
@@ -178,6 +190,8 @@ def _ramps(case: GeneratedCase) -> GeneratedCase:
     return inputs.with_storages(
         case,
         lambda s: (
-            s if s.holds_indices else replace(s, fill="ramp", seed=next(firsts), marked=False)
+            s
+            if s.fill not in ("mixed", "ramp")
+            else replace(s, fill="ramp", seed=next(firsts), marked=False)
         ),
     )

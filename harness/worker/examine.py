@@ -86,7 +86,9 @@ class Examination:
             with default_device(device), audit:
                 yield
 
-        observer = self._observer(loaded, fn, Direct(fn, around), shadow)
+        observer = self._observer(
+            loaded, fn, Direct(self._backend.as_reference(fn), around), shadow
+        )
         seen = observer.observe(
             self._schedule.turns(loaded, functools.partial(place_on, device=device))
         )
@@ -111,19 +113,15 @@ class Examination:
     def _observer(
         self, loaded: Loaded, fn: Any, path: Any, shadow: Shadow | None = None
     ) -> Observer:
-        backward = loaded.backward and self._contract.gradients
-        return Observer(
-            fn,
-            loaded.fn,
-            path,
-            backward,
-            loaded.incoming_gradient,
-            self._contract.keeps_outputs,
-            shadow,
-        )
+        contract = self._contract
+        backward = loaded.backward and contract.gradients
+        plain = shadow is not None or not contract.inference_mode
+        return Observer(fn, loaded, path, backward, contract.keeps_outputs, shadow, plain)
 
     def _conclude(self, expected: list[Observation], actual: list[Observation]) -> None:
         backend = self._backend
+        if reason := backend.unfair():
+            raise SkipError(reason)
         diffs, left_out = self._compare(expected, actual)
         if any(diff.kind in _NEEDS_AUDIT for diff in diffs):
             shadow = Shadow()

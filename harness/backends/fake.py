@@ -1,0 +1,87 @@
+"""Fake tensors: the metadata that every compiler plans with, against what eager really returns."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._dispatch.python import enable_python_dispatcher
+from torch._subclasses import fake_tensor
+from torch.utils import _pytree as pytree
+
+from harness.backends.base import Backend
+from harness.model.errors import SkipError
+from harness.oracle.contract import Contract
+from harness.oracle.frames import Frame
+from harness.oracle.loading import Loaded, describe_error
+from harness.oracle.observe import Observation
+from harness.oracle.schedule import Turn
+from harness.oracle.tensors import layout_of, on_storage, storage_key, with_flags_of
+
+_DECLARED = (
+    fake_tensor.DataDependentOutputException,
+    fake_tensor.DynamicOutputShapeException,
+    fake_tensor.UnsupportedFakeTensorException,
+    fake_tensor.UnsupportedOperatorException,
+    NotImplementedError,
+)
+_NEEDS_DATA = (
+    "data is not allocated",
+    "Cannot access data pointer",
+    "not supported for tensor subclasses",
+    "on meta tensors",
+)
+
+
+class Fake(Backend):
+    contract = Contract(values=False, gradients=False)
+    _faked = False
+
+    def prepare(self) -> None:
+        super().prepare()
+        with fake_tensor.FakeTensorMode():  # its first use imports the decompositions
+            torch.ones(2, 3).t().add(1).sum(0)
+
+    def place(self, frames: list[Frame]) -> list[Frame]:
+        for frame in frames:
+            frame.require_plain()
+        return super().place(frames)
+
+    def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
+        if expected[-1].error:
+            raise SkipError("eager raises, perhaps because of values, which fake tensors lack")
+        self._faked = False
+        super().start(fn, loaded, expected)
+
+    def __call__(self, turn: Turn) -> tuple[Any, Frame]:
+        frame, mode = turn.frame, fake_tensor.FakeTensorMode(allow_non_fake_inputs=True)
+        mode.cache_enabled = False  # it is global, so one case could decide another's verdict
+        fakes = [mode.from_tensor(tensor) for tensor in frame.tensors]
+        with self.around(), enable_python_dispatcher(), mode:  # as under torch.compile
+            result = self._function(*frame.with_tensors(fakes))
+        storages: dict[int, torch.UntypedStorage] = {}
+
+        def real(fake: Tensor) -> Tensor:
+            """Zeros with the metadata and the aliases of `fake`."""
+            self._faked |= isinstance(fake, fake_tensor.FakeTensor)
+            if not isinstance(fake, fake_tensor.FakeTensor) or fake.layout != torch.strided:
+                return fake
+            size = max(
+                fake.untyped_storage().nbytes(), layout_of(fake).extent * fake.element_size()
+            )
+            storage = storages.setdefault(
+                storage_key(fake), torch.zeros(size, dtype=torch.uint8).untyped_storage()
+            )
+            return with_flags_of(fake, on_storage(storage, fake.dtype, layout_of(fake)))
+
+        after = Frame(frame.with_tensors([*map(real, fakes)]), frame.storages, frame.placed)
+        return pytree.tree_map_only(Tensor, real, result), after
+
+    def not_executed(self, *, raised: bool) -> str:
+        return "" if self._faked or raised else "the case holds no tensor to fake"
+
+    def refusal(self, error: BaseException) -> str:
+        declared = isinstance(error, _DECLARED) or any(
+            phrase in str(error) for phrase in _NEEDS_DATA
+        )
+        return describe_error(error) if declared else ""

@@ -1,0 +1,130 @@
+"""Steps that tempt a compiler to reorder, drop or alias what it must not."""
+
+from harness.generate.computations import choose, unary, with_scalar
+from harness.generate.draft import Draft, Value, at_dim, listed, require, scalar, with_dim
+from harness.generate.mutations import update
+from harness.model.dtypes import ALL, NUMERIC, REAL
+
+
+def neutral(draft: Draft, x: Value) -> None:
+    """A computation that changes no value, but has to give a new tensor."""
+    forms = [f"{x}.clone()", f"{x} * torch.ones_like({x})", f"{x} + torch.zeros_like({x})"]
+    forms += [f"{x}.to(torch.{x.dtype}, copy=True)"]
+    if x.dtype in NUMERIC:
+        forms += [f"{x} * 1", f"{x} + 0", f"{x} - 0", f"{x}.neg().neg()"]
+    if x.rank:
+        forms += [
+            f"torch.cat([{x}])",
+            f"{x}.repeat({listed((1,) * x.rank)})",
+            f"{x}.flip(0).flip(0)",
+        ]
+        forms += [f"torch.nn.functional.pad({x}, (0, 0))", f"{x}.roll(0, 0)"]
+    draft.compute(draft.rng.choice(forms), x.shape, x.dtype, x, saves=False)
+
+
+def clobber(draft: Draft, _: Value) -> None:
+    """A write to something that an earlier step has read."""
+    read = [v for v in draft.values if v.memory.was_read and v.writable and not v.memory.frozen]
+    require(read)
+    update(draft, draft.rng.choice(read))
+
+
+def feed_back(draft: Draft, x: Value) -> None:
+    """A write to `x` of its own elements from other places."""
+    rng, dim = draft.rng, draft.dim(x, at_least=2)
+    size, target = x.shape[dim], x
+    way = rng.choice(("flip", "roll", "shift", "shift", "transpose"))
+    if way == "shift":
+        gap = rng.randint(1, min(2, size - 1))
+        ends = rng.sample([f"{gap}:", f":-{gap}"], 2)
+        shape = with_dim(x.shape, dim, size - gap)
+        y = draft.compute(f"{x}{at_dim(dim, ends[0])}.clone()", shape, x.dtype, x, saves=False)
+        if rng.random() < 0.6:
+            return draft.write(f"{x}{at_dim(dim, ends[1])} = {y}", x, y)
+        target = draft.view(f"{x}{at_dim(dim, ends[1])}", x, shape)
+    else:
+        twins = [other for other in range(x.rank) if other != dim and x.shape[other] == size]
+        require(way != "transpose" or twins)
+        forms = {"flip": f"flip({dim})", "roll": f"roll(1, {dim})"}
+        text = forms.get(way) or f"transpose({dim}, {twins[0]}).clone()"
+        y = draft.compute(f"{x}.{text}", x.shape, x.dtype, x, saves=False)
+    if rng.random() < 0.25:
+        with_scalar(draft, y)
+        y = draft.values[-1]
+    _store(draft, target, y)
+
+
+def store(draft: Draft, x: Value) -> None:
+    _store(draft, x, draft.operand(x.shape, x.dtype, not_in=x.memory))
+
+
+def _store(draft: Draft, x: Value, y: Value) -> None:
+    """One of the many ways to write all of `y` to all of `x`."""
+    forms = [f"{x}.copy_({y})", f"{x}.add_({y})", f"{x}[...] = {y}"]
+    forms += [f"torch._foreach_{draft.rng.choice(('add', 'mul', 'copy'))}_([{x}], [{y}])"]
+    if x.rank:
+        forms += [f"{x}[0:] = {y}", f"{x}[0:] += {y}"]
+    if x.rank and 0 < x.shape[0] < 10:
+        rows = f"torch.tensor({draft.rng.sample(range(x.shape[0]), x.shape[0])})"
+        forms += [f"{x}[{rows}] = {y}", f"{x}.index_put_(({rows},), {y}, accumulate=True)"]
+    draft.write(draft.rng.choice(forms), x, y)
+
+
+def assign_by_index(draft: Draft, x: Value) -> None:
+    rng, dim = draft.rng, draft.dim(x, at_least=1)
+    number = scalar(rng, x.dtype)
+    way = rng.choice(("mask", "indices", "row"))
+    if way == "mask":
+        mask = draft.operand(x.shape, "bool", not_in=x.memory)
+        draft.write(f"{x}[{mask}] = {number}", x, mask)
+    elif way == "indices":
+        index = draft.new_input((draft.size(),), "int64", bound=x.shape[dim])
+        forms = (
+            f"{x}{at_dim(dim, index)} = {number}",
+            f"{x}.index_fill_({dim}, {index}, {number})",
+        )
+        draft.write(rng.choice(forms), x, index)
+    else:
+        y = draft.operand(with_dim(x.shape, dim), x.dtype, not_in=x.memory)
+        draft.write(
+            f"{x}{at_dim(dim, rng.randrange(-1, x.shape[dim]))} {rng.choice(('=', '+='))} {y}", x, y
+        )
+
+
+def foreach(draft: Draft, x: Value) -> None:
+    op = choose(draft, {"add": ALL, "mul": ALL, "sub": NUMERIC, "maximum": REAL}, x.dtype)
+    z = draft.operand(draft.rng.choice((x.shape, draft.shape())), x.dtype, not_in=x.memory)
+    others = [draft.operand(v.shape, x.dtype, not_in=v.memory) for v in (x, z)]
+    arguments = f"[{x}, {z}], [{others[0]}, {others[1]}]"
+    if draft.rng.random() < 0.5:
+        draft.compute_several(
+            f"torch._foreach_{op}({arguments})",
+            [(x.shape, x.dtype), (z.shape, x.dtype)],
+            x,
+            z,
+            *others,
+        )
+        return
+    draft.write(f"torch._foreach_{op}_({arguments})", x, z, *others)
+    draft.note_write(z, x, *others)
+
+
+def combine_with_derived(draft: Draft, x: Value) -> None:
+    """`x` times a function of a new input, which a backward pass may choose to recompute."""
+    require(x.dtype in NUMERIC)
+    with_scalar(draft, draft.new_input(x.shape, x.dtype, constant=True))
+    if draft.rng.random() < 0.5:
+        unary(draft, draft.values[-1])
+    y = draft.values[-1]
+    draft.compute(f"{x} * {y}", x.shape, x.dtype, x, y)
+
+
+HAZARDS = {
+    neutral: 4,
+    clobber: 5,
+    feed_back: 5,
+    store: 3,
+    assign_by_index: 2,
+    foreach: 1.5,
+    combine_with_derived: 1,
+}

@@ -1,0 +1,106 @@
+"""Steps that change how a tensor is read, and not what its storage holds."""
+
+from harness.generate.draft import Draft, Value, listed, require, with_dim
+from harness.model.dtypes import COMPLEX, COMPONENT
+from harness.model.layout import Layout
+
+# No view goes to bool or to a float type from integers: not every bit pattern is a value there.
+_SAME_SIZE = {
+    "bool": "uint8", "uint8": "int8", "int8": "uint8", "float16": "int16", "bfloat16": "int16",
+    "float32": "int32", "float64": "int64",
+}  # fmt: skip
+_NARROWER = {
+    "float32": ("uint8", 4),
+    "int64": ("int32", 2),
+    "int32": ("int16", 2),
+    "int16": ("uint8", 2),
+}
+
+
+def _through_alias(draft: Draft, x: Value) -> Value:
+    """`x`, or a view that a compiler may mistake for `x`."""
+    require(not x.memory.has_grad and not x.memory.frozen)
+    if draft.rng.random() < 0.5:
+        return x
+    forms = [
+        f"view_as({x})",
+        "detach()",
+        *([f"view({listed(x.shape)})", f"expand({listed(x.shape)})"] * bool(x.numel)),
+    ]
+    return draft.view(f"{x}.{draft.rng.choice(forms)}", x, x.shape)
+
+
+def reshape_in_place(draft: Draft, x: Value) -> None:
+    x, rng = _through_alias(draft, x), draft.rng
+    dim = rng.randint(0, x.rank)
+    forms = {f"unsqueeze_({dim})": (*x.shape[:dim], 1, *x.shape[dim:])}
+    if 1 in x.shape:
+        forms["squeeze_()"] = tuple(size for size in x.shape if size != 1)
+    if x.rank >= 2:
+        forms["t_()" if x.rank == 2 else "transpose_(0, 1)"] = (
+            x.shape[1],
+            x.shape[0],
+            *x.shape[2:],
+        )
+    text = rng.choice(list(forms))
+    draft.change(f"{x}.{text}", x, forms[text])
+
+
+def resize(draft: Draft, x: Value) -> None:
+    """Fewer elements than there were, so that none is uninitialised."""
+    require(x.numel > 1 and x is draft.owner(x))
+    x, rng = _through_alias(draft, x), draft.rng
+    count = rng.randint(1, min(x.numel - 1, 6))
+    layout = Layout.dense(rng.choice(((count,), (1, count))))
+    x.memory.reach = max(x.memory.reach, count)
+    text = rng.choice(
+        (f"resize_({listed(layout.shape)})",) * 2
+        + (f"as_strided_({layout.shape}, {layout.stride})",)
+    )
+    draft.change(f"{x}.{text}", x, layout.shape)
+
+
+def repoint(draft: Draft, x: Value) -> None:
+    """Makes a tensor look at the memory of another."""
+    rng = draft.rng
+    require(not x.memory.has_grad)
+    if rng.random() < 0.4:
+        handle = draft.compute(f"{x}.new_empty(0)", (0,), x.dtype)
+    else:
+        handle = _through_alias(draft, draft.operand(x.shape, x.dtype, not_in=x.memory))
+    draft.change(
+        rng.choice((f"{handle}.set_({x})",) * 2 + (f"{handle}.data = {x}",)),
+        handle,
+        x.shape,
+        like=x,
+    )
+
+
+def view_dtype(draft: Draft, x: Value) -> None:
+    require(not x.memory.has_grad)
+    if (
+        x.dtype in _NARROWER
+        and x in draft.inputs
+        and x.rank
+        and x.numel
+        and draft.rng.random() < 0.4
+    ):
+        dtype, factor = _NARROWER[x.dtype]
+        shape = with_dim(x.shape, x.rank - 1, x.shape[-1] * factor)
+        x.memory.dense = True
+    else:
+        require(x.dtype in _SAME_SIZE)
+        dtype, shape = _SAME_SIZE[x.dtype], x.shape
+    x.memory.reinterpreted = True
+    draft.amend(draft.view(f"{x}.view(torch.{dtype})", x, shape), dtype=dtype)
+
+
+def conjugate(draft: Draft, x: Value) -> None:
+    require(x.dtype in COMPLEX)
+    if draft.rng.random() < 0.5:
+        draft.view(f"{x}.conj()", x, x.shape)
+    else:
+        draft.amend(draft.view(f"{x}.conj().imag", x, x.shape), dtype=COMPONENT[x.dtype])
+
+
+METADATA = {reshape_in_place: 3, resize: 3, repoint: 2, view_dtype: 4, conjugate: 6}

@@ -1,0 +1,104 @@
+"""Every backend proves that it ran, and is held to its own contract."""
+
+from pathlib import Path
+
+import pytest
+
+from harness.model.messages import Job
+from harness.runner.files import corpus_folder, read_case
+
+ON_CPU = [
+    "dynamo",
+    "aot_eager",
+    "decompositions",
+    "inductor",
+    "cudagraph-trees",
+    "functionalize",
+    "xla",
+]
+ON_CUDA = ["eager@cuda", "aot_eager@cuda", "inductor@cuda", "cudagraph-trees@cuda"]
+ODD = "s[2:].view(2, 5)[:, ::2].t(),"
+
+
+@pytest.fixture
+def corpus(pool):
+    def run(name, backend):
+        if missing := pool.availability(backend).missing:
+            pytest.skip(missing)
+        return pool.execute(Job(read_case(corpus_folder() / f"{name}.py"), backend))
+
+    return run
+
+
+@pytest.mark.parametrize("backend", ON_CPU + ON_CUDA)
+def test_odd_layout_executes_and_matches(verdict_of, backend):
+    verdict = verdict_of(backend, "return x * 2 + torch.ones(2), x.t()", ODD)
+    assert verdict.status == "match", verdict.detail
+
+
+@pytest.mark.parametrize("backend", ON_CPU + ON_CUDA)
+def test_write_and_backward_match(verdict_of, backend):
+    inputs = "s[4:10:2], torch.arange(3.0).requires_grad_()"
+    verdict = verdict_of(backend, "x.add_(1)\nreturn y * y", inputs, "BACKWARD = True")
+    assert verdict.status == "match", verdict.detail
+
+
+@pytest.mark.parametrize("backend", ON_CPU + ON_CUDA)
+def test_a_result_other_than_the_reference_diverges(verdict_of, backend):
+    verdict = verdict_of(backend, "return x * 2 + 1", ODD, "reference = lambda x: x * 2")
+    assert "values" in verdict.kinds
+
+
+@pytest.mark.parametrize("backend", ["dynamo", "inductor", "cudagraph-trees", "xla"])
+def test_function_with_nothing_to_execute_is_no_match(verdict_of, backend):
+    verdict = verdict_of(backend, "return 3")
+    assert (verdict.status, bool(verdict.reason)) == ("skipped", True)
+
+
+def test_falling_back_past_the_recompile_limit_is_no_match(verdict_of):
+    calls = "make_calls = lambda: [(torch.ones((1,) * rank),) for rank in range(12)]"
+    assert "fell back to eager" in verdict_of("dynamo", "return x + 1", extra=calls).reason
+
+
+def test_eager_is_not_compared_with_itself(verdict_of):
+    assert verdict_of("eager", "return x + 1").status == "skipped"
+
+
+def test_declared_refusal_is_a_skip_with_its_message(corpus):
+    verdict = corpus("borderline/aliased_inputs_mixed_dtype", "aot_eager")
+    assert (verdict.status, "does not yet handle" in verdict.reason) == ("skipped", True)
+
+
+def test_cached_grid_is_stale_and_its_twin_is_not(corpus, pool):
+    stale = corpus("cudagraphs/cached_grid", "cudagraph-trees")
+    assert stale.kinds == "stale-output"
+    assert stale.emulated == bool(pool.availability("eager@cuda").missing)
+    assert corpus("cudagraphs/recomputed_grid", "cudagraph-trees").status == "match"
+
+
+def test_case_that_was_not_replayed_is_no_match(verdict_of):
+    verdict = verdict_of("cudagraph-trees", "return x[1:]")
+    assert (verdict.status, "no graph was replayed" in verdict.reason) == ("skipped", True)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "as_strided_fill_ignores_strides",
+        "expanded_fill_accumulates",
+        "contiguous_copy_aliases",
+        "as_strided_drops_offset",
+    ],
+)
+def test_xla_divergences(corpus, name):
+    assert corpus(f"xla/{name}", "xla").severity == "wrong"
+
+
+def test_xla_names_the_ops_that_fell_back(verdict_of):
+    assert "fell back to the CPU" in verdict_of("xla", "return x * (x + 1).sum().item()").detail
+
+
+@pytest.mark.parametrize(("backend", "pattern"), [("inductor", "output_code.py"), ("xla", "*.hlo")])
+def test_artifacts_are_kept(verdict_of, tmp_path, backend, pattern):
+    verdict_of(backend, "return x * 2", artifacts=str(tmp_path))
+    assert list(Path(tmp_path).rglob(pattern))

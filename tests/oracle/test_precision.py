@@ -1,0 +1,69 @@
+"""What eager leaves open is no divergence, and what it defines still is. `reference` plays eager."""
+
+import pytest
+
+
+@pytest.fixture
+def judged(verdict_of):
+    def run(reference, candidate, inputs="torch.arange(1.0, 7),"):
+        return verdict_of(
+            "eager", f"return {candidate}", inputs, f"reference = lambda x, y=None: {reference}"
+        )
+
+    return run
+
+
+LONG = "(torch.arange(50000.0) * 0.37).sin() * 100,"
+HALF = "(torch.arange(64.0) * 0.37).sin().bfloat16(),"
+TIES = "torch.tensor([3.0, 1, 3, 2]),"
+
+
+@pytest.mark.parametrize(
+    ("reference", "candidate", "inputs", "left_out"),
+    [
+        ("x.sum()", "x.flip(0).cumsum(0)[-1]", LONG, ""),
+        ("(x * 3 + x).tanh() - x", "((x.float() * 4).tanh() - x.float()).bfloat16()", HALF, ""),
+        ("x + torch.rand(6)", "x + 0.5", "torch.ones(6),", "random draws"),
+        ("torch.empty(6) + x", "x + 5", "torch.ones(6),", "uninitialised"),
+        ("x.argmax()", "torch.tensor(2)", TIES, "ties"),
+        ("(x * 1e20).int()", "torch.full((4,), 7).int()", TIES, "cannot hold"),
+        ("(x / 10 * 10).floor()", "(x - 1e-6).floor()", TIES, "discontinuous"),
+        ("x * 0 / 0", "x * float('nan')", TIES, ""),
+    ],
+)
+def test_another_right_answer_matches(judged, reference, candidate, inputs, left_out):
+    verdict = judged(reference, candidate, inputs)
+    assert verdict.status == "match", verdict.detail
+    assert left_out in verdict.detail
+
+
+@pytest.mark.parametrize(
+    ("reference", "candidate", "inputs"),
+    [
+        ("x.flip(0)", "x.flip(0) * (1 + 2e-7)", TIES),
+        ("x + 1", "x", "torch.tensor([2**40]),"),
+        ("x.sum()", "x[1:].sum()", "(torch.arange(1000.0) % 7 + 1),"),
+        ("x * 3", "x * 3.2", HALF),
+        ("x.argmax()", "torch.tensor(1)", "torch.tensor([4.0, 1, 3, 2]),"),
+        ("x + 1", "torch.where(x > 2, float('nan'), x + 1)", TIES),
+        ("x / 0", "x / -0.0", TIES),
+        ("torch.cat([torch.empty(2), x])", "torch.cat([torch.empty(2), x + 1])", TIES),
+        ("(torch.rand(4), x * 2)", "(torch.rand(4), x * 3)", TIES),
+    ],
+)
+def test_a_wrong_answer_beside_it_diverges(judged, reference, candidate, inputs):
+    assert judged(reference, candidate, inputs).kinds == "values"
+
+
+def test_strides_that_never_move_the_address_are_not_compared(judged):
+    assert judged("x.view(1, 6)", "x.as_strided((1, 6), (99, 1))").status == "match"
+
+
+def test_both_sides_raising_is_a_match(judged):
+    verdict = judged("x.view(5)", "x.view(7)")
+    assert (verdict.status, "both raise" in verdict.detail) == ("match", True)
+
+
+def test_diff_says_how_many_where_and_what_was_allowed(judged):
+    detail = judged("x * 2", "x * 2 + (x == 3)").detail
+    assert "1 of 6 elements differ; the worst, at [2], is 7 for 6 (" in detail

@@ -1,0 +1,45 @@
+import csv
+import xml.etree.ElementTree as ET
+
+import pytest
+
+from harness.model.case import FileCase
+from harness.model.messages import Availability
+from harness.model.records import Entry, Options, Record
+from harness.model.verdict import Diff, Kind, Status, Verdict
+from harness.report.folder import write_reports
+from harness.runner.store import Store, load_run
+
+HOSTILE = "=cmd|</script><img src=x>\x1b\n# [a](b)"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    store, case = Store(tmp_path / "run", Options()), FileCase(HOSTILE, "")
+    diff = Diff(Kind.ERROR, "the call", "a result", HOSTILE, note=HOSTILE)
+    store.add(Record(backend=Availability("cudagraph-trees", emulated=True)))
+    store.add(Record(entry=Entry(case)))
+    store.add(
+        Record(
+            verdict=Verdict(
+                case.id, case.name, "cudagraph-trees", Status.DIVERGED, (diff,), emulated=True
+            )
+        )
+    )
+    store.add(Record(verdict=Verdict(case.id, case.name, "dynamo", Status.SKIPPED, reason=HOSTILE)))
+    store.close()
+    write_reports(load_run(store.folder), store.folder)
+    return store.folder
+
+
+def test_no_rendering_turns_a_message_into_markup(folder):
+    with (folder / "results.csv").open(newline="") as file:
+        assert {row["case"] for row in csv.DictReader(file)} == {f"'{HOSTILE}"}
+    assert "<img" not in (folder / "report.html").read_text()
+    assert r"\<img src=x\>" in (folder / "report.md").read_text()
+    assert "<img src=x>" in ET.parse(folder / "junit.xml").find(".//failure").get("message")
+
+
+@pytest.mark.parametrize("name", ["report.html", "report.md", "junit.xml", "by_kind.csv"])
+def test_emulated_path_is_labelled_wherever_it_shows(folder, name):
+    assert "cudagraph-trees (emulated)" in (folder / name).read_text()

@@ -1,0 +1,95 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from harness.generate.cases import generate_case
+from harness.model.case import FileCase
+from harness.model.messages import Job
+from harness.runner.pool import Pool
+from harness.runner.supervise import Limits
+
+BACKEND = "tests.planted:chosen"
+
+
+def source(fault):
+    return (
+        f"import torch, tests.planted\ntests.planted.CHOSEN = {fault!r}\n"
+        "def fn(x):\n    return x + 1\ndef make_inputs():\n    return (torch.ones(2),)\n"
+    )
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_each_death_is_a_verdict_and_the_run_goes_on():
+    with Pool(1, Limits(seconds=30, gigabytes=1.5)) as pool:
+        faults = ["crash", "abort", "memory", "honest"]
+        verdicts = [pool.execute(Job(FileCase(fault, source(fault)), BACKEND)) for fault in faults]
+    assert [verdict.kinds for verdict in verdicts] == ["crash", "crash", "crash", ""]
+    for verdict, cause in zip(verdicts, ["SIGSEGV", "SIGABRT", "1.5 GB of memory"], strict=False):
+        assert cause in verdict.detail
+    assert verdicts[-1].status == "match"
+
+
+def test_crash_of_eager_is_not_charged_to_the_backend(verdict_of):
+    verdict = verdict_of("dynamo", "import os\nos.abort()")
+    assert (verdict.status, "eager itself failed" in verdict.reason) == ("skipped", True)
+
+
+def test_reused_worker_gives_the_verdicts_of_fresh_ones(pool):
+    def outcomes(hygiene):
+        verdicts = (pool.execute(Job(generate_case(5, i), "aot_eager"), hygiene) for i in range(20))
+        return [(verdict.status, verdict.diffs) for verdict in verdicts]
+
+    assert outcomes("any") == outcomes("fresh")
+
+
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)]
+)
+def test_no_process_outlives_the_run_and_no_verdict_is_lost(tmp_path, cli, table, number, status):
+    (tmp_path / "a.py").write_text(source("honest"))
+    (tmp_path / "b.py").write_text(source("timeout"))
+    pids = tmp_path / "pids"
+    command = [
+        sys.executable,
+        "-m",
+        "harness",
+        "run",
+        ".",
+        "-b",
+        BACKEND,
+        "--jobs",
+        "1",
+        "--out",
+        "run",
+    ]
+    environment = {**os.environ, "PLANTED_PIDS": str(pids)}
+    with subprocess.Popen(
+        command,
+        cwd=tmp_path,
+        env=environment,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        wait_until(lambda: pids.exists() and pids.read_text())
+        process.send_signal(number)
+        assert process.wait(60) == status
+    wait_until(lambda: all(is_gone(int(pid)) for pid in pids.read_text().split()), 10)
+    assert "did not finish" in cli("report", "run", expect=0).stdout
+    assert [(row["case"], row["status"]) for row in table("run/results.csv")] == [("a", "match")]

@@ -1,0 +1,72 @@
+"""The plugin as another repository uses it."""
+
+import subprocess
+import sys
+
+import pytest
+
+CASE = "import torch\ndef fn(x):\n    return x.{}\ndef make_inputs():\n    return (torch.arange(6.0),)\n"
+
+
+@pytest.fixture
+def run_pytest(tmp_path):
+    (tmp_path / "conftest.py").write_text('pytest_plugins = ["harness.pytest_plugin"]')
+    (tmp_path / "test_all.py").write_text(
+        "from harness.pytest_plugin import generated\ntest_it = generated(cases=6)"
+    )
+    (tmp_path / "cases").mkdir()
+    (tmp_path / "cases/flips.py").write_text(CASE.format("flip(0)"))
+    (tmp_path / "cases/negates.py").write_text(CASE.format("neg()"))
+
+    def run(*arguments, expect, backend="tests.planted:wrong_flip"):
+        command = [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-rxs",
+            f"--stridediff-backend={backend}",
+            *arguments,
+        ]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == expect, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    return run
+
+
+def test_failure_shows_the_diff_and_once_accepted_is_an_xfail(run_pytest, cli, table):
+    output = run_pytest("-n", "2", "--stridediff-out=parallel", expect=1)
+    assert "returned wrong values" in output and "again: stridediff repro " in output
+    cli("accept", "parallel", "--known", "known.toml", expect=0)
+    output = run_pytest("--stridediff-out=serial", "--stridediff-known=known.toml", expect=0)
+    assert "XFAIL cases/flips.py::flips[" in output and "known finding" in output
+
+    parallel, serial = (
+        [(r["case_id"], r["status"], r["kinds"]) for r in table(f"{n}/results.csv")]
+        for n in ("parallel", "serial")
+    )
+    assert parallel == serial and len(serial) == 8
+
+
+def test_ids_are_readable_and_selectable(run_pytest):
+    output = run_pytest(
+        "--collect-only",
+        "-q",
+        "-k",
+        "seed9-3 or negates",
+        "--stridediff-seed=9",
+        expect=0,
+        backend="xla",
+    )
+    assert output.split()[:2] == [
+        "cases/negates.py::negates[xla]",
+        "test_all.py::test_it::seed9-3[xla]",
+    ]
+
+
+def test_named_backend_that_executes_nothing_is_not_green(run_pytest):
+    assert "eager executed no case" in run_pytest("cases", expect=1, backend="eager")
+
+
+def test_bad_option_is_a_usage_error(run_pytest):
+    assert "Did you mean 'xla'" in run_pytest(expect=4, backend="xlaa")
