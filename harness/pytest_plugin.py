@@ -9,7 +9,7 @@ Enable it with `pytest_plugins = ["harness.pytest_plugin"]` in the top-level `co
     test_generated = generated()
 """
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,9 @@ import pytest
 
 from harness.model.errors import InputError
 from harness.suite import collection, session
+from harness.suite.layouts import LAYOUTS, OddLayout
 
-__all__ = ["corpus", "generated"]
+__all__ = ["conformance", "corpus", "generated"]
 
 
 def corpus() -> object:
@@ -29,6 +30,17 @@ def corpus() -> object:
 def generated(*, cases: int | None = None, seed: int | None = None) -> object:
     """Generated cases. `--stridediff-cases` and `--stridediff-seed` override the arguments."""
     return collection.Suite("generated", cases, seed)
+
+
+def conformance() -> object:
+    """What a backend must pass before its verdicts can be trusted."""
+    return collection.Suite("conformance")
+
+
+@pytest.fixture(params=list(LAYOUTS))
+def odd_layout(request: pytest.FixtureRequest) -> Callable[[Any], Any]:
+    """Runs the test once for each layout. `odd_layout(tensor)` is a copy of `tensor` in that layout."""
+    return OddLayout(request.param)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -17,6 +17,7 @@ from torch._dynamo.output_graph import OutputGraph
 from torch._inductor.compiler_bisector import CompilerBisector
 
 from harness.backends.base import Backend, is_declared_limit
+from harness.model.codec import decode, encode
 from harness.model.errors import InputError, UnavailableError
 from harness.model.messages import Switch
 from harness.oracle.contract import Contract
@@ -175,18 +176,33 @@ class Inductor(Compiled):
 
 
 class Custom(Compiled):
-    """`package.module:callable`."""
+    """`package.module:callable`, or the name that an entry point gives to one."""
 
     contract = Contract(layout="order")  # most wrap inductor, or promise no more than it does
 
     def prepare(self) -> None:
         try:
-            self.compiler = pkgutil.resolve_name(self.name.path)
+            self.compiler = pkgutil.resolve_name(self.name.compiler)
         except Exception as error:
             raise InputError(f"backend {self.name}: {describe_error(error)}") from None
         if not callable(self.compiler):
             raise InputError(f"backend {self.name}: it is not callable")
+        self._adopt_declaration(getattr(self.compiler, "stridediff", {}))
         super().prepare()
+
+    def _adopt_declaration(self, declared: dict[str, Any]) -> None:
+        try:
+            terms = dict(declared)
+            self._unsupported = tuple(terms.pop("unsupported", ()))
+            if not all(issubclass(kind, BaseException) for kind in self._unsupported):
+                raise ValueError("`unsupported` must hold exception types")
+            self.contract = decode(Contract, encode(self.contract) | terms)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"backend {self.name}: its `stridediff` attribute: {error}") from None
+
+    def refusal(self, error: BaseException) -> str:
+        declared = isinstance(getattr(error, "inner_exception", error), self._unsupported)
+        return describe_error(error) if declared else super().refusal(error)
 
     def warm_up(self) -> None:
         """The user's backend may crash or start threads, so only its forks may run it."""

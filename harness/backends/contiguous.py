@@ -13,7 +13,7 @@ from harness.model.layout import Layout
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame
 from harness.oracle.loading import describe_error
-from harness.oracle.tensors import has_memory, layout_of, storage_key, tensors_in
+from harness.oracle.tensors import has_memory, layout_of, read, storage_key, tensors_in
 
 # With these, another layout is another program.
 _READS_LAYOUT = frozenset({
@@ -38,7 +38,7 @@ class Contiguous(Backend):
         def on_dense_copies(*arguments: Any) -> Any:
             frame = Frame.of(arguments)
             copies = [_dense_copy(tensor) for tensor in frame.tensors]
-            versions = [_version(copy) for copy in copies]
+            before = [read(copy) for copy in copies]
             with watch:
                 result = fn(*frame.with_tensors(copies))
             for tensor, copy, version in zip(frame.tensors, copies, versions, strict=True):
@@ -66,6 +66,12 @@ class Contiguous(Backend):
         calls = [*self._dense.calls, *self._odd.calls]
         if named := sorted({name for name, _ in calls} & _READS_LAYOUT):
             return f"its meaning depends on the layout, through {named[0]}"
+        for frame in self._frames:
+            for tensor, placed in zip(frame.tensors, frame.placed, strict=True):
+                if has_memory(tensor) and storage_key(tensor) != storage_key(
+                    frame.storages[placed.storage]
+                ):
+                    return "it points an input at other memory"
         if not (self._dense.writes or self._odd.writes):
             return ""
         # As in x.reshape(-1).add_(1), which writes to x or to a copy.

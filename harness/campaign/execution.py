@@ -3,11 +3,12 @@
 import itertools
 import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Protocol
 
 from harness.campaign import plan
+from harness.campaign.steering import Steering
 from harness.model.errors import InputError
 from harness.model.messages import Job
 from harness.model.records import Ending, Entry, Options, Record
@@ -20,7 +21,7 @@ from harness.triage.session import Triage
 
 _LEAST_TRIAGE_SECONDS = 300
 _TRIAGE_FACTOR = 3
-_ROUNDS = 4  # of generating and triage, in a run with a budget
+_ROUNDS = 6  # of generating and triage, in a run with a budget
 _CHUNK = 8
 
 
@@ -40,6 +41,7 @@ def execute_run(options: Options, out: Path | None, watcher: Watcher) -> Store:
     if out:
         require_unused(out)
     known, files = known_for(options.known), plan.read_files(options)
+    next(plan.generated_entries(options), None)  # raises if no case can have what was asked for
     with open_pool(options) as pool:
         watcher.stage("loading the cases")
         entries = plan.file_entries(pool, files, options)
@@ -75,77 +77,75 @@ class _Execution:
         self.triage_seconds = 0.0
 
     def run(self, files: list[Entry]) -> None:
-        options = self._options
-        entries = itertools.chain(files, plan.generated_entries(options))
-        if options.budget is not None and not all(
-            a.missing for a in self._store.run.backends.values()
-        ):
-            self._within(options.budget, entries)
+        options, count = self._options, plan.generated_count(self._options)
+        end = math.inf if options.budget is None else self._started + options.budget
+        self._watcher.stage(
+            "running", (len(files) + count) * len(self._backends) if count is not None else None
+        )
+        listed = itertools.chain(files, plan.generated_entries(options) if count else ())
+        self._execute(self._everywhere(listed, end))
+        if count is None:
+            self._explore(end)
         else:
-            count = len(files) + (plan.generated_count(options) or 0)
-            self._watcher.stage("running", count * len(self._backends))
-            self._execute(itertools.islice(entries, count), math.inf)
             allowed = max(
                 _LEAST_TRIAGE_SECONDS, _TRIAGE_FACTOR * (time.monotonic() - self._started)
             )
-            deadline = time.monotonic() + (
-                allowed if options.triage_budget is None else options.triage_budget
-            )
-            self._explain(deadline, last=True)
+            self._explain(min(end, time.monotonic() + (options.triage_budget or allowed)))
         self._triage.finish()
 
-    def _within(self, budget: float, entries: Iterator[Entry]) -> None:
-        """Generating and triage take turns, and each gets the time that the other does not need."""
-        end = self._started + budget
-        margin = min(15.0, budget / 20)  # for the scripts and reports
-        while (left := end - margin - time.monotonic()) > 0 or not self._store.run.verdicts:
-            turn = left if left < 1.5 * budget / _ROUNDS else budget / _ROUNDS
-            last = turn == left
-            began = time.monotonic()
-            share = 0.1 if self._triage.is_behind else 0.45 if self._options.triage else 0.9
-            self._watcher.stage(f"running, {max(left, 0):.0f} s left")
-            more = self._execute(entries, began + turn * share)
-            self._explain(
-                began + turn if more else end - margin,
-                last=not more or (last and left < budget / 8),
-            )
-            if not more or left < budget / 20:
+    def _everywhere(self, entries: Iterator[Entry], end: float) -> Iterator[tuple[Entry, Job]]:
+        """Backend by backend, so that the kernels which one compiles are in the cache for the next."""
+        while chunk := list(itertools.islice(entries, _CHUNK)):
+            yield from ((e, Job(e.case, backend)) for backend in self._backends for e in chunk)
+            if time.monotonic() > end:
                 return
 
-    def _execute(self, entries: Iterable[Entry], deadline: float) -> bool:
-        """Whether there are cases left. A case that has been started runs on every backend."""
-        more = False
+    def _explore(self, end: float) -> None:
+        """Generating and triage take turns, and the first gets the time that the second leaves."""
+        options, triage = self._options, self._triage
+        usable = [name for name in self._backends if not self._store.run.backends[name].missing]
+        steering = Steering(usable, lambda: plan.generated_entries(options), triage.keys)
+        budget = end - self._started
+        end -= min(30.0, budget / 20)  # for the last scripts, and the reports
+        while usable:
+            began = time.monotonic()
+            turn = min(end - began, budget / _ROUNDS)
+            share = 0.2 if triage.is_behind else 0.5 if options.triage else 0.85
+            self._watcher.stage(f"running, {max(end - began, 0):.0f} s left")
+            self._execute(steering.jobs(began + turn * share), steering.note)
+            self._explain(began + turn)
+            if end - time.monotonic() < budget / 40:
+                return
 
+    def _execute(
+        self, work: Iterable[tuple[Entry, Job]], note: Callable[[Verdict], None] = lambda _: None
+    ) -> None:
         def jobs() -> Iterator[Job]:
-            nonlocal more
-            source = iter(entries)
-            # Backend by backend, so that one's compiled kernels are in the cache for the next.
-            while chunk := list(itertools.islice(source, _CHUNK if deadline == math.inf else 2)):
-                for entry in chunk:
+            for entry, job in work:
+                if entry.case.id not in self._store.run.entries:
                     self._store.add(Record(entry=entry))
-                yield from (Job(e.case, backend) for backend in self._backends for e in chunk)
-                if more := time.monotonic() > deadline:
-                    return
+                yield job
 
         for verdict in self._pool.each(self._pool.execute, jobs()):
             self._store.add(Record(verdict=verdict))
             self._triage.note(verdict)
             self._watcher.row(verdict)
-        return more
+            note(verdict)
 
-    def _explain(self, deadline: float, *, last: bool) -> None:
+    def _explain(self, deadline: float) -> None:
         options, triage, began = self._options, self._triage, time.monotonic()
         try:
             if rows := len(self._store.run.unassigned):
                 self._watcher.stage(f"triage of {rows} divergent rows")
-            # The shipped file is long, and a short run should not pay for all of it.
-            if options.known or options.budget is not None:
-                triage.replay_known(deadline if options.budget is not None else math.inf)
             triage.recognise()
             if options.triage:
                 triage.investigate(deadline)
+            # The shipped file is long, and a short run should not pay for all of it.
+            if options.known or options.budget is not None:
+                triage.replay_known(math.inf if options.known else deadline)
+            if options.triage:
                 triage.bisect(deadline)
-            if options.triage and options.budget is not None and not last:
-                triage.sample_known(min(deadline, time.monotonic() + options.budget / 40))
+            if options.triage and options.budget is not None:
+                triage.sample_known(min(deadline, time.monotonic() + options.budget / 60))
         finally:
             self.triage_seconds += time.monotonic() - began

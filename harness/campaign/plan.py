@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 
-from harness.generate.cases import generate_case
+from harness.generate.aim import Aim
 from harness.generate.variants import layout_variants
 from harness.model.case import FileCase
 from harness.model.messages import Availability, Job
@@ -13,41 +13,46 @@ from harness.runner.files import corpus_folder, read_cases
 from harness.runner.pool import Pool
 
 DEFAULT_CASES = 20
+_AIMED_CASES = 100
 _LOADER = "eager"  # it needs nothing but torch
 
 
 def is_default(options: Options) -> bool:
-    return not options.paths and options.cases is None and options.budget is None
+    aimed = options.ops or options.dtypes or options.traits
+    return not options.paths and not aimed and options.cases is None and options.budget is None
 
 
 def generated_count(options: Options) -> int | None:
     """None: as many as the budget allows."""
     if options.cases is not None or options.budget is not None:
         return options.cases
-    return 0 if options.paths else DEFAULT_CASES
+    return 0 if options.paths else DEFAULT_CASES if is_default(options) else _AIMED_CASES
 
 
 def generated_entries(options: Options) -> Iterator[Entry]:
-    for index in itertools.islice(itertools.count(), generated_count(options)):
-        yield Entry(generate_case(options.seed, index), options.seed, index)
+    cases = Aim(options.ops, options.dtypes, options.traits).cases(options.seed)
+    for index, case in itertools.islice(cases, generated_count(options)):
+        yield Entry(case, options.seed, index)
 
 
 def read_files(options: Options) -> list[FileCase]:
     return read_cases([corpus_folder()] if is_default(options) else options.paths)
 
 
-def file_entries(pool: Pool, files: list[FileCase], options: Options) -> list[Entry]:
+def file_entries(
+    pool: Pool, files: list[FileCase], options: Options, loader: str = _LOADER
+) -> list[Entry]:
     """Loads every file once, so that a bad one stops the run before anything is recorded."""
     if is_default(options) and not options.layouts:  # the corpus is known to load
         return [Entry(case) for case in files]
 
     def with_variants(case: FileCase) -> tuple[str, list[FileCase]]:
-        calls = pool.execute(Job(case, _LOADER, details=True, stop_after="load")).inputs
+        calls = pool.execute(Job(case, loader, details=True, stop_after="load")).inputs
         return case.id, [case, *layout_variants(case, calls, options.seed, options.layouts)]
 
     found = dict(pool.each(with_variants, files))
-    if _LOADER not in options.backends:
-        pool.stop(_LOADER)
+    if loader not in options.backends:
+        pool.stop(loader)
     return [Entry(variant) for case in files for variant in found[case.id]]
 
 

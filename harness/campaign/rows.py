@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from harness.campaign.conformance import shortfall
 from harness.campaign.execution import open_pool
 from harness.model.case import FileCase
 from harness.model.finding import Assignment, Finding, unshrunk_finding
@@ -51,6 +52,12 @@ class Referee:
                 "failed", f"{backend} is unavailable: {availability.missing}", self._records
             )
         return Ruling(*self._outcome(entry, verdict), self._records)
+
+    def conforms(self, backend: str, name: str) -> Ruling:
+        if (missing := self.pool.availability(backend).missing) and not self._options.backends:
+            return Ruling("skipped", f"{backend} is unavailable: {missing}")
+        _, text = shortfall(self.pool, backend, name)
+        return Ruling("failed" if text else "passed", text)
 
     def replay(self, name: str) -> Ruling:
         """A known finding's own case. That it is fixed is good news, and no failure."""

@@ -54,7 +54,7 @@ def debug(job: Job, python: str) -> Verdict:
         request.write_bytes(to_line(job))
         command = worker_command(python, "foreground", str(request), str(reply))
         status = subprocess.run(
-            command, env=worker_environment(job.backend), check=False
+            command, env=worker_environment(python, job.backend), check=False
         ).returncode
         if not reply.exists():
             raise UnavailableError(

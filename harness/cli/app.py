@@ -50,6 +50,16 @@ Memory = Annotated[
     float, typer.Option(metavar="GB", callback=_positive, help="The limit for one case.")
 ]
 Drift = Annotated[FailOn | None, typer.Option(help="Let drift fail too.")]
+Ops = Annotated[
+    str | None, typer.Option(metavar="NAMES", help="Only generated cases with one of these ops.")
+]
+Dtypes = Annotated[
+    str | None,
+    typer.Option(metavar="NAMES", help="Only those with an input of one of these types."),
+]
+Traits = Annotated[
+    str | None, typer.Option(metavar="NAMES", help="Only those with one of these layouts.")
+]
 
 
 def _show_version(asked: bool) -> None:
@@ -68,10 +78,13 @@ def _stridediff(
 
 
 def _options(backend: list[str] | None = None, **fields: Any) -> "Options":
+    from harness.generate import aim
     from harness.model.names import parse_backends
     from harness.model.records import Options
     from harness.runner.pool import default_jobs
 
+    parsers = {"ops": aim.parse_ops, "dtypes": aim.parse_dtypes, "traits": aim.parse_traits}
+    fields |= {name: parse(fields.get(name)) for name, parse in parsers.items()}
     fields["jobs"] = fields.get("jobs") or default_jobs()
     return Options(parse_backends(",".join(backend)) if backend else (), **fields)
 
@@ -94,6 +107,9 @@ def run(
     layouts: Annotated[
         int, typer.Option(metavar="N", min=0, help="Also lay out each file's inputs N other ways.")
     ] = 0,
+    ops: Ops = None,
+    dtypes: Dtypes = None,
+    traits: Traits = None,
     jobs: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Workers; one per core by default.")
     ] = None,
@@ -129,6 +145,9 @@ def run(
         cases=cases,
         budget=budget,
         layouts=layouts,
+        ops=ops,
+        dtypes=dtypes,
+        traits=traits,
         jobs=jobs,
         timeout=timeout,
         memory=memory,
@@ -148,11 +167,14 @@ def generate(
     cases: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="As many as `run` by default.")
     ] = None,
+    ops: Ops = None,
+    dtypes: Dtypes = None,
+    traits: Traits = None,
 ) -> None:
     """Write the cases that `run` would run, as Python case files."""
     from harness.cli import commands
 
-    commands.generate(_options(seed=seed, cases=cases), out)
+    commands.generate(_options(seed=seed, cases=cases, ops=ops, dtypes=dtypes, traits=traits), out)
 
 
 @app.command()
@@ -221,6 +243,20 @@ def backends(backend: Backends = None, python: Python = None) -> None:
     from harness.cli import commands
 
     commands.backends(_options(backend, python=python))
+
+
+@app.command()
+def conformance(
+    backend: Annotated[
+        list[str],
+        typer.Option("--backend", "-b", metavar="NAMES", help="Comma-separated backends."),
+    ],
+    python: Python = None,
+) -> None:
+    """Check that a backend is wired up so that its verdicts can be trusted."""
+    from harness.cli import commands
+
+    raise typer.Exit(commands.conformance(_options(backend, python=python)))
 
 
 def main() -> None:

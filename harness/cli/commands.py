@@ -5,13 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.campaign import plan, single
+from harness.campaign.conformance import REQUIREMENTS, shortfall
 from harness.campaign.execution import execute_run, open_pool
 from harness.cli import show
 from harness.cli.progress import Display
 from harness.generate.cases import generate_case
-from harness.model.errors import InputError
+from harness.model.errors import InputError, UnavailableError
 from harness.model.messages import Job
-from harness.model.names import BUILT_IN
+from harness.model.names import BUILT_IN, registered_backends
 from harness.model.records import Options
 from harness.model.verdict import Severity, Status, Verdict
 from harness.render.source import case_source
@@ -116,4 +117,24 @@ def accept(folder: Path, known: Path) -> None:
 
 def backends(options: Options) -> None:
     with open_pool(options) as pool:
-        show.show_backends(plan.open_backends(pool, options.backends or (*BUILT_IN, "eager@cuda")))
+        show.show_backends(
+            plan.open_backends(
+                pool, options.backends or (*BUILT_IN, *registered_backends(), "eager@cuda")
+            )
+        )
+
+
+def conformance(options: Options) -> int:
+    with open_pool(options) as pool:
+        for found in plan.open_backends(pool, options.backends):
+            if found.missing:
+                raise UnavailableError(f"{found.backend} is unavailable: {found.missing}")
+        results = [
+            shortfall(pool, backend, name) for backend in options.backends for name in REQUIREMENTS
+        ]
+    rows = (
+        (verdict.label, verdict.case, "failed" if text else "passed", text or verdict.reason)
+        for verdict, text in results
+    )
+    show.table(["backend", "requirement", "outcome", "notes"], rows)
+    return int(any(text for _, text in results))

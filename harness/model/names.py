@@ -1,6 +1,8 @@
 """Backend names, and what the torch-free side knows about each."""
 
 import difflib
+import functools
+import importlib.metadata
 import re
 from dataclasses import dataclass
 
@@ -15,17 +17,20 @@ class Registration:
     summary: str
     stages: tuple[str, ...] = ()
     shares_device: bool = True  # False: its devices are its own, and its stages run on the CPU
+    share: int = 10  # of the time, in a run with a budget
 
 
 _COMPILED = "harness.backends.compiled"
+_TRACED = ("dynamo", "aot_eager")
 BUILT_IN = {
     "inductor": Registration(
-        f"{_COMPILED}:Inductor", "torch.compile's default backend", ("dynamo", "aot_eager")
+        f"{_COMPILED}:Inductor", "torch.compile's default backend", _TRACED, share=40
     ),
     "cudagraph-trees": Registration(
         "harness.backends.cudagraphs:CudagraphTrees",
         "inductor with mode='reduce-overhead'",
-        ("dynamo", "aot_eager", "inductor"),
+        (*_TRACED, "inductor"),
+        share=4,
     ),
     "xla": Registration(
         "harness.backends.xla:Xla",
@@ -33,25 +38,26 @@ BUILT_IN = {
         ("functionalize",),
         shares_device=False,
     ),
-    "dynamo": Registration(f"{_COMPILED}:Dynamo", "graph capture alone"),
+    "dynamo": Registration(f"{_COMPILED}:Dynamo", "graph capture alone", share=1),
     "aot_eager": Registration(f"{_COMPILED}:AotEager", "dynamo and AOTAutograd", ("dynamo",)),
     "decompositions": Registration(
-        f"{_COMPILED}:Decompositions",
-        "aot_eager with inductor's decompositions",
-        ("dynamo", "aot_eager"),
+        f"{_COMPILED}:Decompositions", "aot_eager with inductor's decompositions", _TRACED
     ),
     "functionalize": Registration(
-        "harness.backends.functionalize:Functionalize", "the functionalization pass alone"
+        "harness.backends.functionalize:Functionalize", "the functionalization pass alone", share=1
     ),
     "contiguous": Registration(
-        "harness.backends.contiguous:Contiguous", "eager against eager on dense copies"
+        "harness.backends.contiguous:Contiguous", "eager against eager on dense copies", share=2
     ),
-    "fake": Registration("harness.backends.fake:Fake", "the metadata of fake tensors"),
+    "fake": Registration("harness.backends.fake:Fake", "the metadata of fake tensors", share=2),
     "eager": Registration(
         "harness.backends.eager:Eager", "fn against its reference, or a device against the CPU"
     ),
 }
-_CUSTOM = Registration(f"{_COMPILED}:Custom", "a torch.compile backend", ("dynamo", "aot_eager"))
+_CUSTOM = Registration(f"{_COMPILED}:Custom", "a torch.compile backend", _TRACED, share=40)
+# Entry-point groups. The second is PyTorch's own.
+_BACKEND_GROUPS = ("stridediff.backends", "torch_dynamo_backends")
+_DEVICE_GROUP = "stridediff.devices"
 
 DEFAULT_BACKENDS = (
     "inductor",
@@ -75,19 +81,28 @@ class BackendName:
     @classmethod
     def parse(cls, text: str) -> "BackendName":
         path, at, device = text.partition("@")
-        if at and not re.fullmatch(r"[a-z_]+(:\d+)?", device):
+        if at and not re.fullmatch(r"[a-z_][a-z_0-9]*(:\d+)?", device):
             raise InputError(f"backend {text!r}: expected a device after '@', as in {path}@cuda")
-        if path not in BUILT_IN and not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", path):
-            near = difflib.get_close_matches(path.lower(), BUILT_IN, n=1, cutoff=0.5)
-            hint = f" Did you mean {near[0]!r}?" if near else ""
-            raise InputError(
-                f"unknown backend {path!r}.{hint} "
-                f"Choose from {', '.join(BUILT_IN)}, or name a package.module:callable."
-            )
+        if not re.fullmatch(r"[\w.-]+|\w+(\.\w+)*:\w+(\.\w+)*", path):
+            raise _unknown(path)
         return cls(path, device)
 
     def __str__(self) -> str:
         return f"{self.path}@{self.device}" if self.device else self.path
+
+    @property
+    def compiler(self) -> str:
+        """For a backend that is not built in, the `module:callable` that it stands for."""
+        found = self.path if ":" in self.path else registered_backends().get(self.path)
+        if found is None:
+            raise _unknown(self.path)
+        return found
+
+    @property
+    def device_module(self) -> str:
+        """What has to be imported before torch knows the device, if anything."""
+        kind = self.device.partition(":")[0]
+        return _entry_points(_DEVICE_GROUP).get(kind, "").partition(":")[0] if kind else ""
 
     @property
     def registration(self) -> Registration:
@@ -102,7 +117,38 @@ class BackendName:
 
 def parse_backends(text: str) -> tuple[str, ...]:
     """The distinct, valid names in a comma-separated list."""
-    names = [str(BackendName.parse(part.strip())) for part in text.split(",") if part.strip()]
+    names = [BackendName.parse(part.strip()) for part in text.split(",") if part.strip()]
+    for name in names:
+        if (
+            name.path not in BUILT_IN
+            and ":" not in name.path
+            and name.path not in registered_backends()
+        ):
+            raise _unknown(name.path)
     if not names:
         raise InputError("the list of backends is empty")
-    return tuple(dict.fromkeys(names))
+    return tuple(dict.fromkeys(map(str, names)))
+
+
+def registered_backends() -> dict[str, str]:
+    """The names that installed packages have given to their backends."""
+    found = {
+        name: target
+        for group in _BACKEND_GROUPS[::-1]
+        for name, target in _entry_points(group).items()
+    }
+    return {name: target for name, target in found.items() if name not in BUILT_IN}
+
+
+@functools.cache
+def _entry_points(group: str) -> dict[str, str]:
+    return {point.name: point.value for point in importlib.metadata.entry_points(group=group)}
+
+
+def _unknown(path: str) -> InputError:
+    names = [*BUILT_IN, *registered_backends()]
+    near = difflib.get_close_matches(path.lower(), names, n=1, cutoff=0.5)
+    hint = f" Did you mean {near[0]!r}?" if near else ""
+    return InputError(
+        f"unknown backend {path!r}.{hint} Choose from {', '.join(names)}, or name a package.module:callable."
+    )

@@ -20,6 +20,9 @@ class Options:
     cases: int | None = None
     budget: float | None = None
     layouts: int = 0
+    ops: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] = ()
+    traits: tuple[str, ...] = ()
     jobs: int = 1
     timeout: float = 120.0
     memory: float = 8.0

@@ -77,7 +77,7 @@ class _Trace:
 
     def finish(self, result: Any) -> None:
         call, shadow = self.call, self.shadow
-        outputs = _outputs(call, result)
+        outputs = _outputs(result, call.written)
         if not outputs:  # a number or a truth value goes to Python
             differs = isinstance(result, bool | int) and any(w != result for w, _ in self.worlds)
             shadow.escaped = max(shadow.escaped, self.worst, Mark(Mark.MAGNIFIED * differs))
@@ -195,7 +195,7 @@ class _Trace:
             return given[id(leaf)]
 
         result = call(change)
-        return result, tensors_in(result) or [given[id(target)] for target in call.written]
+        return result, _outputs(result, [given[id(target)] for target in call.written])
 
     def _store(self, output: Tensor, twins: list[Tensor], marks: Tensor) -> None:
         if not has_memory(output) or not output.numel():
@@ -239,8 +239,9 @@ def _roundoff(dtype: torch.dtype) -> float:
     return torch.finfo(dtype).eps / 2
 
 
-def _outputs(call: Invocation, result: Any) -> list[Tensor]:
-    return tensors_in(result) or call.written
+def _outputs(result: Any, written: list[Tensor]) -> list[Tensor]:
+    returned = tensors_in(result)
+    return returned + [target for target in written if not any(target is r for r in returned)]
 
 
 def _worst(marks: Tensor) -> Mark:

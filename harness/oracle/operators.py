@@ -104,6 +104,12 @@ class Invocation:
     def written(self) -> list[Tensor]:
         schema = self.op._schema.arguments
         names = [a.name for a in schema if a.alias_info and a.alias_info.is_write]
+        if "batch_norm" in self.name and self.get("training"):  # its schema does not admit to this
+            names = [
+                "running_mean",
+                "running_var",
+                *(n for n in names if not n.startswith("running")),
+            ]
         return tensors_in([self.arguments.get(name) for name in names])
 
     @property

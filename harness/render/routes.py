@@ -1,6 +1,6 @@
 """How a standalone script reaches each backend."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from harness.model.names import BUILT_IN, BackendName
@@ -16,6 +16,7 @@ class Route:
     # "both": eager runs on the device too. "uploads" and "functional" start from flat storages,
     # because a view loses its layout on the way to XLA, and its aliases on the way into the pass.
     style: Literal["both", "moves", "uploads", "functional", "graphs"] = "both"
+    reference: str = "{}"
 
     @property
     def starts_from_storages(self) -> bool:
@@ -24,6 +25,17 @@ class Route:
 
 def route_to(backend: str, fn: str = "fn", *, has_options: bool = False) -> Route:
     name = BackendName.parse(backend)
+    route = _route(name, fn, has_options)
+    return replace(route, imports=(*route.imports, *filter(None, [name.device_module])))
+
+
+def _route(name: BackendName, fn: str, has_options: bool) -> Route:
+    if name.path in ("contiguous", "fake"):
+        return (
+            Route(f"on_fakes({fn})", ("torch._dispatch.python",))
+            if name.path == "fake"
+            else Route(fn, reference="on_dense_copies({})")
+        )
     device = "" if name.device == "cpu" else name.device
     if name.path == "xla":
         return Route(fn, ("torch_xla",), "xla", "uploads")
@@ -42,5 +54,5 @@ def route_to(backend: str, fn: str = "fn", *, has_options: bool = False) -> Rout
     if name.path in BUILT_IN:
         chosen = _DYNAMO_NAMES.get(name.path, name.path)
         return Route(f'torch.compile({fn}, backend="{chosen}"{options})', device=device)
-    module, _, attribute = name.path.partition(":")
+    module, _, attribute = name.compiler.partition(":")
     return Route(f"torch.compile({fn}, backend={module}.{attribute}{options})", (module,), device)

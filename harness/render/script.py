@@ -30,6 +30,24 @@ _HELPERS = {
         "    node = node.next_functions[0][0]",
         "return node.variable",
     ],
+    "on_dense_copies": [
+        "def call(*args):",
+        "    dense = tree_map_only(torch.Tensor, lambda t: t.clone(memory_format=torch.contiguous_format), args)",
+        "    result = x(*dense)",
+        "    for given, copy in zip(tree_leaves(args), tree_leaves(dense)):",
+        "        if torch.is_tensor(copy) and (given != copy)[copy == copy].any():",
+        "            given.copy_(copy)",
+        "    return result",
+        "return call",
+    ],
+    "on_fakes": [
+        "def call(*args):",
+        "    mode = torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True)",
+        "    call.args = tree_map_only(torch.Tensor, mode.from_tensor, args)",
+        "    with torch._dispatch.python.enable_python_dispatcher(), mode:",
+        "        return x(*call.args)",
+        "return call",
+    ],
     "raises": ["try:", "    x()", "except Exception:", "    return True", "return False"],
 }
 _PYTREE = ("tree_leaves", "tree_map_only", "tree_structure")
@@ -114,7 +132,9 @@ class _Script:
 
     def driver(self) -> list[str]:
         route, seen = self.route, observed(self.diff)
-        reference = "reference" if _binds(self.source, "reference") else "fn"
+        reference = route.reference.format(
+            "reference" if _binds(self.source, "reference") else "fn"
+        )
         twin = ["twin = copy.deepcopy(fn)"] if "twin" in route.candidate else []
         calls = self._on_storages() if route.starts_from_storages else self._calls()
         if calls == ["args = make_inputs()", "result = f(*args)"] and seen == "result":
@@ -132,6 +152,8 @@ class _Script:
             signature, sides = "run(f)", [f"run({reference})", f"run({route.candidate})"]
         if route.starts_from_storages and self.diff.kind == Kind.GUARD:
             seen = "s" + self.diff.field.split()[-1]
+        if "on_fakes" in route.candidate and "args" in seen:
+            calls.append('args = getattr(f, "args", args)')
         if route.style == "uploads" and self.diff.kind in FAILURES:
             calls.append("torch_xla.sync(wait=True)")
         run = define(signature, [*calls, f"return {seen}"])

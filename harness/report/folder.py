@@ -15,7 +15,9 @@ from harness.report.page import page
 
 def write_reports(run: Run, folder: Path) -> None:
     results, findings = tables.results(run), tables.findings(run)
+    coverage = tables.coverage(results)
     frames = {
+        "coverage": coverage,
         "results": results,
         "findings": findings,
         "fields": tables.fields(run),
@@ -31,8 +33,8 @@ def write_reports(run: Run, folder: Path) -> None:
     files: dict[str, str | bytes] = {
         **{f"{name}.csv": _csv(frame) for name, frame in frames.items()},
         **{f"{name}.parquet": frame.to_parquet(index=False) for name, frame in frames.items()},
-        "report.md": markdown.report(run, results, findings),
-        "report.html": page(run, results),
+        "report.md": markdown.report(run, results, findings, coverage),
+        "report.html": page(run, results, coverage),
         "junit.xml": junit(run),
         "run.json": json.dumps(about, indent=2) + "\n",
     }

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from harness.generate import catalogue
 from harness.model.finding import Finding, headline
 from harness.model.records import Run
 from harness.model.verdict import Status, backend_label
@@ -37,7 +38,7 @@ def _pairs(names: list[str], rows: Iterable[tuple[object, ...]]) -> str:
     return table(pd.DataFrame(list(rows), columns=names))
 
 
-def report(run: Run, results: pd.DataFrame, findings: pd.DataFrame) -> str:
+def report(run: Run, results: pd.DataFrame, findings: pd.DataFrame, coverage: pd.DataFrame) -> str:
     parts = ["# stridediff report", summary.outcome(run)]
     parts += [f"> {escaped(text)}" for text in summary.warnings(run)]
     parts += [table(tables.by_status(results)), *map(escaped, summary.properties(run))]
@@ -67,6 +68,13 @@ def report(run: Run, results: pd.DataFrame, findings: pd.DataFrame) -> str:
     if len(kinds := tables.by_kind(results)):
         grid = kinds.pivot(index="kind", columns="backend", values="diverged")
         parts += ["## Divergent rows, by kind", table(grid.fillna(0).astype(int).reset_index())]
+    if len(coverage):
+        total, pairs = len(catalogue.op_names()), len(coverage[["op", "layout"]].drop_duplicates())
+        tested = total - len(tables.untested_ops(coverage))
+        parts += [
+            "## Coverage",
+            f"{tested} of {total} catalogued ops, and {pairs} pairs of an op and a layout; see `coverage.csv`.",
+        ]
     if len(skips := tables.skips(run)):
         parts += ["## Skipped", table(skips)]
     parts += ["## Environment", _pairs(["", "value"], summary.environment(run).items())]

@@ -7,6 +7,7 @@ import pandas as pd
 
 from harness.model.finding import headline
 from harness.model.records import Run
+from harness.model.traits import TRAITS
 from harness.model.verdict import backend_label
 from harness.report import summary, tables
 from harness.report.failure import picture_lines
@@ -14,7 +15,7 @@ from harness.report.failure import picture_lines
 _ROW_COLUMNS = ["case", "backend", "status", "kinds", "finding", "traits", "ops", "detail"]
 
 
-def page(run: Run, results: pd.DataFrame) -> str:
+def page(run: Run, results: pd.DataFrame, coverage: pd.DataFrame) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("harness.report"),
         autoescape=True,
@@ -40,6 +41,9 @@ def page(run: Run, results: pd.DataFrame) -> str:
         layouts=_grid(tables.by_layout(results), "backend", "layout"),
         kinds=tables.by_kind(results),
         skips=tables.skips(run),
+        coverage=coverage.to_numpy().tolist(),
+        untested=tables.untested_ops(coverage),
+        traits=list(TRAITS),
         columns=_ROW_COLUMNS,
         rows=rows[_ROW_COLUMNS].to_numpy().tolist(),
     )

@@ -5,9 +5,11 @@ from typing import Any
 
 import pandas as pd
 
+from harness.generate import catalogue
 from harness.model.case import GeneratedCase
 from harness.model.finding import Finding
 from harness.model.records import Run
+from harness.model.step import base_op
 from harness.model.traits import TRAITS
 from harness.model.verdict import Status, Verdict, backend_label
 
@@ -127,6 +129,23 @@ def by_layout(results: pd.DataFrame) -> pd.DataFrame:
     order = {name: number for number, name in enumerate(TRAITS)}
     table = _counted(rows, ["backend", "layout"])
     return table.sort_values("layout", key=lambda names: names.map(order), kind="stable")
+
+
+def coverage(results: pd.DataFrame) -> pd.DataFrame:
+    """Op against layout for each backend, with an op's in-place and out= forms counted as the op."""
+    ops = ["+".join(dict.fromkeys(map(base_op, text.split("+")))) for text in results.ops]
+    rows = _labelled(results)[["backend", "status", "traits"]].assign(op=ops)
+    rows = _spread(_spread(rows, "op").reset_index(drop=True), "traits").rename(
+        columns={"traits": "layout"}
+    )
+    table = _counted(rows, ["backend", "op", "layout"])
+    return table[table.executed > 0].sort_values(["backend", "op", "layout"])
+
+
+def untested_ops(coverage: pd.DataFrame) -> list[str]:
+    """The catalogued ops that no backend executed."""
+    tested = set(coverage.op)
+    return [name for name in catalogue.op_names() if name not in tested]
 
 
 def by_kind(results: pd.DataFrame) -> pd.DataFrame:

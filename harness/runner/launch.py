@@ -6,12 +6,14 @@ import sys
 from pathlib import Path
 
 from harness.model.errors import InputError
+from harness.model.names import BUILT_IN
 
 # Imports `harness` from our own folder without putting that folder's parent on the path: another
 # interpreter must not see our site-packages. The working directory comes last, for users' backends.
 _BOOTSTRAP = """
 import importlib, importlib.util, os, sys
-sys.path[:] = [entry for entry in sys.path if entry] + [os.getcwd()]
+ours = os.environ.pop("STRIDEDIFF_PATH", "").split(os.pathsep)
+sys.path[:] = dict.fromkeys(entry for entry in [*sys.path, *ours, os.getcwd()] if entry)
 spec = importlib.util.spec_from_file_location("harness", sys.argv[1])
 sys.modules["harness"] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(sys.modules["harness"])
@@ -38,7 +40,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("STRIDEDIFF_CACHE") or default).absolute()
 
 
-def worker_environment(backend: str) -> dict[str, str]:
+def worker_environment(python: str, backend: str) -> dict[str, str]:
     environment = {
         "TORCHINDUCTOR_CACHE_DIR": str(cache_folder() / "inductor"),
         "TF_CPP_MIN_LOG_LEVEL": "2",
@@ -52,17 +54,21 @@ def worker_environment(backend: str) -> dict[str, str]:
         # Asking CUDA itself whether there is a device would make the forks unable to use it.
         "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
     }
+    if python == sys.executable:  # so that it can import what a test or a notebook can
+        environment["STRIDEDIFF_PATH"] = os.pathsep.join(sys.path)
     path, _, device = backend.partition("@")
-    if device == "cpu" or not (device or path in ("cudagraph-trees", "xla") or ":" in path):
+    if device == "cpu" or not (
+        device or path in ("cudagraph-trees", "xla") or path not in BUILT_IN
+    ):
         environment["CUDA_VISIBLE_DEVICES"] = ""  # or dynamo opens the GPU to save its RNG state
     return environment
 
 
-def script_environment(backend: str) -> dict[str, str]:
+def script_environment(python: str, backend: str) -> dict[str, str]:
     """A worker's, with what a worker would set up for itself. No cache may hide a pass."""
     return {
         "PJRT_DEVICE": "CPU",
-        **worker_environment(backend),
+        **worker_environment(python, backend),
         "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
         "TORCHINDUCTOR_AUTOGRAD_CACHE": "0",
     }

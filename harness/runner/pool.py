@@ -15,7 +15,7 @@ from harness.model.messages import Availability, Job
 from harness.model.verdict import Status, Verdict
 from harness.runner.launch import find_interpreter
 from harness.runner.supervise import Limits, Supervisor
-from harness.runner.template import Template
+from harness.runner.template import Start, Template, start_interpreter
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -34,10 +34,15 @@ class Pool:
     """Any thread may use it. Closing it ends every process that it started."""
 
     def __init__(
-        self, jobs: int = 1, limits: Limits | None = None, python: str | None = None
+        self,
+        jobs: int = 1,
+        limits: Limits | None = None,
+        python: str | None = None,
+        start: Start = start_interpreter,
     ) -> None:
         self.jobs, self.limits = jobs, limits or Limits()
         self.python = find_interpreter(python)
+        self._start = start
         self._slots = threading.Semaphore(jobs)
         self._lock = threading.Lock()
         self._templates: dict[str, Template] = {}
@@ -111,7 +116,7 @@ class Pool:
             if self._closed:
                 raise UnavailableError("the workers have been stopped")
             if backend not in self._templates:
-                self._templates[backend] = Template(self.python, backend)
+                self._templates[backend] = Template(self.python, backend, self._start)
             return self._templates[backend]
 
     def _discard(self, backend: str, template: Template) -> None:

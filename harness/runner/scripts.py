@@ -32,7 +32,7 @@ def run_script(source: str, python: str, backend: str, limits: Limits) -> tuple[
         path.write_text(source, encoding="utf-8")
         with subprocess.Popen(
             [python, "-c", _GUARD, str(path)],
-            env=script_environment(backend),
+            env=script_environment(python, backend),
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,

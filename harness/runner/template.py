@@ -9,14 +9,37 @@ import socket
 import subprocess
 import tempfile
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, Protocol
 
 from harness.model.codec import decode
 from harness.model.messages import Availability
 from harness.runner.launch import worker_command, worker_environment
 
 _STARTUP_SECONDS = 900
+
+
+class Process(Protocol):
+    pid: int
+
+    def poll(self) -> int | None: ...
+    def wait(self, timeout: float | None = None) -> int: ...
+
+
+Start = Callable[[str, str, int, IO[bytes]], Process]
+
+
+def start_interpreter(python: str, backend: str, control: int, log: IO[bytes]) -> Process:
+    return subprocess.Popen(
+        worker_command(python, "template", backend, str(control)),
+        env=worker_environment(python, backend),
+        stdin=subprocess.DEVNULL,
+        stdout=log,
+        stderr=log,
+        pass_fds=[control],
+        start_new_session=True,  # Ctrl-C is for the coordinator to handle
+    )
 
 
 @dataclass(slots=True)
@@ -34,7 +57,7 @@ class Fork:
 
 
 class Template:
-    def __init__(self, python: str, backend: str) -> None:
+    def __init__(self, python: str, backend: str, start: Start = start_interpreter) -> None:
         self._python, self._backend = python, backend
         self._lock = threading.Lock()
         self._availability: Availability | None = None
@@ -42,15 +65,7 @@ class Template:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in close)
         self._control, theirs = socket.socketpair()
         with theirs:
-            self._process = subprocess.Popen(
-                worker_command(python, "template", backend, str(theirs.fileno())),
-                env=worker_environment(backend),
-                stdin=subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,  # Ctrl-C is for the coordinator to handle
-            )
+            self._process = start(python, backend, theirs.fileno(), self._log)
 
     @property
     def is_alive(self) -> bool:

@@ -1,5 +1,7 @@
 """Cases as pytest items, named alike on every worker."""
 
+import functools
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +9,7 @@ from typing import Any, Literal
 
 import pytest
 
+from harness.campaign.conformance import REQUIREMENTS
 from harness.campaign.plan import generated_entries
 from harness.campaign.rows import Referee, Ruling
 from harness.model.errors import InputError
@@ -19,7 +22,7 @@ from harness.triage.known import known_for
 
 @dataclass(frozen=True, slots=True)
 class Suite:
-    source: Literal["corpus", "generated"]
+    source: Literal["conformance", "corpus", "generated"]
     cases: int | None = None
     seed: int | None = None
 
@@ -67,10 +70,7 @@ class Row(pytest.Item):
 
 def _rows(parent: pytest.Collector, name: str, entry: Entry) -> Iterator[Row]:
     for backend in state_of(parent.config).options.backends or DEFAULT_BACKENDS:
-
-        def ask(referee: Referee, backend: str = backend) -> Ruling:
-            return referee.rule_on(entry, backend)
-
+        ask = functools.partial(Referee.rule_on, entry=entry, backend=backend)
         yield Row.from_parent(parent, name=f"{name}[{backend}]", backend=backend, ask=ask)
 
 
@@ -89,6 +89,12 @@ class SuiteCollector(pytest.Collector):
         self._suite = suite
 
     def collect(self) -> Iterator[Row]:
+        if self._suite.source == "conformance":
+            backends = state_of(self.config).options.backends or DEFAULT_BACKENDS
+            for backend, name in itertools.product(backends, REQUIREMENTS):
+                ask = functools.partial(Referee.conforms, backend=backend, name=name)
+                yield Row.from_parent(self, name=f"{name}[{backend}]", backend=backend, ask=ask)
+            return
         if self._suite.source == "corpus":
             for case in read_cases([corpus_folder()]):
                 yield from _rows(self, case.name, Entry(case))
@@ -111,10 +117,7 @@ class SuiteCollector(pytest.Collector):
             if e.key.stage in stages
         }
         for name, stage in entries.items():
-
-            def ask(referee: Referee, name: str = name) -> Ruling:
-                return referee.replay(name)
-
+            ask = functools.partial(Referee.replay, name=name)
             yield Row.from_parent(self, name=f"known-{name}[{stage}]", backend=stage, ask=ask)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from harness.model.case import GeneratedCase
 from harness.model.finding import KEY_VERSION, Key
 from harness.model.layout import Layout
+from harness.model.style import plainest
 from harness.model.verdict import Kind
 from harness.triage import inputs, operations
 from harness.triage.cures import NO_CURE, apply_cure, cures_for
@@ -18,7 +19,6 @@ from harness.triage.features import (
     rank_of,
 )
 from harness.triage.probe import Outcome, Probe, Target
-from harness.triage.restyle import plainest
 from harness.triage.shrink import Shrinker
 
 _CLASSES = ("non-contiguous", "not-float32")

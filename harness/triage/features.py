@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from harness.model.case import GeneratedCase
 from harness.model.dtypes import ALL, BOOL, COMPLEX, HALF, INTEGER
 from harness.model.layout import Layout
+from harness.model.style import Style
 from harness.model.traits import TRAITS
 from harness.triage import inputs
-from harness.triage.restyle import Style
 
 Edit = Callable[[GeneratedCase], GeneratedCase]
 SECOND_CALL = "second-call"

@@ -8,12 +8,12 @@ from harness.model.case import FileCase, Relayout
 from harness.model.finding import KEY_VERSION, Finding, Key, diff_showing, finding_from
 from harness.model.layout import Layout
 from harness.model.messages import Job
+from harness.model.style import Style
 from harness.model.traits import TRAITS, Placed, tensor_traits, traits_of
 from harness.model.verdict import Verdict
 from harness.triage.essence import sentence
 from harness.triage.locate import first_stage, route
 from harness.triage.probe import OutOfTimeError, Probe, Target
-from harness.triage.restyle import Style
 
 Calls = Sequence[Sequence[Placed]]
 _STRIDE_TRAITS = ("permuted", "stepped", "padded", "overlapping", "expanded", "unit-stride")

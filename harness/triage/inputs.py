@@ -7,7 +7,7 @@ from dataclasses import replace
 from harness.model.case import Call, GeneratedCase, Storage, View
 from harness.model.dtypes import COMPLEX
 from harness.model.layout import Layout
-from harness.triage.restyle import Style
+from harness.model.style import Style
 
 
 def fitted(storages: Sequence[Storage], views: Sequence[View], *, trim: bool = False) -> Call:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from harness.model.case import FileCase, GeneratedCase
-from harness.model.finding import Assignment, Finding, symptom_of, unshrunk_finding
+from harness.model.finding import Assignment, Finding, Key, symptom_of, unshrunk_finding
 from harness.model.names import BackendName
 from harness.model.records import Record
 from harness.model.verdict import Status, Verdict
@@ -24,6 +24,8 @@ from harness.triage.probe import OutOfTimeError, Probe, Target
 from harness.triage.recognise import Recogniser
 from harness.triage.scripts import with_script, with_tried_script
 
+Group = tuple[int, int, str, str]  # severity, how late a stage, backend and symptom
+
 
 class Triage:
     def __init__(self, pool: Pool, store: Store, known: Known, tell: Callable[[str], None]) -> None:
@@ -32,6 +34,9 @@ class Triage:
         self._recogniser = Recogniser(self._probe, known, store.add)
         self._claims = self._recogniser.claims
         self._leads: list[Lead] = []
+        self._spent: dict[Group, float] = defaultdict(float)
+        # Counting turns, and not seconds, keeps a run without a budget the same every time.
+        self._is_timed = store.run.header.options.budget is not None
         self._examined: set[tuple[str, str]] = set()
         self._bisected: set[str] = set()
         self._sampled: set[tuple[str, str]] = set()
@@ -40,6 +45,10 @@ class Triage:
     def is_behind(self) -> bool:
         """Whether rows are waiting to be shrunk."""
         return bool(self._leads) and self._run.header.options.triage
+
+    def keys(self) -> list[Key]:
+        """Of the findings that a generated case could run into."""
+        return [key_of(f) for f in self._claims.findings.values() if f.state != "fixed"]
 
     def replay_known(self, deadline: float) -> None:
         """Finds the entries that are fixed, among those that this run's backends could meet."""
@@ -75,10 +84,13 @@ class Triage:
             for lead, finding in self._pool.each(self._investigate_file, of_files):
                 self._leads.remove(lead)
                 self._close(replace(lead, findings=(self._add(finding),)))
-            for turn in itertools.count():
-                if not self._leads:
-                    break
-                self._shrink(self._next_lead(turn))
+            while self._leads:
+                group, lead = self._next_lead()
+                began = time.monotonic()
+                try:
+                    self._shrink(lead)
+                finally:
+                    self._spent[group] += time.monotonic() - began if self._is_timed else 1
         self._probe.deadline = math.inf
         self._merge()
         unwritten = [f for f in self._run.listed_findings() if f.state == "new" and not f.script]
@@ -133,17 +145,23 @@ class Triage:
         assert isinstance(case, FileCase)
         return lead, files.investigate_file(self._probe, case, lead.row)
 
-    def _next_lead(self, turn: int) -> Lead:
+    def _next_lead(self) -> tuple[Group, Lead]:
         """The groups of lookalikes take turns, and each offers its shortest case."""
-        groups: dict[tuple[int, int, str, str], list[Lead]] = defaultdict(list)
+        groups: dict[Group, list[Lead]] = defaultdict(list)
         for lead in self._leads:
             diff, backend = lead.unexplained[0][1].worst, lead.row.backend
             assert diff is not None
             cost = len(BackendName.parse(backend).stages)
             groups[diff.severity.rank, cost, backend, symptom_of(diff)].append(lead)
-        group = groups[sorted(groups)[turn % len(groups)]]
-        return min(
-            group, key=lambda lead: (len(lead.unexplained[0][0].program.lines), lead.row.case_id)
+
+        def usage(group: Group) -> tuple[float, Group]:
+            share = BackendName.parse(group[2]).registration.share if self._is_timed else 1
+            return self._spent[group] * (1 + group[0]) / share, group
+
+        group = min(groups, key=usage)
+        return group, min(
+            groups[group],
+            key=lambda lead: (len(lead.unexplained[0][0].program.lines), lead.row.case_id),
         )
 
     def _shrink(self, lead: Lead) -> None:

@@ -55,6 +55,10 @@ class Examination:
             self._announce(Progress(phase="reference", traits=self.verdict.traits))
             self._backend.connect()
             expected = self._reference()
+            if isinstance(expected[-1].error, AttributeError) and not isinstance(
+                self._job.case, FileCase
+            ):
+                raise SkipError(f"this release lacks an op: {describe_error(expected[-1].error)}")
             if self._job.details:
                 outputs = tuple(Placed(s.dtype, s.layout) for s in expected[0].outputs)
                 self.verdict = replace(self.verdict, outputs=outputs)

@@ -1,6 +1,7 @@
 """Gets a backend ready in this process, and describes the machine it is on."""
 
 import ctypes
+import importlib
 import pkgutil
 import platform
 import warnings
@@ -24,6 +25,8 @@ def open_backend(text: str) -> tuple[Backend | None, Availability]:
     torch.set_num_threads(1)
     name = BackendName.parse(text)
     try:
+        if name.device_module:
+            importlib.import_module(name.device_module)
         backend: Backend = pkgutil.resolve_name(name.registration.target)(name)
         backend.prepare()
         _warm_oracle()

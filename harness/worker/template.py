@@ -45,11 +45,14 @@ class _Template:
         self._waker.setblocking(False)
 
     def run(self) -> None:
+        parent = os.getppid()
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.set_wakeup_fd(self._waker.fileno())
         try:
             while True:
-                ready, _, _ = select.select([self._control, self._woken], [], [])
+                ready, _, _ = select.select([self._control, self._woken], [], [], 1)
+                if os.getppid() != parent:  # a forked template also holds the socket's other end
+                    return
                 if self._woken in ready:
                     self._woken.recv(4096)
                     self._reap()

@@ -1,14 +1,20 @@
 import collections
+import itertools
 import os
 import subprocess
 import sys
 
 import pytest
 
+from harness.generate import catalogue
+from harness.generate.aim import Aim, parse_dtypes, parse_ops, parse_traits
 from harness.generate.cases import generate_case
 from harness.model.dtypes import family
+from harness.model.errors import InputError
 from harness.model.messages import Job
+from harness.model.step import base_op, parse_step
 from harness.model.traits import TRAITS
+from harness.triage.features import FEATURES, features_of
 
 
 @pytest.fixture(scope="module")
@@ -40,3 +46,30 @@ def test_eager_accepts_nearly_every_case(cases, pool):
     verdicts = list(pool.each(pool.execute, jobs))
     assert sum(verdict.status == "match" for verdict in verdicts) >= 0.95 * len(cases)
     assert not [verdict.reason for verdict in verdicts if verdict.status == "harness-error"]
+
+
+def test_any_300_cases_mix_every_mechanism(cases):
+    found = collections.Counter(name for case in cases for name in features_of(case))
+    assert [name for name in FEATURES if not found[name] and name != "zero-tensor"] == []
+    ops = " ".join(op for case in cases for op in case.program.ops)
+    assert all(
+        part in ops for part in ("(out=)", "_foreach_", "setitem", "resize_", "set_", "linalg.")
+    )
+
+
+def test_catalogue_loads_and_uses_only_the_vocabulary():
+    assert len(catalogue.op_names()) >= 500
+    for name in catalogue.op_names():
+        for sample in catalogue.samples_of(name):
+            assert parse_step("v = " + sample.call.format(*"abcdef")).reads
+
+
+def test_aim_chooses_indices_and_changes_no_case():
+    aim = Aim(
+        parse_ops("torch.kron, aten.tril"), parse_dtypes("torch.Float32"), parse_traits("stepped")
+    )
+    for index, case in itertools.islice(aim.cases(0), 5):
+        assert case == generate_case(0, index)
+        assert {"kron", "tril"} & set(map(base_op, case.program.ops)) and "stepped" in case.traits
+    with pytest.raises(InputError, match="Did you mean 'kron'"):
+        parse_ops("krone")

@@ -1,0 +1,1 @@
+"""Private. The workings of `harness.check` and `harness.assert_same`, in the caller's process."""

@@ -1,0 +1,86 @@
+"""Under a budget: which backend runs next, and on which of the generated cases."""
+
+import itertools
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+from harness.model.case import GeneratedCase
+from harness.model.finding import Key
+from harness.model.messages import Job
+from harness.model.names import BackendName
+from harness.model.records import Entry
+from harness.model.verdict import Verdict
+from harness.triage.cures import could_have
+
+_CHOICES = {False: 2, True: 6}  # candidates for each case that runs, by whether it is expensive
+_EXPENSIVE_SECONDS = 0.1
+
+
+class _Lane:
+    """One backend's own walk through the indices."""
+
+    def __init__(self, backend: str, entries: Iterator[Entry]) -> None:
+        self.backend, self.entries = backend, entries
+        name = BackendName.parse(backend)
+        self.stages = (*name.stages, backend)
+        self.share = name.registration.share
+        self.tried: Counter[tuple[str, str]] = Counter()
+        self.started = self.finished = 0
+        self.seconds = 0.0
+
+    @property
+    def cost(self) -> float:
+        return self.seconds / self.finished if self.finished else _EXPENSIVE_SECONDS
+
+    @property
+    def usage(self) -> float:
+        return (self.seconds + (self.started - self.finished) * self.cost) / self.share
+
+
+class Steering:
+    """Each backend gets its share of the time, so the cheap ones see many more cases."""
+
+    def __init__(
+        self,
+        backends: Sequence[str],
+        entries: Callable[[], Iterator[Entry]],
+        findings: Callable[[], list[Key]],
+    ) -> None:
+        self._lanes = {backend: _Lane(backend, entries()) for backend in backends}
+        self._findings = findings
+
+    def jobs(self, deadline: float) -> Iterator[tuple[Entry, Job]]:
+        """Until `deadline`, but at least one for each backend."""
+        keys = [key for key in self._findings() if key.ops or key.traits]
+        lanes = self._lanes.values()
+        while lanes and (time.monotonic() < deadline or not all(lane.started for lane in lanes)):
+            lane = min(lanes, key=lambda lane: lane.usage)
+            met = [key for key in keys if key.stage in lane.stages]
+            candidates = itertools.islice(lane.entries, _CHOICES[lane.cost >= _EXPENSIVE_SECONDS])
+            entry = max(candidates, key=lambda entry: _promise(entry, lane.tried, met))
+            lane.tried.update(_pairs(entry))
+            lane.started += 1
+            yield entry, Job(entry.case, lane.backend)
+
+    def note(self, verdict: Verdict) -> None:
+        if lane := self._lanes.get(verdict.backend):
+            lane.finished += 1
+            lane.seconds += verdict.seconds
+
+
+def _pairs(entry: Entry) -> set[tuple[str, str]]:
+    """Each op with each layout, and with the op that follows it."""
+    assert isinstance(entry.case, GeneratedCase)
+    ops = entry.case.program.ops
+    return {*itertools.product(ops, entry.case.traits), *itertools.pairwise(ops)}
+
+
+def _promise(entry: Entry, tried: Counter[tuple[str, str]], met: list[Key]) -> float:
+    """High for pairs that have hardly been tried, and low if a bug that we have would be in the way."""
+    case, pairs = entry.case, _pairs(entry)
+    assert isinstance(case, GeneratedCase)
+    novelty = sum(1 / (1 + tried[pair]) for pair in pairs) / max(len(pairs), 1)
+    # Left at that, rare ops would crowd out the common ones, whose bugs need a combination.
+    luck = int(case.id[:4], 16) / 0xFFFF
+    return (novelty + 2.5 * luck) * (0.5 if any(could_have(key, case) for key in met) else 1)

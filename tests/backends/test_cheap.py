@@ -1,0 +1,37 @@
+import pytest
+
+ODD = "s[1:7].view(2, 3).t(),"
+# Reads its operand's memory in order, as a kernel that forgets about strides does.
+CARELESS = """
+@torch.library.custom_op("planted::careless", mutates_args=())
+def careless(x: torch.Tensor) -> torch.Tensor:
+    return x.as_strided(x.shape, torch.empty(x.shape).stride()).clone()
+careless.register_fake(torch.empty_like)
+"""
+
+
+def test_contiguous_finds_a_kernel_that_ignores_strides(verdict_of):
+    assert verdict_of("contiguous", "return careless(x)", ODD, CARELESS).kinds == "values"
+
+
+def test_fake_finds_a_meta_function_with_the_wrong_strides(verdict_of):
+    assert verdict_of("fake", "return careless(x)", ODD, CARELESS).kinds == "stride"
+
+
+@pytest.mark.parametrize(
+    ("body", "inputs"),
+    [
+        ("return x.reshape(-1).add_(1)", ODD),
+        ("return x.as_strided((2,), (1,))", ODD),
+        ("return x.view(-1)", ODD),
+        ("return x.add_(1) + y", "s[:3], s[1:4]"),
+        ("return x + 1", "s,"),
+    ],
+)
+def test_contiguous_skips_what_layout_may_change(verdict_of, body, inputs):
+    verdict = verdict_of("contiguous", body, inputs)
+    assert (verdict.status, bool(verdict.reason)) == ("skipped", True)
+
+
+def test_fake_skips_what_depends_on_values(verdict_of):
+    assert "declared unsupported" in verdict_of("fake", "return x.nonzero()", ODD).reason

@@ -1,0 +1,30 @@
+import itertools
+
+from harness.campaign.plan import generated_entries
+from harness.campaign.steering import Steering
+from harness.model.finding import KEY_VERSION, Key
+from harness.model.records import Options
+from harness.model.verdict import Kind
+
+
+def entries():
+    return generated_entries(Options(budget=1))
+
+
+def steered(keys):
+    jobs = Steering(["aot_eager"], entries, lambda: keys).jobs(float("inf"))
+    return [entry.case for entry, _ in itertools.islice(jobs, 400)]
+
+
+def pairs(cases):
+    return {pair for case in cases for pair in itertools.product(case.program.ops, case.traits)}
+
+
+def test_steering_reaches_more_pairs_and_avoids_known_bugs():
+    plain = [entry.case for entry in itertools.islice(entries(), 400)]
+    assert len(pairs(steered([]))) > 1.1 * len(pairs(plain))
+    avoiding = steered([Key(KEY_VERSION, "aot_eager", Kind.VALUES, (), ("shared",))])
+    assert (
+        sum("shared" in case.traits for case in avoiding)
+        < sum("shared" in case.traits for case in plain) / 3
+    )
