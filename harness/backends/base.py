@@ -157,5 +157,10 @@ def is_declared_limit(error: BaseException) -> bool:
 
 def holds_cpu_tensor(error: BaseException) -> bool:
     """Whether a case failed on a device because it closes over a tensor that stayed on the CPU."""
-    phrases = ("to be on the same device", "is not an XLA tensor", "Expected XLA tensor")
+    phrases = (
+        "to be on the same device",
+        "is not an XLA tensor",
+        "Expected XLA tensor",
+        "to be on cpu",
+    )
     return any(phrase in str(error) for phrase in phrases)

@@ -14,6 +14,7 @@ from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame
 from harness.oracle.loading import describe_error
 from harness.oracle.tensors import has_memory, layout_of, read, storage_key, tensors_in
+from harness.oracle.values import differing
 
 # With these, another layout is another program.
 _READS_LAYOUT = frozenset({
@@ -41,13 +42,12 @@ class Contiguous(Backend):
             before = [read(copy) for copy in copies]
             with watch:
                 result = fn(*frame.with_tensors(copies))
-            for tensor, copy, version in zip(frame.tensors, copies, versions, strict=True):
-                if (
-                    _version(copy) != version
-                    and copy.shape == tensor.shape
-                    and _is_writable(tensor)
-                ):
-                    tensor.copy_(copy)
+            # Not by version: batch norm updates its statistics without counting a write.
+            for tensor, copy, old in zip(frame.tensors, copies, before, strict=True):
+                if copy.shape == tensor.shape and differing(read(copy), old).any():
+                    watch.writes.add(storage_key(tensor))
+                    if _is_writable(tensor):
+                        tensor.copy_(copy)
             return result
 
         return on_dense_copies

@@ -92,7 +92,9 @@ def view_dtype(draft: Draft, x: Value) -> None:
         require(x.dtype in _SAME_SIZE)
         dtype, shape = _SAME_SIZE[x.dtype], x.shape
     x.memory.reinterpreted = True
-    draft.amend(draft.view(f"{x}.view(torch.{dtype})", x, shape), dtype=dtype)
+    draft.amend(
+        draft.view(f"{x}.view(torch.{dtype})", x, shape, writable=x.dtype != "bool"), dtype=dtype
+    )
 
 
 def conjugate(draft: Draft, x: Value) -> None:

@@ -53,6 +53,11 @@ class Frame:
     def tensors(self) -> list[Tensor]:
         return tensors_in(self.arguments)
 
+    @property
+    def holds_invalid_bool(self) -> bool:
+        masks = (t for t in self.tensors if t.dtype == torch.bool and has_memory(t))
+        return any(bool((mask.view(torch.uint8) > 1).any()) for mask in masks)
+
     def with_tensors(self, tensors: Sequence[Tensor]) -> Arguments:
         """The arguments, with `tensors` in the place of their own."""
         remaining = iter(tensors)

@@ -17,9 +17,8 @@ def racing_writes(call: Invocation, target: Tensor) -> Tensor | bool:
         if not constant:
             return True
     for source in call.read:
-        if source is target and sum(tensor is target for tensor in call.read) == 1:
-            if target is call.arguments.get("self") or call.name.startswith("_foreach"):
-                continue
+        if source is target and sum(t is target for t in tensors_in(call.arguments)) == 1:
+            continue  # the operand that an in-place op updates
         if has_memory(source) and storage_key(source) == storage_key(target):
             lockstep = (
                 layout_of(source) == layout and source.element_size() == target.element_size()

@@ -26,7 +26,9 @@ def read_cases(paths: Iterable[str | Path]) -> list[FileCase]:
         found = [path]
         if path.is_dir():
             found = sorted(
-                file for file in path.rglob("*.py") if may_be_case(file.relative_to(path))
+                file
+                for file in path.rglob("*.py")
+                if may_be_case(file.relative_to(path)) and not is_repro(file)
             )
         if not found:
             raise InputError(f"{path}: this folder holds no case files (*.py)")
@@ -40,6 +42,11 @@ def may_be_case(path: Path) -> bool:
     hidden = any(part.startswith(("_", ".")) for part in path.parts)
     is_test = path.name.startswith("test_") or path.name == "conftest.py"
     return path.suffix == ".py" and not hidden and not is_test
+
+
+def is_repro(path: Path) -> bool:
+    """A run folder's scripts look like cases, but fail as they load."""
+    return path.parent.name == "repros" and (path.parents[1] / "records.jsonl").exists()
 
 
 def read_case(path: Path) -> FileCase:

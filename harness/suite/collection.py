@@ -15,7 +15,14 @@ from harness.campaign.rows import Referee, Ruling
 from harness.model.errors import InputError
 from harness.model.names import DEFAULT_BACKENDS, BackendName
 from harness.model.records import Entry, Options
-from harness.runner.files import corpus_folder, may_be_case, read_case, read_cases, top_level_names
+from harness.runner.files import (
+    corpus_folder,
+    is_repro,
+    may_be_case,
+    read_case,
+    read_cases,
+    top_level_names,
+)
 from harness.suite.session import RECORDS, state_of
 from harness.triage.known import known_for
 
@@ -29,7 +36,7 @@ class Suite:
 
 def is_case_file(path: Path, config: pytest.Config) -> bool:
     """Under a folder called `cases` a broken file is an error. Elsewhere it is not ours."""
-    if not may_be_case(Path(path.name)) or path.name.endswith("_test.py"):
+    if not may_be_case(Path(path.name)) or path.name.endswith("_test.py") or is_repro(path):
         return False
     inside = path.relative_to(config.rootpath) if path.is_relative_to(config.rootpath) else path
     if "cases" in inside.parts[:-1]:

@@ -130,7 +130,7 @@ def _entries(
             entries.append(decode(kind, entry))
         except (ValueError, RecursionError) as error:
             start = headers[number] if number < len(headers) else 0
-            field = re.match(r"(?:the |unknown field ')?(\w+)", str(error))
+            field = re.match(r"(?:the |unknown field ')?(case\.(?:calls|program)|\w+)", str(error))
             line = _line_of(text, field[1] if field else "", start)
             raise InputError(f"{name}:{line}: [[{table}]] number {number + 1}: {error}") from None
     return tuple(entries)

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import pathlib
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -26,6 +27,7 @@ from harness.render.source import case_source
 # The kinds that rounding, or something that eager leaves undefined, can explain.
 _NEEDS_AUDIT = {Kind.VALUES, Kind.MUTATION, Kind.GUARD, Kind.GRAD, Kind.SHAPE, Kind.ERROR}
 _MOST_DIFFS = 40
+_PACKAGE = f"{pathlib.Path(__file__).parents[1]}/"
 
 
 class Examination:
@@ -93,9 +95,10 @@ class Examination:
         observer = self._observer(
             loaded, fn, Direct(self._backend.as_reference(fn), around), shadow
         )
-        seen = observer.observe(
-            self._schedule.turns(loaded, functools.partial(place_on, device=device))
-        )
+        turns = self._schedule.turns(loaded, functools.partial(place_on, device=device))
+        seen = observer.observe(turns)
+        if any(turn.frame.holds_invalid_bool for turn in turns):
+            raise SkipError("a bool input holds bytes other than 0 and 1, which is undefined")
         if seen[-1].error and device != "cpu" and holds_cpu_tensor(seen[-1].error):
             raise SkipError(f"the case holds a tensor that cannot be moved to {device}")
         return seen
@@ -124,6 +127,8 @@ class Examination:
 
     def _conclude(self, expected: list[Observation], actual: list[Observation]) -> None:
         backend = self._backend
+        for side in (expected, actual):
+            _raise_if_ours(side[-1].error)
         if reason := backend.unfair():
             raise SkipError(reason)
         diffs, left_out = self._compare(expected, actual)
@@ -186,6 +191,19 @@ class Examination:
                 self.verdict,
                 fields=tuple(f for call, sides in calls for f in evidence.fields(call, *sides)),
             )
+
+
+def _raise_if_ours(error: BaseException | None) -> None:
+    """A slip in our own code around the call must not pass for the case's error, or the backend's."""
+    if isinstance(error, NameError | AttributeError | KeyError | AssertionError | ImportError):
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        passing_on = place.name in ("__torch_function__", "__torch_dispatch__")
+        if (
+            place.filename.startswith(_PACKAGE)
+            and "cases" not in pathlib.Path(place.filename).parts[-3:]
+            and not passing_on
+        ):
+            raise error
 
 
 def _audited(plain: list[Observation], audited: list[Observation]) -> list[Observation]:

@@ -30,7 +30,7 @@ def test_layouts_and_aliases_reach_the_worker():
         return x.add_(1), y * 2
 
     base = torch.arange(6.0)
-    harness.assert_same(fn, base.view(2, 3).t(), base[2:], backends="functionalize")
+    harness.assert_same(fn, base.view(2, 3).t(), base[2:], backends="dynamo")
     assert base.tolist() == [0, 1, 2, 3, 4, 5]
 
 

@@ -21,7 +21,7 @@ TIES = "torch.tensor([3.0, 1, 3, 2]),"
 @pytest.mark.parametrize(
     ("reference", "candidate", "inputs", "left_out"),
     [
-        ("x.sum()", "x.flip(0).cumsum(0)[-1]", LONG, ""),
+        ("x.sum()", "x.flip(0).cumsum(0)[-1].clone()", LONG, ""),
         ("(x * 3 + x).tanh() - x", "((x.float() * 4).tanh() - x.float()).bfloat16()", HALF, ""),
         ("x + torch.rand(6)", "x + 0.5", "torch.ones(6),", "random draws"),
         ("torch.empty(6) + x", "x + 5", "torch.ones(6),", "uninitialised"),
@@ -41,7 +41,7 @@ def test_another_right_answer_matches(judged, reference, candidate, inputs, left
     ("reference", "candidate", "inputs"),
     [
         ("x.flip(0)", "x.flip(0) * (1 + 2e-7)", TIES),
-        ("x + 1", "x", "torch.tensor([2**40]),"),
+        ("x + 1", "x + 0", "torch.tensor([2**40]),"),
         ("x.sum()", "x[1:].sum()", "(torch.arange(1000.0) % 7 + 1),"),
         ("x * 3", "x * 3.2", HALF),
         ("x.argmax()", "torch.tensor(1)", "torch.tensor([4.0, 1, 3, 2]),"),
@@ -67,3 +67,18 @@ def test_both_sides_raising_is_a_match(judged):
 def test_diff_says_how_many_where_and_what_was_allowed(judged):
     detail = judged("x * 2", "x * 2 + (x == 3)").detail
     assert "1 of 6 elements differ; the worst, at [2], is 7 for 6 (" in detail
+
+
+def test_bool_with_other_bytes_is_undefined(judged):
+    assert "undefined" in judged("x.view(torch.uint8).add_(5)", "x", "torch.ones(2).bool(),").reason
+
+
+def test_running_statistics_may_round(judged):
+    call = "torch.nn.functional.batch_norm({}, y, torch.ones(3), training=True)"
+    inputs = "(torch.arange(300.0) * 0.37).sin().view(100, 3), torch.ones(3)"
+    assert judged(call.format("x"), call.format("x * 3 / 3"), inputs).status == "match"
+
+
+def test_bits_of_a_rounded_float_may_differ(judged):
+    assert judged("(x / 7).view(torch.int32)", "(x / 7).view(torch.int32) + 1").status == "match"
+    assert judged("x.clone().view(torch.int32)", "x.view(torch.int32) + 1").kinds == "values"
