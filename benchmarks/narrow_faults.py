@@ -24,7 +24,7 @@ def is_format(x, name):
     return x.is_contiguous(memory_format=getattr(torch, name)) and not x.is_contiguous()
 
 
-def padded_rows(x):
+def has_gaps(x):
     return (
         x.dim() > 1 and min(x.shape[-2:]) > 1 and x.stride(-1) == 1 and x.stride(-2) > x.shape[-1]
     )
@@ -52,7 +52,7 @@ TRIGGERS = {
     "transposed_matrix": lambda x, c: (
         x.dim() == 2 and not x.is_contiguous() and x.t().is_contiguous()
     ),
-    "padded_rows": lambda x, c: padded_rows(x),
+    "padded_rows": lambda x, c: has_gaps(x),
     "step_of_three": lambda x, c: x.dim() == 1 and dims(x) and x.stride(0) == 3,
     "stride_0_innermost": lambda x, c: x.dim() > 1 and x.shape[-1] > 1 and x.stride(-1) == 0,
     "windows_overlap": lambda x, c: (

@@ -43,6 +43,9 @@ class Compiled(Backend):
         # A cache hit would skip the passes under test, and one case could decide another's verdict.
         torch._inductor.config.fx_graph_cache = False
         torch._functorch.config.enable_autograd_cache = False
+        # On 2.9 dynamo would build its shape guards with g++, at 10 s for each fork.
+        if hasattr(torch._dynamo.config, "enable_cpp_symbolic_shape_guards"):
+            torch._dynamo.config.enable_cpp_symbolic_shape_guards = False
         self._count_executions()
         if self.device == "cpu":
             self.warm_up()
@@ -134,6 +137,9 @@ class Compiled(Backend):
                 self._executions += 1
                 return artifact(*inputs, **keywords)
 
+            # Dynamo would follow these back to the artifact, and call it without our counter.
+            for name in [name for name in vars(counted) if name.startswith("_torchdynamo")]:
+                delattr(counted, name)
             return counted
 
         OutputGraph.call_user_compiler = call_user_compiler  # type: ignore[method-assign, assignment]

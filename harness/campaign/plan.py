@@ -12,7 +12,7 @@ from harness.model.records import Entry, Options
 from harness.runner.files import corpus_folder, read_cases
 from harness.runner.pool import Pool
 
-DEFAULT_CASES = 20
+DEFAULT_CASES = 12
 _AIMED_CASES = 100
 _LOADER = "eager"  # it needs nothing but torch
 

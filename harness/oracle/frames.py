@@ -66,6 +66,14 @@ class Frame:
         )
         return arguments
 
+    def without_zero_tensors(self) -> "Frame":
+        """Real zeros in their place: under a dispatch mode, eager cannot combine one with a number."""
+        tensors = [
+            torch.zeros(t.shape, dtype=t.dtype, device=t.device) if t._is_zerotensor() else t
+            for t in self.tensors
+        ]
+        return Frame(self.with_tensors(tensors), self.storages, self.placed)
+
     def covered(self, number: int) -> Tensor:
         """For each element of a storage, whether an argument's view reaches it."""
         flat = self.storages[number]

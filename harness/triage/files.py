@@ -8,9 +8,10 @@ from harness.model.case import FileCase, Relayout
 from harness.model.finding import KEY_VERSION, Finding, Key, diff_showing, finding_from
 from harness.model.layout import Layout
 from harness.model.messages import Job
+from harness.model.names import BackendName
 from harness.model.style import Style
 from harness.model.traits import TRAITS, Placed, tensor_traits, traits_of
-from harness.model.verdict import Verdict
+from harness.model.verdict import Kind, Verdict
 from harness.triage.essence import sentence
 from harness.triage.locate import first_stage, route
 from harness.triage.probe import OutOfTimeError, Probe, Target
@@ -32,6 +33,11 @@ def unshrunk(case: FileCase, verdict: Verdict) -> Finding:
 def investigate_file(probe: Probe, case: FileCase, verdict: Verdict) -> Finding:
     assert verdict.worst is not None
     original = Target.of(verdict.backend, verdict.worst)
+    for stage in BackendName.parse(verdict.backend).stages:
+        # A stray write that kills one stage may only spoil the values of the next.
+        earlier = probe.verdict(case, original.on(stage))
+        if earlier.kinds == Kind.CRASH and original.symptom == Kind.VALUES:
+            return investigate_file(probe, case, earlier)
     if case != case.as_written and probe.shows(case.as_written, original):
         case = case.as_written
     varied = case != case.as_written

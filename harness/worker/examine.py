@@ -96,6 +96,8 @@ class Examination:
             loaded, fn, Direct(self._backend.as_reference(fn), around), shadow
         )
         turns = self._schedule.turns(loaded, functools.partial(place_on, device=device))
+        if shadow:
+            turns = [replace(turn, frame=turn.frame.without_zero_tensors()) for turn in turns]
         seen = observer.observe(turns)
         if any(turn.frame.holds_invalid_bool for turn in turns):
             raise SkipError("a bool input holds bytes other than 0 and 1, which is undefined")

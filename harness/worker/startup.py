@@ -55,6 +55,7 @@ def _warm_oracle() -> None:
     """The audit's first use imports much of torch. Do that once, and not in every fork."""
     with Audit(Shadow()):
         ramp = torch.arange(3.0).mul_(1.1)
+    torch.broadcast_shapes((1,), (2,))  # imports the shape checks that a backward pass uses
     judge(ramp, ramp + 1, Shadow().allowance(ramp))
 
 

@@ -82,3 +82,7 @@ def test_running_statistics_may_round(judged):
 def test_bits_of_a_rounded_float_may_differ(judged):
     assert judged("(x / 7).view(torch.int32)", "(x / 7).view(torch.int32) + 1").status == "match"
     assert judged("x.clone().view(torch.int32)", "x.view(torch.int32) + 1").kinds == "values"
+
+
+def test_zero_tensor_input_can_be_audited(judged):
+    assert judged("x - 2", "x - 3", "torch._efficientzerotensor(3),").kinds == "values"
