@@ -96,12 +96,14 @@ class Claims:
     def without_known(self, case: GeneratedCase, verdict: Verdict) -> tuple[GeneratedCase, Verdict]:
         """`case` after every cure that leaves it failing, so that shrinking ends at the new bug."""
         assert verdict.worst is not None
-        target = Target.of(verdict.backend, verdict.worst)
+        given, target = (case, verdict), Target.of(verdict.backend, verdict.worst)
         for finding in sorted(self._nearby(verdict.backend), key=_specificity):
             if self._fits(finding, case, target.symptom):
                 cured = self.cured(finding, [case]) or ()
                 case = next((other for other in cured if self._probe.shows(other, target)), case)
         verdict = self._probe.verdict(case, target)
+        if diff_showing(verdict, target.symptom) is None:
+            return given
         return case, replace(
             verdict, diffs=tuple(d for d in verdict.diffs if symptom_of(d) == target.symptom)
         )

@@ -34,9 +34,9 @@ def investigate_file(probe: Probe, case: FileCase, verdict: Verdict) -> Finding:
     assert verdict.worst is not None
     original = Target.of(verdict.backend, verdict.worst)
     for stage in BackendName.parse(verdict.backend).stages:
-        # A stray write that kills one stage may only spoil the values of the next.
+        # A stray write that kills one stage may show in another way on the next.
         earlier = probe.verdict(case, original.on(stage))
-        if earlier.kinds == Kind.CRASH and original.symptom == Kind.VALUES:
+        if earlier.kinds == Kind.CRASH != original.symptom:
             return investigate_file(probe, case, earlier)
     if case != case.as_written and probe.shows(case.as_written, original):
         case = case.as_written

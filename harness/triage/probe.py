@@ -71,6 +71,8 @@ class Probe:
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
         self.deadline = math.inf  # on the monotonic clock
+        self.lookahead = pool.jobs  # edits that are tried at once
+        self._outputs: dict[GeneratedCase, tuple[Placed, ...]] = {}
         self._verdicts: dict[tuple[str, str], Verdict] = {}
 
     def remember(self, verdict: Verdict) -> None:
@@ -105,7 +107,7 @@ class Probe:
     def first_showing(self, cases: Iterable[GeneratedCase], target: Target) -> GeneratedCase | None:
         """Tries a few at once. The answer does not depend on how many."""
         remaining = iter(cases)
-        while window := list(islice(remaining, min(self.pool.jobs, 8))):
+        while window := list(islice(remaining, min(self.lookahead, 8))):
             shown = dict(self.pool.each(lambda case: (case, self.shows(case, target)), window))
             if found := next((case for case in window if shown[case]), None):
                 return found
@@ -113,8 +115,10 @@ class Probe:
 
     def describe(self, case: GeneratedCase, backend: str) -> tuple[Placed, ...]:
         """What eager returns from the first call; empty if it raises."""
-        job = Job(case, backend, details=True, stop_after="reference")
-        return self._execute(job, "any").outputs
+        if case not in self._outputs:
+            job = Job(case, backend, details=True, stop_after="reference")
+            self._outputs[case] = self._execute(job, "any").outputs
+        return self._outputs[case]
 
     def require_time(self) -> None:
         if time.monotonic() > self.deadline:

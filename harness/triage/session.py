@@ -5,8 +5,9 @@ import itertools
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from harness.model.case import FileCase, GeneratedCase
 from harness.model.finding import Assignment, Finding, Key, symptom_of, unshrunk_finding
@@ -17,6 +18,7 @@ from harness.runner.pool import Pool
 from harness.runner.store import Store
 from harness.triage import files
 from harness.triage.claims import MOST_FINDINGS, Lead, key_of
+from harness.triage.cures import could_have
 from harness.triage.investigate import investigate
 from harness.triage.known import Known
 from harness.triage.locate import culprit
@@ -24,7 +26,32 @@ from harness.triage.probe import OutOfTimeError, Probe, Target
 from harness.triage.recognise import Recogniser
 from harness.triage.scripts import with_script, with_tried_script
 
-Group = tuple[int, int, str, str]  # severity, how late a stage, backend and symptom
+_SCRIPT_SECONDS = 8  # to run one repro script
+
+
+class Group(NamedTuple):
+    """Rows that look alike."""
+
+    severity: int
+    stages: int
+    backend: str
+    symptom: str
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    group: Group
+    lead: Lead
+    finding: Finding | None = None
+    finished: bool = False
+
+
+def _group_of(lead: Lead) -> Group:
+    diff, backend = lead.unexplained[0][1].worst, lead.row.backend
+    assert diff is not None
+    return Group(
+        diff.severity.rank, len(BackendName.parse(backend).stages), backend, symptom_of(diff)
+    )
 
 
 class Triage:
@@ -34,6 +61,7 @@ class Triage:
         self._recogniser = Recogniser(self._probe, known, store.add)
         self._claims = self._recogniser.claims
         self._leads: list[Lead] = []
+        self._busy: set[Group] = set()
         self._spent: dict[Group, float] = defaultdict(float)
         # Counting turns, and not seconds, keeps a run without a budget the same every time.
         self._is_timed = store.run.header.options.budget is not None
@@ -48,7 +76,7 @@ class Triage:
 
     def keys(self) -> list[Key]:
         """Of the findings that a generated case could run into."""
-        return [key_of(f) for f in self._claims.findings.values() if f.state != "fixed"]
+        return [key_of(f) for f in list(self._claims.findings.values()) if f.state != "fixed"]
 
     def replay_known(self, deadline: float) -> None:
         """Finds the entries that are fixed, among those that this run's backends could meet."""
@@ -63,7 +91,7 @@ class Triage:
         """Called with each verdict of the run as it arrives."""
         if row.status == Status.MATCH:
             self._recogniser.note_match(self._run.entries[row.case_id].case, row)
-        if row.status != Status.HARNESS_ERROR:
+        if row.diffs or (row.executed and not self._is_timed):
             self._probe.remember(row)
 
     def recognise(self) -> None:
@@ -84,14 +112,11 @@ class Triage:
             for lead, finding in self._pool.each(self._investigate_file, of_files):
                 self._leads.remove(lead)
                 self._close(replace(lead, findings=(self._add(finding),)))
-            while self._leads:
-                group, lead = self._next_lead()
-                began = time.monotonic()
-                try:
-                    self._shrink(lead)
-                finally:
-                    self._spent[group] += time.monotonic() - began if self._is_timed else 1
-        self._probe.deadline = math.inf
+            while self._leads and time.monotonic() < self._probe.deadline:
+                width = min(self._pool.jobs, 8) if self._is_timed else 1
+                for attempt in self._pool.each(self._shrink, self._turns(deadline), width):
+                    self._conclude(attempt)
+        self._probe.deadline, self._probe.lookahead = math.inf, self._pool.jobs
         self._merge()
         unwritten = [f for f in self._run.listed_findings() if f.state == "new" and not f.script]
         for finding in self._pool.each(lambda f: with_tried_script(self._pool, f), unwritten):
@@ -145,52 +170,85 @@ class Triage:
         assert isinstance(case, FileCase)
         return lead, files.investigate_file(self._probe, case, lead.row)
 
-    def _next_lead(self) -> tuple[Group, Lead]:
+    def _turns(self, deadline: float) -> Iterator[Attempt]:
         """The groups of lookalikes take turns, and each offers its shortest case."""
-        groups: dict[Group, list[Lead]] = defaultdict(list)
-        for lead in self._leads:
-            diff, backend = lead.unexplained[0][1].worst, lead.row.backend
-            assert diff is not None
-            cost = len(BackendName.parse(backend).stages)
-            groups[diff.severity.rank, cost, backend, symptom_of(diff)].append(lead)
+        while True:
+            unwritten = sum(
+                f.state == "new" and not f.script for f in self._claims.findings.values()
+            )
+            self._probe.deadline = (
+                deadline - _SCRIPT_SECONDS * unwritten / self._pool.jobs * self._is_timed
+            )
+            groups: dict[Group, list[Lead]] = defaultdict(list)
+            for lead in self._leads:
+                groups[_group_of(lead)].append(lead)
+            free = groups.keys() - self._busy
+            if not free or time.monotonic() > self._probe.deadline:
+                return
+            group = min(free, key=self._usage)
+            self._busy.add(group)
+            self._probe.lookahead = (
+                max(1, self._pool.jobs // len(groups)) if self._is_timed else self._pool.jobs
+            )
+            lead = min(
+                groups[group],
+                key=lambda lead: (len(lead.unexplained[0][0].program.lines), lead.row.case_id),
+            )
+            self._tell(
+                f"shrinking {lead.row.case_id} on {lead.row.backend}; {len(self._leads)} rows to go"
+            )
+            yield Attempt(group, lead)
 
-        def usage(group: Group) -> tuple[float, Group]:
-            share = BackendName.parse(group[2]).registration.share if self._is_timed else 1
-            return self._spent[group] * (1 + group[0]) / share, group
+    def _usage(self, group: Group) -> tuple[float, Group]:
+        share = BackendName.parse(group.backend).registration.share if self._is_timed else 1
+        return self._spent[group] * (1 + group.severity) / share, group
 
-        group = min(groups, key=usage)
-        return group, min(
-            groups[group],
-            key=lambda lead: (len(lead.unexplained[0][0].program.lines), lead.row.case_id),
-        )
+    def _shrink(self, attempt: Attempt) -> Attempt:
+        began = time.monotonic()
+        try:
+            case, verdict = self._claims.without_known(*attempt.lead.unexplained[0])
+            finding = investigate(self._probe, case, verdict, lambda c: self._familiar(c, verdict))
+            return replace(attempt, finding=finding, finished=True)
+        except OutOfTimeError:
+            return attempt
+        finally:
+            self._spent[attempt.group] += time.monotonic() - began if self._is_timed else 1
 
-    def _shrink(self, lead: Lead) -> None:
-        case, verdict = lead.unexplained[0]
-        self._tell(
-            f"shrinking {lead.row.case_id} on {lead.row.backend}; {len(self._leads)} rows to go"
-        )
-        case, verdict = self._claims.without_known(case, verdict)
-        finding = investigate(self._probe, case, verdict, lambda c: self._familiar(c, verdict))
-        if finding is None:  # it failed twice, and then did not
-            self._leads.remove(lead)
-            self._close(lead, by_cure=False)
+    def _conclude(self, attempt: Attempt) -> None:
+        self._busy.discard(attempt.group)
+        lead, finding = attempt.lead, attempt.finding
+        if not attempt.finished:
             return
-        owners = (
-            f
-            for f in self._claims.findings.values()
-            if f.id == finding.id or self._claims.covers(f, finding)
-        )
-        owner = next(
-            (f for f in owners if f.state == "new" or self._recogniser.replay(f.id)), finding
-        )
-        name = self._add(owner)
+        names: tuple[str, ...] = ()  # no finding: it failed twice, and then did not
+        deadline, self._probe.deadline = self._probe.deadline, math.inf  # the shrinking is paid for
+        try:
+            if finding:
+                owner = self._owner(finding)
+                names = (self._add(owner),)
+                self._offer(owner)
+        finally:
+            self._probe.deadline = deadline
+        if lead in self._leads:  # no cure has reached it
+            self._leads.remove(lead)
+            self._close(replace(lead, findings=(*lead.findings, *names)), by_cure=False)
+
+    def _owner(self, finding: Finding) -> Finding:
+        """The finding that we have for this bug, or else `finding` itself."""
+        for other in list(self._claims.findings.values()):
+            if other.id == finding.id or self._claims.covers(other, finding):
+                if other.state == "new" or self._recogniser.replay(other.id):
+                    return self._claims.findings[other.id]
+        return finding
+
+    def _offer(self, finding: Finding) -> None:
+        """Tries the finding's cure on the open rows."""
+        fitting = [
+            lead for lead in self._leads if could_have(key_of(finding), lead.unexplained[0][0])
+        ]
         for old, new in list(
-            self._pool.each(lambda lead: (lead, self._claims.settle(lead)), self._leads)
+            self._pool.each(lambda lead: (lead, self._claims.settle(lead)), fitting)
         ):
-            if old is lead and new.findings == lead.findings:  # the cure does not reach this case
-                self._leads.remove(old)
-                self._close(replace(lead, findings=(*lead.findings, name)), by_cure=False)
-            elif new.unexplained and len(new.findings) < MOST_FINDINGS:
+            if new.unexplained and len(new.findings) < MOST_FINDINGS:
                 self._leads[self._leads.index(old)] = new
             else:
                 self._leads.remove(old)
