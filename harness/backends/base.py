@@ -1,6 +1,7 @@
 """The protocol that every execution path implements."""
 
 import contextlib
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,7 @@ class Backend:
     def prepare(self) -> None:
         """Import and warm up, or raise UnavailableError. It must not touch an accelerator."""
         require_device(self.device)
+        _settle_autograd()
 
     def connect(self) -> None:
         """The first thing for each case, before eager has run. Forget the case before it here."""
@@ -108,6 +110,17 @@ class Backend:
 
 def _not_started(*_: Any) -> None:
     raise RuntimeError("the backend was called before start()")
+
+
+def _settle_autograd() -> None:
+    """Have autograd count its devices now, if it will find none and so start no threads.
+
+    In a CUDA build with no GPU, fake tensors register a pretend device. On 2.16 autograd would
+    start a thread for that, which aborts.
+    """
+    accelerator = getattr(torch, "accelerator", torch.cuda)
+    if not (torch.cuda.is_available() or accelerator.is_available() or "torch_xla" in sys.modules):
+        torch.ones(1, requires_grad=True).sum().backward()
 
 
 def require_device(device: str) -> None:

@@ -53,9 +53,8 @@ class Compiled(Backend):
 
     def warm_up(self) -> None:
         """One compilation loads what every later one needs, and forks inherit it."""
-        sample = torch.ones(3, 40, requires_grad=True)
-        compiled = torch.compile(lambda x: (x.t() + 1).sum(0), backend=self.compiler)
-        compiled(sample).sum().backward()
+        # No backward pass: where it starts autograd's threads, no fork could run another.
+        torch.compile(lambda x: (x.t() + 1).sum(0), backend=self.compiler)(torch.ones(3, 40))
 
     def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
         self._compilations = self._executions = self._calls_in_eager = 0

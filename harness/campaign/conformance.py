@@ -82,7 +82,11 @@ def shortfall(pool: Pool, backend: str, name: str) -> tuple[Verdict, str]:
     need = REQUIREMENTS[name]
     source = _SOURCE.format(result=need.result, calls=need.calls, extra=need.extra)
     verdict = pool.execute(Job(FileCase(name, source), backend))
-    if verdict.status in need.allowed and not pool.availability(backend).missing:
+    if (
+        verdict.status in need.allowed
+        and not verdict.reference_raised
+        and not pool.availability(backend).missing
+    ):
         return verdict, ""
     return verdict, f"{need.advice}, but it was {verdict.status}" + f": {verdict.detail}" * bool(
         verdict.detail

@@ -126,7 +126,7 @@ class _Execution:
                     self._store.add(Record(entry=entry))
                 yield job
 
-        for verdict in self._pool.each(self._pool.execute, jobs()):
+        for verdict in self._pool.each(self._pool.verdict, jobs()):
             self._store.add(Record(verdict=verdict))
             self._triage.note(verdict)
             self._watcher.row(verdict)

@@ -87,6 +87,15 @@ class Pool:
         reason = "the worker's template process died twice on this case"
         return replace(blank, status=Status.HARNESS_ERROR, reason=reason)
 
+    def verdict(self, job: Job, hygiene: Hygiene = "clean") -> Verdict:
+        """As `execute`, for a case that has loaded before. If it does not now, that costs one row."""
+        try:
+            return self.execute(job, hygiene)
+        except InputError as error:
+            return Verdict(
+                job.case.id, job.case.name, job.backend, Status.HARNESS_ERROR, reason=str(error)
+            )
+
     def keep_only(self, backends: Collection[str]) -> None:
         """Give back the memory of every other backend's processes. No job may be running."""
         for backend in self._templates.keys() - set(backends):

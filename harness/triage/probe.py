@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from harness.model.case import Case, GeneratedCase
-from harness.model.errors import InputError
 from harness.model.finding import diff_showing, symptom_of
 from harness.model.messages import Job
 from harness.model.traits import Placed
@@ -82,7 +81,7 @@ class Probe:
 
     def alone(self, case: Case, backend: str) -> Verdict:
         """In a process of its own, whatever earlier trials said."""
-        verdict = self._execute(Job(case, backend), "fresh")
+        verdict = self.pool.verdict(Job(case, backend), "fresh")
         self.remember(verdict)
         return verdict
 
@@ -94,7 +93,7 @@ class Probe:
             return known
         self.require_time()
         job = Job(case, target.backend, needs_result=not wants_error)
-        verdict = self._execute(job, target.hygiene)
+        verdict = self.pool.verdict(job, target.hygiene)
         self.remember(verdict)
         return verdict
 
@@ -117,16 +116,9 @@ class Probe:
         """What eager returns from the first call; empty if it raises."""
         if case not in self._outputs:
             job = Job(case, backend, details=True, stop_after="reference")
-            self._outputs[case] = self._execute(job, "any").outputs
+            self._outputs[case] = self.pool.verdict(job, "any").outputs
         return self._outputs[case]
 
     def require_time(self) -> None:
         if time.monotonic() > self.deadline:
             raise OutOfTimeError
-
-    def _execute(self, job: Job, hygiene: Hygiene) -> Verdict:
-        try:
-            return self.pool.execute(job, hygiene)
-        except InputError as error:  # a file's inputs do not survive the layout that we tried
-            case = job.case
-            return Verdict(case.id, case.name, job.backend, Status.HARNESS_ERROR, reason=str(error))

@@ -52,6 +52,7 @@ class Examination:
         if self._job.details:
             self.verdict = replace(self.verdict, inputs=tuple(map(tuple, self._schedule.placed)))
         if self._job.stop_after == "load":
+            self._schedule.turns(self._load(), lambda frames: frames)  # is it the same each time?
             return self.verdict
         try:
             self._announce(Progress(phase="reference", traits=self.verdict.traits))
@@ -197,6 +198,8 @@ class Examination:
 
 def _raise_if_ours(error: BaseException | None) -> None:
     """A slip in our own code around the call must not pass for the case's error, or the backend's."""
+    if error and "autograd's threading in combination with fork" in str(error):
+        raise error
     if isinstance(error, NameError | AttributeError | KeyError | AssertionError | ImportError):
         place = traceback.extract_tb(error.__traceback__)[-1]
         passing_on = place.name in ("__torch_function__", "__torch_dispatch__")

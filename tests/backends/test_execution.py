@@ -40,7 +40,7 @@ def test_odd_layout_executes_and_matches(verdict_of, backend):
 def test_write_and_backward_match(verdict_of, backend):
     inputs = "s[4:10:2], torch.arange(3.0).requires_grad_()"
     verdict = verdict_of(backend, "x.add_(1)\nreturn y * y", inputs, "BACKWARD = True")
-    assert verdict.status == "match", verdict.detail
+    assert (verdict.status, verdict.reference_raised) == ("match", False), verdict.detail
 
 
 @pytest.mark.parametrize("backend", ON_CPU + ON_CUDA)
