@@ -76,7 +76,9 @@ class Key:
     @property
     def symptoms(self) -> tuple[Kind, ...]:
         """What the bug may show as. Never anything graver than `kind`, which would be news."""
-        if "shared" in self.traits and self.kind in _OF_MISPLACED_VIEWS:
+        if (
+            "shared" in self.traits or "as_strided" in self.ops
+        ) and self.kind in _OF_MISPLACED_VIEWS:
             return _OF_MISPLACED_VIEWS[_OF_MISPLACED_VIEWS.index(self.kind) :]
         return (self.kind,)
 

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import linecache
 import random
+import re
 import sys
 import traceback
 import types
@@ -129,4 +130,8 @@ def describe_error(error: BaseException) -> str:
     while isinstance(inner := getattr(error, "inner_exception", None), BaseException):
         error = inner
     first = next((line.strip() for line in str(error).splitlines() if line.strip()), "")
+    if cause := re.search(
+        r"with fake tensors: .*: got (\w+\(.*)", str(error)
+    ):  # the rest is boilerplate
+        first = f"on fake tensors, {cause[1]}"
     return f"{type(error).__name__}: {first:.300}".rstrip(": ")

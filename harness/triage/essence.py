@@ -40,10 +40,17 @@ class Essence:
             name, kind = operations.family(step), operations.class_of(step)
             # Which view of a shared input shows a bug is, like its layout, a matter of geometry.
             incidental = "shared" in traits and kind == "view" and name != "as_strided"
-            # Any in-place op whose functional twin lays out its result afresh gives this drift.
-            incidental |= self.target.symptom == Kind.STRIDE and kind == "write" and stage != "fake"
             ops.add(name if name in named and not incidental else kind)
         ops.discard("")
+        writes = any(step.writes for step in self.shrunk.case.program.steps)
+        if (
+            self.target.symptom == Kind.STRIDE
+            and writes
+            and stage != "fake"
+            and "shared" not in traits
+        ):
+            # Functionalization swaps a write for an op that lays out its result afresh, whichever it is.
+            ops, traits = {"write"}, set()
         if not traits and operations.CLASSES.keys() >= ops:
             # Shapes shrink unevenly, so they enter a key only when nothing else tells bugs apart.
             traits = {name for name in _SHAPE if self._needs(name)}
@@ -67,8 +74,8 @@ class Essence:
     def _traits(self) -> set[str]:
         names = [name for name in FEATURES if name not in (*_CLASSES, *_SHAPE)]
         needed = {name for name in names if FEATURES[name].topic != "layout" and self._needs(name)}
-        # There, layouts decide how inputs overlap or calls differ, and any that does so will do.
-        if needed.isdisjoint({SECOND_CALL, "shared"}):
+        # There, layouts decide how inputs overlap, calls differ or a window lies, and any that does so will do.
+        if needed.isdisjoint({SECOND_CALL, "shared"}) and "as_strided" not in self.shrunk.named_ops:
             needed |= {name for name in names if self._needs(name)}
         if "conj" in needed:
             needed.discard("complex")

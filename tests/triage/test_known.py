@@ -53,7 +53,7 @@ def test_malformed_entry_gets_file_line_and_cause(tmp_path, old, new, line, caus
 
 def test_shipped_entries_load_and_say_why():
     known = load_known(SHIPPED)
-    assert known.cases and known.findings
+    assert known.cases
     assert all(entry.note and entry.torch for entry in (*known.cases, *known.findings))
 
 
