@@ -34,7 +34,8 @@ _NEEDS_DATA = (
 
 
 class Fake(Backend):
-    contract = Contract(values=False, gradients=False)
+    # torch.compile, too, leaves inference mode while it works on fake tensors.
+    contract = Contract(values=False, gradients=False, inference_mode=False)
     _faked = False
 
     def prepare(self) -> None:

@@ -22,6 +22,7 @@ from harness.triage.session import Triage
 _LEAST_TRIAGE_SECONDS = 300
 _TRIAGE_FACTOR = 3
 _ROUNDS = 6  # of generating and triage, in a run with a budget
+_LEAST_TURN_SECONDS = 60
 _CHUNK = 8
 
 
@@ -90,7 +91,8 @@ class _Execution:
             allowed = max(
                 _LEAST_TRIAGE_SECONDS, _TRIAGE_FACTOR * (time.monotonic() - self._started)
             )
-            self._explain(min(end, time.monotonic() + (options.triage_budget or allowed)))
+            deadline = min(end, time.monotonic() + (options.triage_budget or allowed))
+            self._explain(deadline, deadline)
         self._triage.finish()
 
     def _everywhere(self, entries: Iterator[Entry], end: float) -> Iterator[tuple[Entry, Job]]:
@@ -106,15 +108,15 @@ class _Execution:
         usable = [name for name in self._backends if not self._store.run.backends[name].missing]
         steering = Steering(usable, lambda: plan.generated_entries(options), triage.keys)
         budget = end - self._started
-        end -= min(30.0, budget / 20)  # for the last scripts, and the reports
+        end -= min(20.0, budget / 20)  # for the last scripts, and the reports
         while usable:
             began = time.monotonic()
-            turn = min(end - began, budget / _ROUNDS)
+            turn = min(end - began, max(budget / _ROUNDS, _LEAST_TURN_SECONDS))
             share = 0.2 if triage.is_behind else 0.5 if options.triage else 0.85
             self._watcher.stage(f"running, {max(end - began, 0):.0f} s left")
             self._execute(steering.jobs(began + turn * share), steering.note)
-            self._explain(began + turn)
-            if end - time.monotonic() < budget / 40:
+            self._explain(began + turn, end)
+            if end - time.monotonic() < min(20.0, budget / 10):
                 return
 
     def _execute(
@@ -132,20 +134,24 @@ class _Execution:
             self._watcher.row(verdict)
             note(verdict)
 
-    def _explain(self, deadline: float) -> None:
+    def _explain(self, pause: float, deadline: float) -> None:
         options, triage, began = self._options, self._triage, time.monotonic()
         try:
             if rows := len(self._store.run.unassigned):
                 self._watcher.stage(f"triage of {rows} divergent rows")
             triage.recognise()
             if options.triage:
-                triage.investigate(deadline)
+                triage.investigate(pause, deadline)
             # The shipped file is long, and a short run should not pay for all of it.
             if options.known or options.budget is not None:
-                triage.replay_known(math.inf if options.known else deadline)
+                triage.replay_known(math.inf if options.known else pause)
             if options.triage:
-                triage.bisect(deadline)
+                triage.bisect(
+                    pause
+                    if options.budget is None
+                    else min(pause, time.monotonic() + options.budget / 60)
+                )
             if options.triage and options.budget is not None:
-                triage.sample_known(min(deadline, time.monotonic() + options.budget / 60))
+                triage.sample_known(min(pause, time.monotonic() + options.budget / 60))
         finally:
             self.triage_seconds += time.monotonic() - began

@@ -26,7 +26,7 @@ from harness.triage.probe import OutOfTimeError, Probe, Target
 from harness.triage.recognise import Recogniser
 from harness.triage.scripts import with_script, with_tried_script
 
-_SCRIPT_SECONDS = 8  # to run one repro script
+_SCRIPT_SECONDS = 6  # to run one repro script
 
 
 class Group(NamedTuple):
@@ -104,17 +104,17 @@ class Triage:
         )
         self._leads += filter(None, examined)
 
-    def investigate(self, deadline: float) -> None:
-        """Shrinks what is unexplained until `deadline`, on the monotonic clock."""
+    def investigate(self, pause: float, deadline: float) -> None:
+        """Starts to shrink what is unexplained until `pause`, and gives up at `deadline`."""
         self._probe.deadline = deadline
         with contextlib.suppress(OutOfTimeError):
             of_files = [lead for lead in self._leads if not lead.unexplained]
             for lead, finding in self._pool.each(self._investigate_file, of_files):
                 self._leads.remove(lead)
                 self._close(replace(lead, findings=(self._add(finding),)))
-            while self._leads and time.monotonic() < self._probe.deadline:
+            while self._leads and time.monotonic() < min(pause, self._probe.deadline):
                 width = min(self._pool.jobs, 8) if self._is_timed else 1
-                for attempt in self._pool.each(self._shrink, self._turns(deadline), width):
+                for attempt in self._pool.each(self._shrink, self._turns(pause, deadline), width):
                     self._conclude(attempt)
         self._probe.deadline, self._probe.lookahead = math.inf, self._pool.jobs
         self._merge()
@@ -170,7 +170,7 @@ class Triage:
         assert isinstance(case, FileCase)
         return lead, files.investigate_file(self._probe, case, lead.row)
 
-    def _turns(self, deadline: float) -> Iterator[Attempt]:
+    def _turns(self, pause: float, deadline: float) -> Iterator[Attempt]:
         """The groups of lookalikes take turns, and each offers its shortest case."""
         while True:
             unwritten = sum(
@@ -183,7 +183,7 @@ class Triage:
             for lead in self._leads:
                 groups[_group_of(lead)].append(lead)
             free = groups.keys() - self._busy
-            if not free or time.monotonic() > self._probe.deadline:
+            if not free or time.monotonic() > min(pause, self._probe.deadline):
                 return
             group = min(free, key=self._usage)
             self._busy.add(group)
