@@ -1,6 +1,6 @@
 """Rewrites the op catalogue and the step vocabulary from the installed torch's OpInfo database.
 
-    pip install expecttest && python tools/extract_catalogue.py
+    pip install expecttest && python -m tools.extract_catalogue
 
 Every sample that is kept has been run in eager, as the text that is stored, with every listed type.
 """
@@ -30,6 +30,7 @@ from harness.model.codec import encode
 from harness.model.dtypes import INEXACT
 from harness.oracle.tensors import dtype_name, layout_of
 from harness.render.tensors import storage_source
+from tools.spelling import UnspellableError, spellings
 
 MOST_SAMPLES, MOST_VARIANTS, MOST_VALUES, MOST_ELEMENTS = 12, 6, 130, 2400
 # They need a property of their values, such as symmetry or order, that they do not check.
@@ -43,52 +44,6 @@ OWN_RULES = re.compile(r"^(resize_|resize_as_|__getitem__|as_strided)$")
 DATA_DEPENDENT = re.compile(
     r"nonzero|argwhere|unique|masked_select|bincount|repeat_interleave|one_hot|lstsq"
 )
-
-
-class UnspellableError(Exception):
-    pass
-
-
-def spell(value, tensors):
-    if isinstance(value, torch.Tensor):
-        if value.layout != torch.strided or dtype_name(value.dtype) not in LETTERS:
-            raise UnspellableError
-        tensors.append(value.detach().requires_grad_(value.requires_grad))
-        return f"{{{len(tensors) - 1}}}"
-    if isinstance(value, list | tuple):
-        items = ", ".join(spell(item, tensors) for item in value)
-        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
-    if type(value) is float:
-        return (
-            repr(round(value, 6) or value).replace("inf", "torch.inf").replace("nan", "torch.nan")
-        )
-    if type(value) is str:
-        return json.dumps(value)
-    if isinstance(value, torch.dtype) and dtype_name(value) not in LETTERS:
-        raise UnspellableError
-    if value is None or type(value) in (bool, int, torch.dtype, torch.memory_format):
-        return repr(value)
-    raise UnspellableError
-
-
-def spellings(name, sample):
-    """The ways to write the call, its in-place form, and its tensors."""
-    tensors = []
-    first, *rest = (spell(value, tensors) for value in (sample.input, *sample.args))
-    for key, value in sample.kwargs.items():
-        if key not in ("device", "requires_grad", "layout", "inplace"):
-            rest.append(f"{key}={spell(value, tensors)}")
-    arguments = ", ".join(rest)
-    calls = [f"torch.{name}({', '.join([first, *rest])})"]
-    if first.startswith("["):
-        calls.append(f"torch.{name}({', '.join([*rest, first])})")
-        calls.append(f"torch.{name}({', '.join([first[1:-1], *rest])})")
-    calls.append(f"torch.{name}({', '.join([*rest[:1], first, *rest[1:]])})")
-    in_place = f"{calls[0][:-1]}, inplace=True)"
-    if "." not in name:
-        calls += [f"{first}.{name}({arguments})", f"{first}.{name}"]
-        in_place = f"{first}.{name}_({arguments})"
-    return calls, in_place, tensors
 
 
 def evaluate(call, tensors):

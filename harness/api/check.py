@@ -32,6 +32,7 @@ from harness.runner.supervise import Limits
 if TYPE_CHECKING:
     import pandas as pd
 
+Backend = str | Callable[..., Any]
 _MOST_SHOWN = 3
 _SOURCE = """\
 # {digest}
@@ -54,7 +55,7 @@ def check(
     /,
     *args: Any,
     kwargs: Mapping[str, Any] | None = None,
-    backends: str | Sequence[str] = "inductor",
+    backends: Backend | Sequence[Backend] = "inductor",
     layouts: int = 0,
     backward: bool = False,
     compile_options: Mapping[str, Any] | None = None,
@@ -75,7 +76,7 @@ def assert_same(
     /,
     *args: Any,
     kwargs: Mapping[str, Any] | None = None,
-    backends: str | Sequence[str] = "inductor",
+    backends: Backend | Sequence[Backend] = "inductor",
     layouts: int = 0,
     backward: bool = False,
     compile_options: Mapping[str, Any] | None = None,
@@ -102,9 +103,23 @@ def assert_same(
         raise AssertionError(f"could not test: {'; '.join([*obstacles, *reasons])}")
 
 
-def _options(backends: str | Sequence[str], layouts: int, seed: int, timeout: float) -> Options:
-    names = parse_backends(backends if isinstance(backends, str) else ",".join(backends))
+def _options(
+    backends: Backend | Sequence[Backend], layouts: int, seed: int, timeout: float
+) -> Options:
+    listed = [backends] if isinstance(backends, str) or callable(backends) else backends
+    names = parse_backends(",".join(map(_name_of, listed)))
     return Options(names, paths=("captured",), layouts=layouts, seed=seed, timeout=timeout)
+
+
+def _name_of(backend: Backend) -> str:
+    if isinstance(backend, str):
+        return backend
+    name = f"{getattr(backend, '__module__', '')}:{getattr(backend, '__qualname__', '<object>')}"
+    if "<" in name or name.startswith("__main__:"):
+        raise InputError(
+            f"the backend {name} must be importable by the workers: define it at the top of a module"
+        )
+    return name
 
 
 @functools.cache

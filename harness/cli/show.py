@@ -50,7 +50,7 @@ def show_run(run: Run, folder: Path) -> None:
     listed = run.listed_findings()
     new = [finding for finding in listed if finding.state == "new"]
     for finding in new[:_MOST_FINDINGS]:
-        say(_finding_text(finding, folder) + "\n")
+        say(_finding_text(finding, folder, run.header.options.python) + "\n")
     if len(new) > _MOST_FINDINGS:
         say(f"{len(new) - _MOST_FINDINGS} more new findings are in the report.")
     for finding in listed:
@@ -63,7 +63,7 @@ def show_run(run: Run, folder: Path) -> None:
     say(f"Report: {folder / 'report.html'}")
 
 
-def _finding_text(finding: Finding, folder: Path) -> str:
+def _finding_text(finding: Finding, folder: Path, python: str | None) -> str:
     assert finding.diff is not None and finding.case is not None
     lines = [
         f"{finding.id}  {title(backend_label(finding.stage, finding.emulated), finding.diff)}",
@@ -73,7 +73,15 @@ def _finding_text(finding: Finding, folder: Path) -> str:
     ]
     if finding.script:
         lines.append(f"script: {folder / 'repros' / finding.id}.py ({finding.script_state})")
-    lines.append(f"again: stridediff repro {finding.id} --from {shlex.quote(str(folder))}")
+    again = [
+        "stridediff",
+        "repro",
+        finding.id,
+        "--from",
+        str(folder),
+        *(["--python", python] if python else []),
+    ]
+    lines.append(f"again: {shlex.join(again)}")
     return "\n  ".join(lines)
 
 

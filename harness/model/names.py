@@ -130,6 +130,13 @@ def parse_backends(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(str, names)))
 
 
+def reject_misspelling(text: str) -> None:
+    """For a stored name, whose package need not be installed here."""
+    path = BackendName.parse(text).path
+    if path not in BUILT_IN and difflib.get_close_matches(path.lower(), BUILT_IN, cutoff=0.85):
+        parse_backends(text)
+
+
 def registered_backends() -> dict[str, str]:
     """The names that installed packages have given to their backends."""
     found = {

@@ -71,6 +71,7 @@ class Record:
     assignment: Assignment | None = None
     finding: Finding | None = None
     ending: Ending | None = None
+    fault: str = ""  # triage itself has failed, on a row that then stays unshrunk
 
 
 Row = tuple[str, str]  # a case's id and a backend
@@ -86,6 +87,7 @@ class Run:
     verdicts: dict[Row, Verdict] = field(default_factory=dict)
     assignments: dict[Row, tuple[str, ...]] = field(default_factory=dict)
     findings: dict[str, Finding] = field(default_factory=dict)
+    faults: list[str] = field(default_factory=list)
     shrunk_only: set[Row] = field(default_factory=set)
     ending: Ending | None = None
 
@@ -108,6 +110,8 @@ class Run:
             # One row that still shows a bug outweighs any number that no longer do.
             if old is None or old.state == "fixed" or record.finding.state != "fixed":
                 self.findings[record.finding.id] = record.finding
+        if record.fault:
+            self.faults.append(record.fault)
         if record.ending:
             self.ending = record.ending
 
@@ -161,7 +165,7 @@ class Run:
             found.append("no backend executed a case")
         if failed := sum(v.status == Status.HARNESS_ERROR for v in self.verdicts.values()):
             found.append(f"stridediff itself failed on {failed} of the rows (status harness-error)")
-        return found
+        return found + [f"stridediff itself failed in triage: {fault}" for fault in self.faults[:3]]
 
     def fails(self, finding: Finding) -> bool:
         return self.header.options.fails(finding)

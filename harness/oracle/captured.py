@@ -2,9 +2,11 @@
 
 import functools
 import pickle
+import sys
+import types
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import torch
@@ -55,6 +57,24 @@ HELD: dict[int, Any] = {}
 
 
 class _Unpickler(pickle.Unpickler):
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file)
+        self._modules: dict[int, types.ModuleType] = {}
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if not (module.startswith("cloudpickle") and name == "_make_function"):
+            return found
+        return lambda code, scope, *rest: found(code, vars(self._module_for(scope)), *rest)
+
+    def _module_for(self, scope: dict[str, Any]) -> types.ModuleType:
+        """Dynamo finds a function's globals through their `__name__`, so that must lead to them."""
+        if id(scope) not in self._modules:
+            name = f"stridediff_captured_{len(sys.modules)}"
+            module = self._modules[id(scope)] = sys.modules[name] = types.ModuleType(name)
+            vars(module).update(scope, __name__=name)
+        return self._modules[id(scope)]
+
     def persistent_load(self, key: int) -> Any:
         return HELD[key]
 

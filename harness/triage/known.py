@@ -13,7 +13,7 @@ from harness.model.case import GeneratedCase
 from harness.model.codec import decode
 from harness.model.errors import InputError
 from harness.model.finding import KEY_VERSION, Key, check_id
-from harness.model.names import BackendName
+from harness.model.names import reject_misspelling
 from harness.model.verdict import Kind
 from harness.runner.files import read_text
 from harness.triage.cures import check_cure, check_trait
@@ -73,11 +73,11 @@ def _check(finding: str, releases: str, *backends: str) -> None:
     try:
         SpecifierSet(releases)
         for backend in backends:
-            BackendName.parse(backend)
+            reject_misspelling(backend)
     except InvalidSpecifier:
         raise ValueError(f"torch: {releases!r} is not a range such as '>=2.9,<2.16'") from None
     except InputError as error:
-        raise ValueError(str(error)) from None
+        raise ValueError(f"stage or backends: {error}") from None
 
 
 def applies(entry: KnownFinding | KnownCase, torch: str) -> bool:

@@ -211,6 +211,16 @@ class Triage:
             return replace(attempt, finding=finding, finished=True)
         except OutOfTimeError:
             return attempt
+        except (
+            ValueError,
+            LookupError,
+            AssertionError,
+        ) as error:  # ours, and not worth the night's run
+            row = attempt.lead.row
+            self._store.add(Record(fault=f"{row.case_id} on {row.backend}: {error!r:.200}"))
+            return replace(
+                attempt, finding=unshrunk_finding(*attempt.lead.unexplained[0]), finished=True
+            )
         finally:
             self._spent[attempt.group] += time.monotonic() - began if self._is_timed else 1
 
@@ -222,7 +232,9 @@ class Triage:
         names: tuple[str, ...] = ()  # no finding: it failed twice, and then did not
         deadline, self._probe.deadline = self._probe.deadline, math.inf  # the shrinking is paid for
         try:
-            if finding:
+            if finding and not finding.key:
+                names = (self._add(finding),)
+            elif finding:
                 owner = self._owner(finding)
                 names = (self._add(owner),)
                 self._offer(owner)

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -73,3 +75,32 @@ def test_fixture_keeps_the_values_and_changes_the_layout(odd_layout):
     assert torch.equal(x, y) and y.is_leaf and y.requires_grad
     assert (y.is_contiguous() and not y.storage_offset()) == (odd_layout.name == "contiguous")
     assert [odd_layout(z).shape for z in (torch.ones(()), torch.ones(0, 2))] == [(), (0, 2)]
+
+
+NOTEBOOK = """
+import torch, harness
+import torch.nn.functional as F
+SCALE = 3
+def double(x):
+    return torch.add(x, x) * SCALE
+class Net(torch.nn.Module):
+    def forward(self, x, shift=0):
+        return F.relu(double(x)) + shift
+for fn, kwargs in ((Net(), None), (Net(), {"shift": 1}), (lambda x: double(x), None)):
+    print(*harness.check(fn, torch.arange(4.0)[::2], kwargs=kwargs, backends="aot_eager").iloc[0][["status", "detail"]])
+"""
+
+
+def test_code_that_lives_only_in_main_keeps_its_globals():
+    done = subprocess.run([sys.executable, "-c", NOTEBOOK], capture_output=True, text=True)
+    assert done.stdout.split() == ["match"] * 3, done.stdout + done.stderr
+
+
+def test_backend_may_be_given_as_a_callable():
+    from tests.planted import wrong_flip
+
+    assert list(
+        harness.check(lambda x: x.flip(0), torch.arange(3.0), backends=wrong_flip).kinds
+    ) == ["values"]
+    with pytest.raises(harness.StridediffError, match="importable"):
+        harness.check(torch.neg, torch.ones(1), backends=lambda graph, inputs: graph)

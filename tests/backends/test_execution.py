@@ -76,6 +76,22 @@ def test_cached_grid_is_stale_and_its_twin_is_not(corpus, pool):
     assert corpus("cudagraphs/recomputed_grid", "cudagraph-trees").status == "match"
 
 
+FORGETS_INPUTS = """
+from torch._inductor.cudagraph_trees import CUDAGraphNode
+CUDAGraphNode._copy_inputs_and_remove_from_src = lambda self, dsts, srcs: None
+"""
+
+
+def test_replay_runs_on_the_graphs_own_buffers(verdict_of):
+    verdict = verdict_of("cudagraph-trees", "return x * 2", ODD, FORGETS_INPUTS)
+    assert (verdict.kinds, verdict.worst.call) == ("values", 3)
+
+
+def test_mutated_input_that_pytorch_will_not_capture_is_skipped_with_its_reason(verdict_of):
+    verdict = verdict_of("cudagraph-trees", "return x.add_(1) * 2", "s[1:5],")
+    assert (verdict.status, "mutated inputs" in verdict.reason) == ("skipped", True)
+
+
 def test_case_that_was_not_replayed_is_no_match(verdict_of):
     verdict = verdict_of("cudagraph-trees", "return x[1:]")
     assert (verdict.status, "no graph was replayed" in verdict.reason) == ("skipped", True)

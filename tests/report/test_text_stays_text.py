@@ -1,4 +1,7 @@
 import csv
+import os
+import shutil
+import subprocess
 import xml.etree.ElementTree as ET
 
 import pytest
@@ -43,3 +46,18 @@ def test_no_rendering_turns_a_message_into_markup(folder):
 @pytest.mark.parametrize("name", ["report.html", "report.md", "junit.xml", "by_kind.csv"])
 def test_emulated_path_is_labelled_wherever_it_shows(folder, name):
     assert "cudagraph-trees (emulated)" in (folder / name).read_text()
+
+
+def test_page_fills_its_table_in_a_real_browser(folder, tmp_path):
+    browser = shutil.which("chromium") or pytest.skip("chromium is not on the PATH")
+    quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
+    command = [browser, "--headless", "--no-first-run", *(f"--disable-{name}" for name in quiet)]
+    command += ["--no-sandbox"] * (os.geteuid() == 0)
+    command += [
+        f"--user-data-dir={tmp_path / 'profile'}",
+        "--dump-dom",
+        (folder / "report.html").as_uri(),
+    ]
+    page = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+    assert "2 of 2 rows" in page
+    assert "<td>=cmd|&lt;/script&gt;&lt;img src=x&gt;" in page and "<img" not in page

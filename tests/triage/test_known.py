@@ -37,6 +37,7 @@ def test_file_as_windows_saves_it_loads(tmp_path):
         ("version = 1 ", "version = 9 ", 1, "newer stridediff"),
         (">=2.9,<2.16", "2.9 or so", 5, "not a range"),
         ('"values"', '"value"', 6, "'value' is not one of"),
+        ('"inductor"', '"Inductor"', 3, "Did you mean 'inductor'"),
         ("without trait offset", "pray", 7, "the cure 'pray'"),
         ("cure =", "curse =", 7, "unknown field 'curse'"),
         ('id = "abc"', "", 3, "'id' is missing"),
