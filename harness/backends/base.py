@@ -164,6 +164,7 @@ def is_declared_limit(error: BaseException) -> bool:
         "currently not supported",
         "does not currently support",
         "is banned in compile",
+        "cannot mutate tensors with frozen storage",  # its ban on a write after set_
         "We only support functionalizing",
     )
     return any(phrase in str(error) for phrase in phrases)

@@ -65,8 +65,10 @@ class Fake(Backend):
         def real(fake: Tensor) -> Tensor:
             """Zeros with the metadata and the aliases of `fake`."""
             self._faked |= isinstance(fake, fake_tensor.FakeTensor)
-            if not isinstance(fake, fake_tensor.FakeTensor) or fake.layout != torch.strided:
+            if fake.layout != torch.strided:
                 return fake
+            if not isinstance(fake, fake_tensor.FakeTensor):  # a parameter, returned as it is
+                fake = mode.from_tensor(fake)
             size = max(
                 fake.untyped_storage().nbytes(), layout_of(fake).extent * fake.element_size()
             )

@@ -72,6 +72,7 @@ class _Trace:
         self.worst = Mark(max((_worst(marks) for marks in self.marks.values()), default=0))
         self.racing = {id(target): undefined.racing_writes(call, target) for target in call.written}
         self.repeated = undefined.repeated_indices(call)
+        self.nan_sign = undefined.sign_of_nan(call)
         self.moved = self._move_marks() if call.is_movement else None
         self.worlds = self._run_worlds()
 
@@ -134,6 +135,7 @@ class _Trace:
                 at_least(Mark.TIE, undefined.tied_indices(call, output))
         at_least(Mark.OVERLAP, self.racing.get(id(output), False))
         at_least(Mark.OVERLAP, self.repeated)
+        at_least(Mark.NAN_SIGN, self.nan_sign)
         at_least(Mark.BASIS, at in FACTORS.get(call.name, ()))
         at_least(Mark.UNINITIALISED, call.name in UNINITIALISED)
         at_least(Mark.RANDOM, call.is_random)
@@ -173,9 +175,15 @@ class _Trace:
         inexact = [t for t in tensors_in(call.arguments) if is_inexact(t)]
         twins = {id(tensor): self.shadow.worlds(tensor) for tensor in inexact}
         try:
+            if call.is_pointwise and not any(map(is_inexact, call.read)) and self._promotes(twins):
+                twins |= {id(tensor): [widen(tensor)] * WORLDS for tensor in call.read}
             return [self._run_world(world, twins) for world in range(WORLDS)]
         except _REFUSALS:
             return []
+
+    def _promotes(self, twins: dict[int, list[Tensor]]) -> bool:
+        """Whether the operator converts its integer operands, and then rounds as it would on floats."""
+        return self._always_rounds and any(map(is_inexact, self._run_world(0, twins)[1]))
 
     def _run_world(self, world: int, twins: dict[int, list[Tensor]]) -> tuple[Any, list[Tensor]]:
         call, noise = self.call, _Noise(self.serial, world)
@@ -236,7 +244,9 @@ class _Noise:
 
 
 def _roundoff(dtype: torch.dtype) -> float:
-    return torch.finfo(dtype).eps / 2
+    return (
+        torch.finfo(dtype if dtype.is_floating_point or dtype.is_complex else torch.float32).eps / 2
+    )
 
 
 def _outputs(result: Any, written: list[Tensor]) -> list[Tensor]:

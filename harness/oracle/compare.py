@@ -39,7 +39,12 @@ class Comparison:
         pairs = self.pairs("inputs")
         if self.contract.input_metadata:
             return pairs
-        return [(want, got) for want, got in pairs if want.layout == got.layout]
+        moved = self.expected.repointed
+        return [
+            (want, got)
+            for want, got in pairs
+            if want.layout == got.layout and want.name not in moved
+        ]
 
     def value_diffs(
         self, kind: Kind, want: Snapshot, got: Snapshot, only: Tensor | None = None

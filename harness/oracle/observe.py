@@ -53,6 +53,7 @@ class Observation:
     gradients: list[Snapshot] = field(default_factory=list)
     sharing: set[tuple[str, str]] = field(default_factory=set)  # names on one storage
     written: set[int] = field(default_factory=set)  # positions among the tensor arguments
+    repointed: set[str] = field(default_factory=set)  # inputs that now look at another storage
     later: dict[str, Tensor | BaseException] = field(default_factory=dict)  # outputs, at the end
 
 
@@ -136,6 +137,11 @@ class Observer:
             Label(f"storage {number}", Spot("storage", labels[homes.index(number)].spot.path)): flat
             for number, flat in enumerate(frame.storages)
         }
+        seen.repointed = {
+            label.name
+            for (label, tensor), home in zip(inputs.items(), homes, strict=True)
+            if has_memory(tensor) and home >= 0 and not _is_alias_of(tensor, frame.storages[home])
+        }
         seen.outputs = self._snapshots(outputs)
         seen.inputs = self._snapshots(inputs)
         seen.storages = self._snapshots(storages)
@@ -199,7 +205,7 @@ class Observer:
                 dtype_name(value.dtype),
                 layout_of(value),
                 tuple(flag for flag, on in flags.items() if on),
-                value._is_view(),
+                value._is_view() or value.is_inference(),  # which keep no record of it
                 allowance=self.shadow.allowance(value) if self.shadow else None,
             )
         kind = type(value).__name__

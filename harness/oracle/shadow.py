@@ -36,16 +36,18 @@ class Mark(enum.IntEnum):
     MAGNIFIED = 3
     TIE = 4
     BASIS = 5
-    OUT_OF_RANGE = 6
-    OVERLAP = 7
-    UNINITIALISED = 8
-    RANDOM = 9
+    NAN_SIGN = 6
+    OUT_OF_RANGE = 7
+    OVERLAP = 8
+    UNINITIALISED = 9
+    RANDOM = 10
 
 
 UNDEFINED = {
     Mark.MAGNIFIED: "a rounding difference that a discontinuous op magnifies",
     Mark.TIE: "the order of ties",
     Mark.BASIS: "the signs and order of the factors of a matrix",
+    Mark.NAN_SIGN: "the sign of a NaN",
     Mark.OUT_OF_RANGE: "a value converted to an integer type that cannot hold it",
     Mark.OVERLAP: "a write that depends on the order of overlapping elements",
     Mark.UNINITIALISED: "uninitialised memory",

@@ -81,6 +81,12 @@ def out_of_range(call: Invocation, result: Tensor) -> Tensor | bool:
     return ~((values >= limits.min) & (values < float(limits.max + 1)))
 
 
+def sign_of_nan(call: Invocation) -> Tensor | bool:
+    """Where an operator reads the sign of a NaN, which no arithmetic has to keep."""
+    signed = call.arguments.get({"signbit": "self", "copysign": "other"}.get(call.name, ""))
+    return signed.isnan() if isinstance(signed, Tensor) else False
+
+
 def tied_indices(call: Invocation, indices: Tensor) -> Tensor | bool:
     """Which of the `indices` that an operator returned could as well point at an equal value."""
     if call.name not in PICKS_ALONG_DIM | PICKS_IN_WINDOW or call.get("stable"):

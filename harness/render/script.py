@@ -234,6 +234,8 @@ class _Script:
             views = [
                 view_source(f"s{p.storage}", p.storage_size, p.layout, exact=False) for p in placed
             ]
+            # The backend's inputs were views, and these paths treat a view otherwise than its base.
+            views = [f"{view}[:]" if view in names else view for view in views]
             arguments = self._arguments(number, views)
             if self.route.style == "functional":
                 listed = ", ".join(names)

@@ -1,5 +1,7 @@
 """Where a bug starts: the first stage that shows it, and inside inductor the pass or lowering."""
 
+import re
+
 from harness.model.case import Case
 from harness.model.finding import Trial
 from harness.model.messages import Job, Switch
@@ -68,5 +70,6 @@ def culprit(probe: Probe, case: Case, target: Target) -> str:
             passes, applied = trial(subsystem, middle)
             good, bad, names = (middle, bad, applied) if passes else (good, middle, names)
         name = names[good] if good < len(names) else subsystem
+        name = re.sub(r"<OpOverload\(op='(.*)', overload='(.*)'\)>", r"\1.\2", name)
         return noun if name == subsystem else f"{noun} {name:.120}"
     return ""

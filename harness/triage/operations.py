@@ -53,12 +53,13 @@ def labels(program: Program) -> set[str]:
 def stand_ins(step: Step) -> Iterator[tuple[str, str]]:
     """Pairs of plain lines. If the bug survives both of a pair, it is not about this op.
 
+    Their numbers differ, or a compiler would merge a computation with a write.
     One line would not do: a second bug, in that plain op, would pass for this one.
     """
     if step.writes:
         x = step.writes[0]
         kept = "".join(f"{name} = " for name in step.results[:1])
-        yield f"{kept}{x}.add_(1)", f"{kept}{x}.mul_(2)"
+        yield f"{kept}{x}.add_(1)", f"{kept}{x}.mul_(3)"
         for y in [name for name in step.reads if name != x][-1:]:
             yield f"{kept}{x}.add_({y})", f"{kept}{x}.copy_({y})"
         if family(step) not in ("fill_", "add_", "mul_"):
@@ -68,7 +69,7 @@ def stand_ins(step: Step) -> Iterator[tuple[str, str]]:
         return
     v, x = step.results[0], step.reads[0]
     for operand in step.reads[:3]:
-        yield f"{v} = {operand} + 1", f"{v} = {operand} * 2"
+        yield f"{v} = {operand} + 5", f"{v} = {operand} * 2"
     for y in step.reads[1:2]:
         yield f"{v} = {x} + {y}", f"{v} = {x} * {y}"
     if class_of(step) == "view":

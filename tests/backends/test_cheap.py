@@ -35,3 +35,11 @@ def test_contiguous_skips_what_layout_may_change(verdict_of, body, inputs):
 
 def test_fake_skips_what_depends_on_values(verdict_of):
     assert "declared unsupported" in verdict_of("fake", "return x.nonzero()", ODD).reason
+
+
+def test_fake_keeps_a_returned_member_aliased_with_its_view(verdict_of):
+    assert verdict_of("fake", "return W, W[1:], x + 1", extra="W = torch.ones(3)").status == "match"
+
+
+def test_functionalize_is_not_held_to_repointing_an_input(verdict_of):
+    assert not verdict_of("functionalize", "x.set_(y)", "torch.ones(2), torch.zeros(2)").diffs

@@ -60,6 +60,13 @@ def test_falling_back_past_the_recompile_limit_is_no_match(verdict_of):
     assert "fell back to eager" in verdict_of("dynamo", "return x + 1", extra=calls).reason
 
 
+def test_view_of_an_intermediate_may_be_compacted_in_inference_mode_too(verdict_of):
+    verdict = verdict_of(
+        "inductor", "return (x + 1)[1:, ::2]", "s.view(3, 4),", "CONTEXT = torch.inference_mode"
+    )
+    assert verdict.status == "match", verdict.detail
+
+
 def test_eager_is_not_compared_with_itself(verdict_of):
     assert verdict_of("eager", "return x + 1").status == "skipped"
 
@@ -84,7 +91,7 @@ CUDAGraphNode._copy_inputs_and_remove_from_src = lambda self, dsts, srcs: None
 
 def test_replay_runs_on_the_graphs_own_buffers(verdict_of):
     verdict = verdict_of("cudagraph-trees", "return x * 2", ODD, FORGETS_INPUTS)
-    assert (verdict.kinds, verdict.worst.call) == ("values", 3)
+    assert {(diff.kind, diff.call) for diff in verdict.diffs} >= {("values", 3), ("values", 4)}
 
 
 def test_mutated_input_that_pytorch_will_not_capture_is_skipped_with_its_reason(verdict_of):

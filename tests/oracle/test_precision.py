@@ -28,6 +28,13 @@ TIES = "torch.tensor([3.0, 1, 3, 2]),"
         ("x.argmax()", "torch.tensor(2)", TIES, "ties"),
         ("(x * 1e20).int()", "torch.full((4,), 7).int()", TIES, "cannot hold"),
         ("(x / 10 * 10).floor()", "(x - 1e-6).floor()", TIES, "discontinuous"),
+        (
+            "(x * -1).signbit()",
+            "~(x * -1).signbit()",
+            "torch.tensor([torch.nan]),",
+            "sign of a NaN",
+        ),
+        ("x.tan()", "(x * (1 + 1.2e-7)).tan()", "torch.tensor([11]),", ""),
         ("x * 0 / 0", "x * float('nan')", TIES, ""),
     ],
 )
