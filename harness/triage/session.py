@@ -174,7 +174,9 @@ class Triage:
         """The groups of lookalikes take turns, and each offers its shortest case."""
         while True:
             unwritten = sum(
-                f.state == "new" and not f.script for f in self._claims.findings.values()
+                f.state == "new" and not f.script
+                for f in list(self._run.findings.values())
+                if f.id in self._claims.findings
             )
             self._probe.deadline = (
                 deadline - _SCRIPT_SECONDS * unwritten / self._pool.jobs * self._is_timed
