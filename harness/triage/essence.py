@@ -118,9 +118,8 @@ def explanation(key: Key, shrunk: Shrinker, original: GeneratedCase) -> str:
             "a second call" + next((t for n, t in changes.items() if n in case.traits), "")
         )
     topics = [{FEATURES[name].topic for name in features_of(side)} for side in (original, case)]
-    idle = sorted(
-        topics[0] - topics[1] | ({"rank"} if rank_of(case) < rank_of(original) else set())
-    )
+    gone = topics[0] - topics[1] | ({"rank"} if rank_of(case) < rank_of(original) else set())
+    idle = [topic for topic in ("dtype", "layout", "sharing", "rank") if topic in gone]
     if shrunk.swapped and not shrunk.named_ops:
         idle.append("which op")
     return sentence(needs, idle)
