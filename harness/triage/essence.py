@@ -119,7 +119,7 @@ def explanation(key: Key, shrunk: Shrinker, original: GeneratedCase) -> str:
         )
     topics = [{FEATURES[name].topic for name in features_of(side)} for side in (original, case)]
     gone = topics[0] - topics[1] | ({"rank"} if rank_of(case) < rank_of(original) else set())
-    idle = [topic for topic in ("dtype", "layout", "sharing", "rank") if topic in gone]
+    idle: list[str] = [topic for topic in ("dtype", "layout", "sharing", "rank") if topic in gone]
     if shrunk.swapped and not shrunk.named_ops:
         idle.append("which op")
     return sentence(needs, idle)
