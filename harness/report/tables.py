@@ -8,6 +8,7 @@ import pandas as pd
 from harness.generate import catalogue
 from harness.model.case import GeneratedCase
 from harness.model.finding import Finding
+from harness.model.names import DEFAULT_BACKENDS
 from harness.model.records import Run
 from harness.model.step import base_op
 from harness.model.traits import TRAITS
@@ -31,7 +32,9 @@ def ordered_verdicts(run: Run) -> list[Verdict]:
         varied = bool(getattr(entry.case, "relayouts", ()))
         return index, verdict.case, varied, verdict.case_id, backends.get(verdict.backend, 0)
 
-    backends = {name: number for number, name in enumerate(run.backends)}
+    backends = {
+        name: number for number, name in enumerate(run.header.options.backends or DEFAULT_BACKENDS)
+    }
     return sorted(run.verdicts.values(), key=place)
 
 

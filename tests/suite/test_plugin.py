@@ -5,6 +5,13 @@ import sys
 
 import pytest
 
+from harness.model.case import FileCase
+from harness.model.messages import Availability
+from harness.model.records import Entry, Options, Record
+from harness.model.verdict import Status, Verdict
+from harness.report import tables
+from harness.runner.store import new_run
+
 CASE = "import torch\ndef fn(x):\n    return x.{}\ndef make_inputs():\n    return (torch.arange(6.0),)\n"
 
 
@@ -46,6 +53,16 @@ def test_failure_shows_the_diff_and_once_accepted_is_an_xfail(run_pytest, cli, t
         for n in ("parallel", "serial")
     )
     assert parallel == serial and len(serial) == 8
+
+
+def test_rows_are_ordered_as_asked_whichever_backend_reports_first():
+    run, case = new_run(Options(("xla", "fake"))), FileCase("case", "")
+    run.apply(Record(entry=Entry(case)))
+    for name in ("fake", "xla"):
+        run.apply(
+            Record(backend=Availability(name), verdict=Verdict(case.id, "case", name, Status.MATCH))
+        )
+    assert list(tables.results(run).backend) == ["xla", "fake"]
 
 
 def test_ids_are_readable_and_selectable(run_pytest):
