@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 import torch._inductor.cudagraph_trees as trees
+import torch._inductor.output_code
 from torch import Tensor
 
 from harness.backends.compiled import Inductor, require_cxx
@@ -94,6 +95,11 @@ class CudagraphTrees(Inductor):
     def _silent_skip(self) -> str:
         manager = trees.get_manager(torch.device(self.device).index or 0, False)
         if manager is None or not manager.ids_to_funcs:
+            # Up to 2.11 this refusal is neither logged nor counted.
+            tensors = self._first.tensors if self._first else []
+            overlaps = getattr(torch._inductor.output_code, "complex_memory_overlap", None)
+            if overlaps and any(map(overlaps, tensors)):
+                return "this release captures no input that may overlap itself"
             return "inductor found no kernel that a graph could hold"
         return "the tree manager never got past warming up and recording"
 

@@ -17,7 +17,7 @@ ON_CPU = [
     "xla",
 ]
 ON_CUDA = ["eager@cuda", "aot_eager@cuda", "inductor@cuda", "cudagraph-trees@cuda"]
-ODD = "s[2:].view(2, 5)[:, ::2].t(),"
+ODD = "s.view(2, 6)[:, 1::2].t(),"
 
 
 @pytest.fixture
@@ -97,6 +97,11 @@ def test_replay_runs_on_the_graphs_own_buffers(verdict_of):
 def test_mutated_input_that_pytorch_will_not_capture_is_skipped_with_its_reason(verdict_of):
     verdict = verdict_of("cudagraph-trees", "return x.add_(1) * 2", "s[1:5],")
     assert (verdict.status, "mutated inputs" in verdict.reason) == ("skipped", True)
+
+
+def test_overlapping_input_is_replayed_or_skipped_for_that_reason(verdict_of):
+    verdict = verdict_of("cudagraph-trees", "return x * 2", "s.as_strided((3, 3), (1, 1)),")
+    assert verdict.status == "match" or "overlap itself" in verdict.reason, verdict.detail
 
 
 def test_case_that_was_not_replayed_is_no_match(verdict_of):
