@@ -13,7 +13,7 @@ from harness.model.layout import Layout
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame
 from harness.oracle.loading import describe_error
-from harness.oracle.tensors import has_memory, layout_of, read, storage_key, tensors_in
+from harness.oracle.tensors import has_memory, layout_of, read, storage_key, tensors_in, version_of
 from harness.oracle.values import differing
 
 # With these, another layout is another program.
@@ -112,7 +112,7 @@ class _Watch(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
         given = [tensor for tensor in tensors_in((args, kwargs)) if has_memory(tensor)]
-        versions = [_version(tensor) for tensor in given]
+        versions = [version_of(tensor) for tensor in given]
         self.calls.append((name, False))
         result = func(*args, **(kwargs or {}))
         homes = {storage_key(tensor) for tensor in given}
@@ -121,13 +121,9 @@ class _Watch(TorchFunctionMode):
             any(has_memory(t) and storage_key(t) in homes for t in tensors_in(result)),
         )
         self.writes.update(
-            storage_key(t) for t, was in zip(given, versions, strict=True) if _version(t) != was
+            storage_key(t) for t, was in zip(given, versions, strict=True) if version_of(t) != was
         )
         return result
-
-
-def _version(tensor: Tensor) -> int:
-    return 0 if tensor.is_inference() else int(tensor._version)
 
 
 def _dense_copy(tensor: Tensor) -> Tensor:
@@ -142,4 +138,4 @@ def _dense_copy(tensor: Tensor) -> Tensor:
 
 def _is_writable(tensor: Tensor) -> bool:
     layout = layout_of(tensor)
-    return not (layout.is_expanded or layout.overlaps_itself)
+    return not layout.repeats_addresses

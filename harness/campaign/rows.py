@@ -8,7 +8,7 @@ from harness.campaign.execution import open_pool
 from harness.model.case import FileCase
 from harness.model.finding import Assignment, Finding, unshrunk_finding
 from harness.model.messages import Job
-from harness.model.names import BackendName
+from harness.model.names import stages_through
 from harness.model.records import Entry, Options, Record
 from harness.model.verdict import Status, Verdict
 from harness.report.failure import failure_text, repeat_command
@@ -38,7 +38,7 @@ class Referee:
 
     def rule_on(self, entry: Entry, backend: str) -> Ruling:
         # Every pytest worker has its own templates, so it keeps only those that it needs now.
-        self.pool.keep_only({backend, *BackendName.parse(backend).stages})
+        self.pool.keep_only(stages_through(backend))
         availability = self.pool.availability(backend)
         self._records = [Record(backend=availability)]
         if availability.missing and not self._options.backends:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from harness.model.case import GeneratedCase
 from harness.model.finding import Key
 from harness.model.messages import Job
-from harness.model.names import BackendName
+from harness.model.names import BackendName, stages_through
 from harness.model.records import Entry
 from harness.model.verdict import Verdict
 from harness.triage.cures import could_have
@@ -23,7 +23,7 @@ class _Lane:
     def __init__(self, backend: str, entries: Iterator[Entry]) -> None:
         self.backend, self.entries = backend, entries
         name = BackendName.parse(backend)
-        self.stages = (*name.stages, backend)
+        self.stages = stages_through(backend)
         self.share = name.registration.share
         self.tried: Counter[tuple[str, str]] = Counter()
         self.started = self.finished = 0

@@ -19,7 +19,7 @@ def draw_calls(rng: random.Random, draft: Draft, sharing: float) -> tuple[Call, 
         same_shape = draft.inputs[at].shape == draft.inputs[home].shape
         if home != at and same_shape and not draft.inputs[at].memory.dense and rng.random() < 0.5:
             twin, size = first[home]
-            if not (twin.is_expanded or twin.overlaps_itself):
+            if not twin.repeats_addresses:
                 first[at] = (twin if rng.random() < 0.2 else moved(rng, twin), size)
     placements = [first]
     for _ in range(rng.choices((0, 1, 2), weights=(70, 24, 6))[0]):

@@ -88,6 +88,11 @@ class Layout:
             reach += (self.shape[dim] - 1) * self.stride[dim]
         return False
 
+    @property
+    def repeats_addresses(self) -> bool:
+        """Whether two elements share an address, in whatever way."""
+        return self.is_expanded or self.overlaps_itself
+
     def addresses(self) -> set[int]:
         """The storage elements that this view covers."""
         found = {self.offset} if self.numel else set()

@@ -115,6 +115,11 @@ class BackendName:
         return [str(BackendName(stage, device)) for stage in self.registration.stages]
 
 
+def stages_through(backend: str) -> tuple[str, ...]:
+    """The stages that lead up to `backend`, and then `backend` itself."""
+    return (*BackendName.parse(backend).stages, backend)
+
+
 def parse_backends(text: str) -> tuple[str, ...]:
     """The distinct, valid names in a comma-separated list."""
     names = [BackendName.parse(part.strip()) for part in text.split(",") if part.strip()]

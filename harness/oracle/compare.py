@@ -146,7 +146,7 @@ def _layout_diffs(c: Comparison) -> Iterator[Diff]:
             continue
         temporary = want.is_view and want.name.startswith("output") and want.name not in of_inputs
         if temporary and c.contract.layout == "order":
-            comparable = not (a.is_expanded or a.overlaps_itself)
+            comparable = not a.repeats_addresses
             if comparable and a.order != b.order:
                 yield c.diff(Kind.STRIDE, want, a.stride, b.stride)
             continue

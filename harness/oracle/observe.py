@@ -16,7 +16,7 @@ from harness.oracle.frames import Frame
 from harness.oracle.loading import Loaded, reseed
 from harness.oracle.schedule import Turn
 from harness.oracle.shadow import Allowance, Shadow
-from harness.oracle.tensors import dtype_name, has_memory, layout_of, read
+from harness.oracle.tensors import dtype_name, has_memory, layout_of, read, version_of
 
 
 class Label(NamedTuple):
@@ -219,7 +219,7 @@ class Observer:
 
 
 def _versions(frame: Frame) -> list[int]:
-    return [0 if tensor.is_inference() else tensor._version for tensor in frame.tensors]
+    return [version_of(tensor) for tensor in frame.tensors]
 
 
 def _read_again(tensor: Tensor) -> Tensor | BaseException:

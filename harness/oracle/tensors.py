@@ -34,6 +34,11 @@ def layout_of(tensor: Tensor) -> Layout:
     return Layout(tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()))
 
 
+def version_of(tensor: Tensor) -> int:
+    """Rises with each write. An inference tensor keeps no count."""
+    return 0 if tensor.is_inference() else int(tensor._version)
+
+
 def storage_key(tensor: Tensor) -> int:
     """Equal for tensors on one storage, for as long as one of them lives."""
     return int(tensor.untyped_storage()._cdata)

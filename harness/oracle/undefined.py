@@ -12,7 +12,7 @@ def racing_writes(call: Invocation, target: Tensor) -> Tensor | bool:
     if not has_memory(target) or not target.numel():
         return False
     layout = layout_of(target)
-    if call.read and (layout.is_expanded or layout.overlaps_itself):
+    if call.read and layout.repeats_addresses:
         constant = call.name in ("fill", "masked_fill", "index_fill")
         if not constant:
             return True

@@ -13,7 +13,7 @@ from harness.campaign.conformance import REQUIREMENTS
 from harness.campaign.plan import generated_entries
 from harness.campaign.rows import Referee, Ruling
 from harness.model.errors import InputError
-from harness.model.names import DEFAULT_BACKENDS, BackendName
+from harness.model.names import DEFAULT_BACKENDS, stages_through
 from harness.model.records import Entry, Options
 from harness.runner.files import (
     corpus_folder,
@@ -117,7 +117,7 @@ class SuiteCollector(pytest.Collector):
     def _known_rows(self, options: Options) -> Iterator[Row]:
         """The entries of the user's own file, so that they hear when one is fixed."""
         names = options.backends or DEFAULT_BACKENDS
-        stages = {stage for name in names for stage in (name, *BackendName.parse(name).stages)}
+        stages = {stage for name in names for stage in stages_through(name)}
         entries = {
             e.id: e.key.stage
             for e in known_for(options.known or "").findings

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from harness.model.case import GeneratedCase
 from harness.model.finding import Finding, Key, diff_showing, symptom_of
-from harness.model.names import BackendName
+from harness.model.names import stages_through
 from harness.model.verdict import Kind, Verdict
 from harness.triage import inputs
 from harness.triage.cures import NO_CURE, apply_cure, could_have
@@ -109,7 +109,7 @@ class Claims:
         )
 
     def _nearby(self, backend: str) -> list[Finding]:
-        stages = (*BackendName.parse(backend).stages, backend)
+        stages = stages_through(backend)
         return [finding for finding in list(self.findings.values()) if finding.stage in stages]
 
     def _claim(

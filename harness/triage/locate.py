@@ -5,7 +5,7 @@ import re
 from harness.model.case import Case
 from harness.model.finding import Trial
 from harness.model.messages import Job, Switch
-from harness.model.names import BackendName
+from harness.model.names import BackendName, stages_through
 from harness.model.verdict import Status
 from harness.triage.probe import Outcome, Probe, Target
 
@@ -23,7 +23,7 @@ _SUBSYSTEMS = {
 def route(backend: str) -> list[str]:
     """Every path on the way to `backend`, from the cheapest to the backend itself."""
     stops = []
-    for stop in (*BackendName.parse(backend).stages, backend):
+    for stop in stages_through(backend):
         name = BackendName.parse(stop)
         if name.path == "inductor":
             stops.append(str(BackendName(_DECOMPOSITIONS, name.device)))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from harness.model.case import FileCase, GeneratedCase
 from harness.model.finding import Assignment, Finding, Key, symptom_of, unshrunk_finding
-from harness.model.names import BackendName
+from harness.model.names import BackendName, stages_through
 from harness.model.records import Record
 from harness.model.verdict import Status, Verdict
 from harness.runner.pool import Pool
@@ -81,7 +81,7 @@ class Triage:
     def replay_known(self, deadline: float) -> None:
         """Finds the entries that are fixed, among those that this run's backends could meet."""
         running = [name for name, found in self._run.backends.items() if not found.missing]
-        stages = {stage for name in running for stage in (name, *BackendName.parse(name).stages)}
+        stages = {stage for name in running for stage in stages_through(name)}
         names = itertools.takewhile(
             lambda _: time.monotonic() < deadline, self._recogniser.entries_at(stages)
         )
