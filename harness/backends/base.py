@@ -28,6 +28,8 @@ class Backend:
 
     contract = Contract()
     emulated = False
+    batches = False  # whether `batch` works, once `prepare` has run
+    builds_every_isa = False
 
     def __init__(self, name: BackendName) -> None:
         self.name = name
@@ -52,6 +54,12 @@ class Backend:
     def is_reusable(self, error: BaseException | None) -> bool:
         """Whether this process is fit for another case, given what the last one raised."""
         return True
+
+    def batch(
+        self, wait: Callable[[], None]
+    ) -> contextlib.AbstractContextManager[Callable[[], None]]:
+        """In this context cases take turns: each may `wait` until the given function has run."""
+        raise NotImplementedError
 
     def as_reference(self, fn: Callable[..., Any]) -> Callable[..., Any]:
         """What gives the right answer for `fn`."""

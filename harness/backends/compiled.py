@@ -1,10 +1,11 @@
 """torch.compile: inductor, its cheaper stages, and any backend that a user names."""
 
+import contextlib
 import functools
 import os
 import pkgutil
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,6 +18,8 @@ from torch._dynamo.output_graph import OutputGraph
 from torch._inductor.compiler_bisector import CompilerBisector
 
 from harness.backends.base import Backend, is_declared_limit
+from harness.backends.kernels import deferred_kernels
+from harness.backends.shortcuts import remember_instruction_sets, skip_guard_timing
 from harness.model.codec import decode, encode
 from harness.model.errors import InputError, UnavailableError
 from harness.model.messages import Switch
@@ -25,6 +28,8 @@ from harness.oracle.frames import Frame
 from harness.oracle.loading import Loaded, describe_error
 from harness.oracle.observe import Observation
 from harness.oracle.schedule import Turn
+
+_SET_DURING_A_CALL = ("assume_static_by_default", "automatic_dynamic_shapes")  # by `dynamic=`
 
 
 class Compiled(Backend):
@@ -37,6 +42,7 @@ class Compiled(Backend):
     _executions = 0
     _calls_in_eager = 0
     _artifacts: Path | None = None
+    _in_batch = False
 
     def prepare(self) -> None:
         super().prepare()
@@ -46,6 +52,7 @@ class Compiled(Backend):
         # On 2.9 dynamo would build its shape guards with g++, at 10 s for each fork.
         if hasattr(torch._dynamo.config, "enable_cpp_symbolic_shape_guards"):
             torch._dynamo.config.enable_cpp_symbolic_shape_guards = False
+        skip_guard_timing()
         self._count_executions()
         if self.device == "cpu":
             self.warm_up()
@@ -58,9 +65,33 @@ class Compiled(Backend):
 
     def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
         self._compilations = self._executions = self._calls_in_eager = 0
-        torch._dynamo.reset()
+        if not self._in_batch:  # the others still need their code, and each has its own frames
+            torch._dynamo.reset()
         torch._dynamo.utils.counters.clear()
         self._function = torch.compile(fn, **self.compile_options(loaded))
+
+    @contextlib.contextmanager
+    def batch(self, wait: Callable[[], None]) -> Iterator[Callable[[], None]]:
+        config, counters = torch._dynamo.config, torch._dynamo.utils.counters
+        usual = {name: getattr(config, name) for name in _SET_DURING_A_CALL}
+
+        def step_aside() -> None:
+            """Takes this case's share of the process's state with it, and brings it back."""
+            mine, counts, random = dict(vars(self)), dict(counters), torch.get_rng_state()
+            with config.patch(usual):  # type: ignore[attr-defined]
+                wait()
+            vars(self).update(mine)
+            counters.clear()
+            counters.update(counts)
+            torch.set_rng_state(random)
+
+        torch._dynamo.reset()
+        self._in_batch = True
+        try:
+            with deferred_kernels(step_aside) as build:
+                yield build
+        finally:
+            self._in_batch = False
 
     def compile_options(self, loaded: Loaded) -> dict[str, Any]:
         options = loaded.options | {"backend": self.compiler}
@@ -172,6 +203,8 @@ class Inductor(Compiled):
     def prepare(self) -> None:
         if self.device == "cpu":
             require_cxx()
+            self.builds_every_isa = remember_instruction_sets()
+            self.batches = not self.emulated
         super().prepare()
 
     def keep_artifacts(self, folder: Path) -> None:
@@ -199,6 +232,7 @@ class Custom(Compiled):
         try:
             terms = dict(declared)
             self._unsupported = tuple(terms.pop("unsupported", ()))
+            self.batches = bool(terms.pop("batches", False)) and self.device == "cpu"
             if not all(issubclass(kind, BaseException) for kind in self._unsupported):
                 raise ValueError("`unsupported` must hold exception types")
             self.contract = decode(Contract, encode(self.contract) | terms)

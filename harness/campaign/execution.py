@@ -9,6 +9,7 @@ from typing import Protocol
 
 from harness.campaign import plan
 from harness.campaign.steering import Steering
+from harness.campaign.tasks import BATCH_SIZE, Task, batch_size, everywhere
 from harness.model.errors import InputError
 from harness.model.messages import Job
 from harness.model.records import Ending, Entry, Options, Record
@@ -23,7 +24,6 @@ _LEAST_TRIAGE_SECONDS = 300
 _TRIAGE_FACTOR = 3
 _ROUNDS = 6  # of generating and triage, in a run with a budget
 _LEAST_TURN_SECONDS = 60
-_CHUNK = 8
 
 
 class Watcher(Protocol):
@@ -75,6 +75,7 @@ class _Execution:
         # A default backend that is missing is mentioned once. A named one gets its skipped rows.
         available = store.run.backends.items()
         self._backends = [name for name, a in available if self._options.backends or not a.missing]
+        self._batching = [name for name, a in available if a.batches and self._options.batch]
         self.triage_seconds = 0.0
 
     def run(self, files: list[Entry]) -> None:
@@ -83,8 +84,13 @@ class _Execution:
         self._watcher.stage(
             "running", (len(files) + count) * len(self._backends) if count is not None else None
         )
-        listed = itertools.chain(files, plan.generated_entries(options) if count else ())
-        self._execute(self._everywhere(listed, end))
+        generated = plan.generated_entries(options) if count else ()
+        size = batch_size(count or 0, self._pool.jobs)
+        tasks = itertools.chain(
+            everywhere(generated, self._backends, self._batching, size),
+            everywhere(files, self._backends, (), BATCH_SIZE),
+        )
+        self._execute(itertools.takewhile(lambda _: time.monotonic() < end, tasks))
         if count is None:
             self._explore(end)
         else:
@@ -95,18 +101,13 @@ class _Execution:
             self._explain(deadline, deadline)
         self._triage.finish()
 
-    def _everywhere(self, entries: Iterator[Entry], end: float) -> Iterator[tuple[Entry, Job]]:
-        """Backend by backend, so that the kernels which one compiles are in the cache for the next."""
-        while chunk := list(itertools.islice(entries, _CHUNK)):
-            yield from ((e, Job(e.case, backend)) for backend in self._backends for e in chunk)
-            if time.monotonic() > end:
-                return
-
     def _explore(self, end: float) -> None:
         """Generating and triage take turns, and the first gets the time that the second leaves."""
         options, triage = self._options, self._triage
         usable = [name for name in self._backends if not self._store.run.backends[name].missing]
-        steering = Steering(usable, lambda: plan.generated_entries(options), triage.keys)
+        steering = Steering(
+            usable, lambda: plan.generated_entries(options), triage.keys, self._batching
+        )
         budget = end - self._started
         end -= min(20.0, budget / 20)  # for the last scripts, and the reports
         while usable:
@@ -114,21 +115,22 @@ class _Execution:
             turn = min(end - began, max(budget / _ROUNDS, _LEAST_TURN_SECONDS))
             share = 0.2 if triage.is_behind else 0.5 if options.triage else 0.85
             self._watcher.stage(f"running, {max(end - began, 0):.0f} s left")
-            self._execute(steering.jobs(began + turn * share), steering.note)
+            self._execute(steering.tasks(began + turn * share), steering.note)
             self._explain(began + turn, end)
             if end - time.monotonic() < min(20.0, budget / 10):
                 return
 
     def _execute(
-        self, work: Iterable[tuple[Entry, Job]], note: Callable[[Verdict], None] = lambda _: None
+        self, tasks: Iterable[Task], note: Callable[[Verdict], None] = lambda _: None
     ) -> None:
-        def jobs() -> Iterator[Job]:
-            for entry, job in work:
-                if entry.case.id not in self._store.run.entries:
-                    self._store.add(Record(entry=entry))
-                yield job
+        def jobs() -> Iterator[list[Job]]:
+            for task in tasks:
+                for entry in task.entries:
+                    if entry.case.id not in self._store.run.entries:
+                        self._store.add(Record(entry=entry))
+                yield [Job(entry.case, task.backend) for entry in task.entries]
 
-        for verdict in self._pool.each(self._pool.verdict, jobs()):
+        for verdict in itertools.chain.from_iterable(self._pool.each(self._pool.verdicts, jobs())):
             self._store.add(Record(verdict=verdict))
             self._triage.note(verdict)
             self._watcher.row(verdict)

@@ -3,11 +3,11 @@
 import itertools
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
+from harness.campaign.tasks import BATCH_SIZE, Task
 from harness.model.case import GeneratedCase
 from harness.model.finding import Key
-from harness.model.messages import Job
 from harness.model.names import BackendName, stages_through
 from harness.model.records import Entry
 from harness.model.verdict import Verdict
@@ -15,6 +15,8 @@ from harness.triage.cures import could_have
 
 _CHOICES = {False: 2, True: 6}  # candidates for each case that runs, by whether it is expensive
 _EXPENSIVE_SECONDS = 0.1
+_BATCHED_SECONDS = 0.6  # for one case
+_LEAST_BATCH = 4
 
 
 class _Lane:
@@ -33,6 +35,13 @@ class _Lane:
     def cost(self) -> float:
         return self.seconds / self.finished if self.finished else _EXPENSIVE_SECONDS
 
+    def choose(self, met: list[Key]) -> Entry:
+        candidates = itertools.islice(self.entries, _CHOICES[self.cost >= _EXPENSIVE_SECONDS])
+        entry = max(candidates, key=lambda entry: _promise(entry, self.tried, met))
+        self.tried.update(_pairs(entry))
+        self.started += 1
+        return entry
+
     @property
     def usage(self) -> float:
         return (self.seconds + (self.started - self.finished) * self.cost) / self.share
@@ -46,22 +55,23 @@ class Steering:
         backends: Sequence[str],
         entries: Callable[[], Iterator[Entry]],
         findings: Callable[[], list[Key]],
+        batching: Collection[str] = (),
     ) -> None:
         self._lanes = {backend: _Lane(backend, entries()) for backend in backends}
-        self._findings = findings
+        self._findings, self._batching = findings, batching
 
-    def jobs(self, deadline: float) -> Iterator[tuple[Entry, Job]]:
+    def tasks(self, deadline: float) -> Iterator[Task]:
         """Until `deadline`, but at least one for each backend."""
         keys = [key for key in self._findings() if key.ops or key.traits]
         lanes = self._lanes.values()
         while lanes and (time.monotonic() < deadline or not all(lane.started for lane in lanes)):
             lane = min(lanes, key=lambda lane: lane.usage)
             met = [key for key in keys if key.stage in lane.stages]
-            candidates = itertools.islice(lane.entries, _CHOICES[lane.cost >= _EXPENSIVE_SECONDS])
-            entry = max(candidates, key=lambda entry: _promise(entry, lane.tried, met))
-            lane.tried.update(_pairs(entry))
-            lane.started += 1
-            yield entry, Job(entry.case, lane.backend)
+            size = 1
+            if lane.backend in self._batching:
+                fitting = int((deadline - time.monotonic()) / max(lane.cost, _BATCHED_SECONDS))
+                size = min(max(fitting, _LEAST_BATCH), BATCH_SIZE)
+            yield Task(lane.backend, tuple(lane.choose(met) for _ in range(size)))
 
     def note(self, verdict: Verdict) -> None:
         if lane := self._lanes.get(verdict.backend):

@@ -128,6 +128,9 @@ def run(
     no_triage: Annotated[
         bool, typer.Option("--no-triage", help="No shrinking or locating.")
     ] = False,
+    no_batch: Annotated[
+        bool, typer.Option("--no-batch", help="Build each case's kernels on their own.")
+    ] = False,
     triage_budget: Annotated[
         float | None, _seconds("The time for shrinking; by default 3 times the run's, or 300.")
     ] = None,
@@ -154,6 +157,7 @@ def run(
         python=python,
         known="" if no_known else str(known) if known else None,
         triage=not no_triage,
+        batch=not no_batch,
         triage_budget=triage_budget,
         fail_on_drift=fail_on is not None,
     )

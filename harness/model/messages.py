@@ -8,7 +8,7 @@ from harness.model.case import Case
 from harness.model.codec import encode
 from harness.model.verdict import Verdict
 
-Phase = Literal["", "load", "reference", "backend", "compare"]
+Phase = Literal["", "load", "reference", "backend", "compare", "build", "done"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +21,8 @@ class Availability:
     emulated: bool = False
     environment: dict[str, str] = field(default_factory=dict)
     properties: tuple[str, ...] = ()  # true of every case, so reported once
+    batches: bool = False
+    builds_every_isa: bool = False  # so a script need not spend seconds on finding that out
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,11 +45,19 @@ class Job:
 
 
 @dataclass(frozen=True, slots=True)
+class Batch:
+    """Jobs for one backend, whose kernels are built together."""
+
+    jobs: tuple[Job, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Progress:
     """News of one job. The last phase announced tells whose fault a sudden death is."""
 
     pid: int = 0
     phase: Phase = ""
+    turn: int | None = None  # the job of a batch that runs now
     traits: tuple[str, ...] = ()
     verdict: Verdict | None = None
     reusable: bool = False  # with a verdict: this process may be given another job
@@ -55,5 +65,5 @@ class Progress:
     exit_code: int | None = None  # negative for a signal
 
 
-def to_line(message: Availability | Job | Progress) -> bytes:
+def to_line(message: Availability | Job | Batch | Progress) -> bytes:
     return json.dumps(encode(message)).encode() + b"\n"

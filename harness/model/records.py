@@ -31,6 +31,7 @@ class Options:
     triage: bool = True
     triage_budget: float | None = None
     fail_on_drift: bool = False
+    batch: bool = True
 
     def fails(self, finding: Finding) -> bool:
         return finding.state == "new" and (finding.severity != Severity.DRIFT or self.fail_on_drift)

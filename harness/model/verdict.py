@@ -133,6 +133,7 @@ class Verdict:
     emulated: bool = False
     traits: tuple[str, ...] = ()
     seconds: float = 0.0
+    batched: bool = False  # it ran in a batch; a divergence has then been seen again alone
     reference_raised: bool = False
     pictures: tuple[Picture, ...] = ()
     fields: tuple[Field, ...] = ()  # only for a job that asks for details

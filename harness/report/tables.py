@@ -14,7 +14,7 @@ from harness.model.step import base_op
 from harness.model.traits import TRAITS
 from harness.model.verdict import Status, Verdict, backend_label
 
-_RESULTS = "case_id case backend status severity kinds detail emulated finding traits ops seed index seconds"
+_RESULTS = "case_id case backend status severity kinds detail emulated finding traits ops seed index seconds batched"
 _FINDINGS = "finding state severity backend stage kinds cases repro emulated location explanation repro_state upstream"
 _FIELDS = "case_id case backend emulated call field kind severity expected actual note"
 
@@ -48,7 +48,7 @@ def results(run: Run) -> pd.DataFrame:
             *(str(verdict.severity or ""), verdict.kinds, verdict.detail, verdict.emulated),
             *("+".join(names), "+".join(verdict.traits), "+".join(dict.fromkeys(ops))),
             *("" if number is None else str(number) for number in (entry.seed, entry.index)),
-            verdict.seconds,
+            *(verdict.seconds, verdict.batched),
         )
 
     return _table(_RESULTS, map(row, ordered_verdicts(run)))

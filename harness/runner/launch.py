@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from harness.model.errors import InputError
+from harness.model.messages import Availability
 from harness.model.names import BUILT_IN
 
 # Imports `harness` from our own folder without putting that folder's parent on the path: another
@@ -64,11 +65,12 @@ def worker_environment(python: str, backend: str) -> dict[str, str]:
     return environment
 
 
-def script_environment(python: str, backend: str) -> dict[str, str]:
+def script_environment(python: str, backend: Availability) -> dict[str, str]:
     """A worker's, with what a worker would set up for itself. No cache may hide a pass."""
     return {
         "PJRT_DEVICE": "CPU",
-        **worker_environment(python, backend),
+        **({"TORCHINDUCTOR_VEC_ISA_OK": "1"} if backend.builds_every_isa else {}),
+        **worker_environment(python, backend.backend),
         "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
         "TORCHINDUCTOR_AUTOGRAD_CACHE": "0",
     }

@@ -4,7 +4,7 @@ import concurrent.futures as futures
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from types import TracebackType
 from typing import Literal, TypeVar
@@ -13,8 +13,9 @@ from harness.model.case import FileCase
 from harness.model.errors import InputError, UnavailableError
 from harness.model.messages import Availability, Job
 from harness.model.verdict import Status, Verdict
-from harness.runner.launch import find_interpreter
-from harness.runner.supervise import Limits, Supervisor
+from harness.runner.launch import find_interpreter, script_environment
+from harness.runner.scripts import run_script
+from harness.runner.supervise import Limits, Supervisor, supervise_batch
 from harness.runner.template import Start, Template, start_interpreter
 
 T = TypeVar("T")
@@ -23,7 +24,6 @@ R = TypeVar("R")
 # it touches. "fresh": a process of its own. "clean": one that is dropped after a divergence, which
 # may have corrupted it. "any": one that is kept even then, for trials that get confirmed later.
 Hygiene = Literal["fresh", "clean", "any"]
-_JOBS_PER_FORK = 200
 
 
 def default_jobs() -> int:
@@ -96,6 +96,42 @@ class Pool:
                 job.case.id, job.case.name, job.backend, Status.HARNESS_ERROR, reason=str(error)
             )
 
+    def verdicts(self, jobs: Sequence[Job]) -> list[Verdict]:
+        """Several generated cases on a backend that batches. Whatever does not match runs alone."""
+        if len(jobs) == 1:
+            return [self.verdict(jobs[0])]
+        seen: dict[str, Verdict] = {}
+        pending = list(jobs)
+        while len(pending) > 1:
+            found, innocent = self._batch(pending)
+            seen |= {verdict.case_id: verdict for verdict in found.values()}
+            pending = [pending[at] for at in innocent]
+        return [self._confirmed(job, seen.get(job.case.id)) for job in jobs]
+
+    def run_script(self, source: str, backend: str) -> tuple[int, str]:
+        """Its exit status, negative for a signal, and the lines that name an exception."""
+        environment = script_environment(self.python, self.availability(backend))
+        return run_script(source, self.python, environment, self.limits)
+
+    def _batch(self, jobs: Sequence[Job]) -> tuple[dict[int, Verdict], list[int]]:
+        self.availability(jobs[0].backend)
+        template = self._template(jobs[0].backend)
+        with contextlib.suppress(OSError, ValueError), self._slots, template.borrow() as fork:
+            return supervise_batch(jobs, fork, self.limits)
+        return {}, []  # the template has died, which `execute` deals with
+
+    def _confirmed(self, job: Job, batched: Verdict | None) -> Verdict:
+        if batched is None:
+            return self.verdict(job)
+        if not batched.diffs:
+            return batched
+        alone = self.verdict(job, "fresh")
+        seconds = round(alone.seconds + batched.seconds, 3)
+        if alone.diffs:
+            return replace(alone, batched=alone.severity == batched.severity, seconds=seconds)
+        notes = (*batched.notes, "it diverged in a batch, and not alone")
+        return replace(batched, status=Status.FLAKY, notes=notes, seconds=seconds)
+
     def keep_only(self, backends: Collection[str]) -> None:
         """Give back the memory of every other backend's processes. No job may be running."""
         for backend in self._templates.keys() - set(backends):
@@ -138,19 +174,8 @@ class Pool:
 
 
 def _run(supervisor: Supervisor, template: Template, hygiene: Hygiene) -> Verdict:
-    try:
-        fork = template.fork() if hygiene == "fresh" else template.idle.pop()
-    except IndexError:
-        fork = template.fork()
-    keep = False
-    try:
+    with template.borrow(fresh=hygiene == "fresh") as fork:
         verdict = supervisor.run(fork)
         trusted = {"fresh": False, "clean": not verdict.diffs, "any": True}[hygiene]
-        healthy = fork.is_reusable and verdict.status != Status.HARNESS_ERROR
-        keep = trusted and healthy and fork.jobs_done < _JOBS_PER_FORK
+        fork.is_reusable &= trusted and verdict.status != Status.HARNESS_ERROR
         return verdict
-    finally:
-        if keep:
-            template.idle.append(fork)
-        else:
-            fork.close()

@@ -8,7 +8,6 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness.runner.launch import script_environment
 from harness.runner.supervise import Limits, resident_bytes
 from harness.runner.template import signal_group
 
@@ -25,14 +24,16 @@ runpy.run_path(sys.argv.pop(), run_name="__main__")
 """
 
 
-def run_script(source: str, python: str, backend: str, limits: Limits) -> tuple[int, str]:
+def run_script(
+    source: str, python: str, environment: dict[str, str], limits: Limits
+) -> tuple[int, str]:
     """Its exit status, negative for a signal, and the lines of its output that name an exception."""
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
         path = Path(folder) / "repro.py"
         path.write_text(source, encoding="utf-8")
         with subprocess.Popen(
             [python, "-c", _GUARD, str(path)],
-            env=script_environment(python, backend),
+            env=environment,
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,

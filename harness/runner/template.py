@@ -9,7 +9,7 @@ import socket
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO, Protocol
 
@@ -18,6 +18,7 @@ from harness.model.messages import Availability
 from harness.runner.launch import worker_command, worker_environment
 
 _STARTUP_SECONDS = 900
+_JOBS_PER_FORK = 200  # so that whatever a compiler leaks is given back
 
 
 class Process(Protocol):
@@ -61,7 +62,7 @@ class Template:
         self._python, self._backend = python, backend
         self._lock = threading.Lock()
         self._availability: Availability | None = None
-        self.idle: collections.deque[Fork] = collections.deque()
+        self._idle: collections.deque[Fork] = collections.deque()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in close)
         self._control, theirs = socket.socketpair()
         with theirs:
@@ -89,7 +90,25 @@ class Template:
             cause += "; workers need torch and numpy"
         return Availability(self._backend, f"{self._python} could not start a worker: {cause}")
 
-    def fork(self) -> Fork:
+    @contextlib.contextmanager
+    def borrow(self, *, fresh: bool = False) -> Iterator[Fork]:
+        """An idle fork, or a new one. It is kept for later if it is still reusable afterwards."""
+        try:
+            fork = self._fork() if fresh else self._idle.pop()
+        except IndexError:
+            fork = self._fork()
+        try:
+            yield fork
+        except BaseException:
+            fork.is_reusable = False
+            raise
+        finally:
+            if fork.is_reusable and fork.jobs_done < _JOBS_PER_FORK:
+                self._idle.append(fork)
+            else:
+                fork.close()
+
+    def _fork(self) -> Fork:
         log = tempfile.TemporaryFile()  # noqa: SIM115 (the fork owns it)
         ours, theirs = socket.socketpair()
         with theirs, self._lock:
@@ -109,8 +128,8 @@ class Template:
                 self._process.wait(1)
             signal_group(self._process.pid, signal.SIGKILL)
             self._process.wait()
-        while self.idle:
-            self.idle.pop().close()
+        while self._idle:
+            self._idle.pop().close()
         self._control.close()
         self._log.close()
 

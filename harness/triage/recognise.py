@@ -38,7 +38,7 @@ class Recogniser:
         """What is left to explain of a divergent row, or None if it is dealt with."""
         if self._is_expected(case, row):
             return None
-        again = self._probe.alone(case, row.backend)
+        again = row if row.batched else self._probe.alone(case, row.backend)
         drift_only = again.severity == Severity.DRIFT != row.severity
         if not again.diffs or drift_only:
             self._emit(Record(assignment=Assignment(row.case_id, row.backend)))

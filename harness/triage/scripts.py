@@ -8,7 +8,6 @@ from harness.model.messages import Job
 from harness.model.verdict import Kind
 from harness.render.script import Calls, needs_inputs, script_source
 from harness.runner.pool import Pool
-from harness.runner.scripts import run_script
 
 _ON_GPU_ONLY = (
     "unconfirmed: found on emulated CUDA primitives; the script needs a GPU and was not run"
@@ -35,7 +34,7 @@ def with_tried_script(pool: Pool, finding: Finding) -> Finding:
     if finding.emulated:
         return finding
     assert finding.diff is not None
-    status, last_words = run_script(finding.script, pool.python, finding.stage, pool.limits)
+    status, last_words = pool.run_script(finding.script, finding.stage)
     if finding.diff.kind in (Kind.CRASH, Kind.TIMEOUT):
         works = status != 0
     else:

@@ -10,9 +10,10 @@ from dataclasses import replace
 from harness.backends.base import Backend
 from harness.model.codec import decode
 from harness.model.errors import InputError
-from harness.model.messages import Job, Progress, to_line
+from harness.model.messages import Batch, Job, Progress, to_line
 from harness.model.verdict import Status
 from harness.oracle.loading import describe_error
+from harness.worker.batch import examine_together
 from harness.worker.examine import Examination
 from harness.worker.startup import poison_fresh_memory
 
@@ -26,7 +27,12 @@ def serve(backend: Backend, channel: socket.socket) -> None:
     with channel.makefile("rb") as lines:
         for line in lines:
             announce(Progress(pid=os.getpid()))
-            examination = Examination(decode(Job, json.loads(line)), backend, announce)
+            request = json.loads(line)
+            if "jobs" in request:
+                examine_together(decode(Batch, request).jobs, backend, announce)
+                announce(Progress(phase="done", reusable=True))
+                continue
+            examination = Examination(decode(Job, request), backend, announce)
             ending = answer(examination)
             announce(replace(ending, reusable=backend.is_reusable(examination.error)))
 

@@ -45,9 +45,13 @@ def open_backend(text: str) -> tuple[Backend | None, Availability]:
         "device": backend.device,
         **backend.versions,
     }
-    properties = tuple(backend.properties)
     return backend, Availability(
-        text, emulated=backend.emulated, environment=environment, properties=properties
+        text,
+        emulated=backend.emulated,
+        environment=environment,
+        properties=tuple(backend.properties),
+        batches=backend.batches,
+        builds_every_isa=backend.builds_every_isa,
     )
 
 

@@ -1,0 +1,41 @@
+"""Work that torch.compile repeats in every process or compilation, and that decides nothing."""
+
+import contextlib
+import os
+import platform
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch._dynamo.guards
+from torch._inductor import cpu_vec_isa
+from torch._inductor.runtime.runtime_utils import cache_dir
+
+from harness.model.codec import digest
+
+
+def skip_guard_timing() -> None:
+    """After each compilation dynamo flushes the CPU's caches to time its guards, for a log line."""
+    if hasattr(torch._dynamo.guards, "profile_guard_manager"):
+        torch._dynamo.guards.profile_guard_manager = lambda *_: 0.0  # type: ignore[attr-defined, assignment]
+
+
+def remember_instruction_sets() -> bool:
+    """Whether the compiler can build for each instruction set that the CPU has.
+
+    Inductor starts an interpreter for each one to find out. Its successes are kept in the cache.
+    """
+    original, answers = cpu_vec_isa.VecISA.check_build, []
+    machine = [torch.__file__, str(torch.__version__), platform.node(), os.environ.get("CXX", "")]
+
+    def check_build(isa: Any, code: str) -> bool:
+        marker = Path(cache_dir(), f"isa-{digest([*machine, isa.build_arch_flags(), code])}")
+        answers.append(marker.exists() or original(isa, code))
+        if answers[-1]:
+            with contextlib.suppress(OSError):
+                marker.touch()
+        return answers[-1]
+
+    cpu_vec_isa.VecISA.check_build = check_build  # type: ignore[method-assign, assignment]
+    cpu_vec_isa.valid_vec_isa_list()
+    return all(answers)
