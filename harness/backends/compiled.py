@@ -61,7 +61,7 @@ class Compiled(Backend):
     def warm_up(self) -> None:
         """One compilation loads what every later one needs, and forks inherit it."""
         # No backward pass: where it starts autograd's threads, no fork could run another.
-        torch.compile(lambda x: (x.t() + 1).sum(0), backend=self.compiler)(torch.ones(3, 40))
+        torch.compile(_exercise, backend=self.compiler)(torch.ones(3, 40))
 
     def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
         self._compilations = self._executions = self._calls_in_eager = 0
@@ -175,6 +175,12 @@ class Compiled(Backend):
         OutputGraph.call_user_compiler = call_user_compiler  # type: ignore[method-assign, assignment]
 
 
+def _exercise(x: torch.Tensor) -> torch.Tensor:
+    """A method, a write and a function of `torch`: the first of each imports something."""
+    x[1:].add_(1)
+    return torch.sum(x.t() + 1, 0) + x @ x[0]
+
+
 def _real_forward(lazy: Any) -> Any:
     """Dynamo unwraps a lazy graph module's forward itself, but cannot see it behind our counter."""
     module = lazy.__self__
@@ -245,7 +251,7 @@ class Custom(Compiled):
 
     def warm_up(self) -> None:
         """The user's backend may crash or start threads, so only its forks may run it."""
-        torch.compile(lambda x: x + 1, backend="aot_eager")(torch.ones(2))
+        torch.compile(_exercise, backend="aot_eager")(torch.ones(3, 40))
 
 
 def require_cxx() -> str:

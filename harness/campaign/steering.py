@@ -15,7 +15,7 @@ from harness.triage.cures import could_have
 
 _CHOICES = {False: 2, True: 6}  # candidates for each case that runs, by whether it is expensive
 _EXPENSIVE_SECONDS = 0.1
-_BATCHED_SECONDS = 0.6  # for one case
+_BATCHED_SECONDS = 0.5  # for one case
 _LEAST_BATCH = 4
 
 

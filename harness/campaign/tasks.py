@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from harness.model.case import GeneratedCase
 from harness.model.records import Entry
 
-BATCH_SIZE = 50
+BATCH_SIZE = 100
 
 
 @dataclass(frozen=True, slots=True)

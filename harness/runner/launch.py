@@ -45,6 +45,7 @@ def worker_environment(python: str, backend: str) -> dict[str, str]:
     environment = {
         "TORCHINDUCTOR_CACHE_DIR": str(cache_folder() / "inductor"),
         "TF_CPP_MIN_LOG_LEVEL": "2",
+        "SYMPY_CACHE_SIZE": "20000",  # inductor asks sympy the same things in case after case
         **os.environ,
         # A process with threads cannot be forked safely, and one core per job keeps --jobs honest.
         "OMP_NUM_THREADS": "1",

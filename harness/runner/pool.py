@@ -100,13 +100,18 @@ class Pool:
         """Several generated cases on a backend that batches. Whatever does not match runs alone."""
         if len(jobs) == 1:
             return [self.verdict(jobs[0])]
+        seen = self.screen(jobs)
+        return [self._confirmed(job, seen.get(job.case.id)) for job in jobs]
+
+    def screen(self, jobs: Sequence[Job]) -> dict[str, Verdict]:
+        """By case id, the unconfirmed verdicts of a batch. It lacks those that must run alone."""
         seen: dict[str, Verdict] = {}
         pending = list(jobs)
         while len(pending) > 1:
             found, innocent = self._batch(pending)
             seen |= {verdict.case_id: verdict for verdict in found.values()}
             pending = [pending[at] for at in innocent]
-        return [self._confirmed(job, seen.get(job.case.id)) for job in jobs]
+        return seen
 
     def run_script(self, source: str, backend: str) -> tuple[int, str]:
         """Its exit status, negative for a signal, and the lines that name an exception."""

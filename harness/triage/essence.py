@@ -73,6 +73,8 @@ class Essence:
 
     def _traits(self) -> set[str]:
         names = [name for name in FEATURES if name not in (*_CLASSES, *_SHAPE)]
+        case = self.shrunk.case
+        self.probe.foresee((FEATURES[name].remove(case) for name in features_of(case)), self.target)
         needed = {name for name in names if FEATURES[name].topic != "layout" and self._needs(name)}
         # There, layouts decide how inputs overlap, calls differ or a window lies, and any that does so will do.
         if needed.isdisjoint({SECOND_CALL, "shared"}) and "as_strided" not in self.shrunk.named_ops:

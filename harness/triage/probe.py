@@ -16,6 +16,7 @@ from harness.model.verdict import Diff, Kind, Status, Verdict
 from harness.runner.pool import Hygiene, Pool
 
 _MOST_REMEMBERED = 20_000
+_BATCH = 4  # tracing this many cases costs about as much as one call of the C++ compiler
 
 
 class OutOfTimeError(Exception):
@@ -67,8 +68,8 @@ def _gist(diff: Diff) -> str:
 class Probe:
     """Runs trials, and remembers them."""
 
-    def __init__(self, pool: Pool) -> None:
-        self.pool = pool
+    def __init__(self, pool: Pool, *, batch: bool = False) -> None:
+        self.pool, self._batch = pool, batch
         self.deadline = math.inf  # on the monotonic clock
         self.lookahead = pool.jobs  # edits that are tried at once
         self._outputs: dict[GeneratedCase, tuple[Placed, ...]] = {}
@@ -106,11 +107,32 @@ class Probe:
     def first_showing(self, cases: Iterable[GeneratedCase], target: Target) -> GeneratedCase | None:
         """Tries a few at once. The answer does not depend on how many."""
         remaining = iter(cases)
-        while window := list(islice(remaining, min(self.lookahead, 8))):
+        width = min(self.lookahead, 8) * (_BATCH if self._batches(target) else 1)
+        while window := list(islice(remaining, width)):
+            self.foresee(window, target)
             shown = dict(self.pool.each(lambda case: (case, self.shows(case, target)), window))
             if found := next((case for case in window if shown[case]), None):
                 return found
         return None
+
+    def foresee(self, cases: Iterable[GeneratedCase], target: Target) -> None:
+        """Runs trials that may be wanted in batches, where that is cheaper than one by one."""
+        if not self._batches(target):
+            return
+        self.require_time()
+        unseen = {
+            case.id: case for case in cases if (case.id, target.backend) not in self._verdicts
+        }
+        jobs = [Job(case, target.backend, needs_result=True) for case in unseen.values()]
+        count = max(1, min(self.lookahead, len(jobs) // _BATCH))
+        for seen in self.pool.each(self.pool.screen, (jobs[at::count] for at in range(count))):
+            for verdict in seen.values():
+                self.remember(verdict)
+
+    def _batches(self, target: Target) -> bool:
+        survivable = target.symptom not in (Kind.CRASH, Kind.TIMEOUT, Kind.MISSING_ERROR)
+        allowed = self._batch and survivable and target.hygiene == "any"
+        return allowed and self.pool.availability(target.backend).batches
 
     def describe(self, case: GeneratedCase, backend: str) -> tuple[Placed, ...]:
         """What eager returns from the first call; empty if it raises."""

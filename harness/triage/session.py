@@ -57,7 +57,7 @@ def _group_of(lead: Lead) -> Group:
 class Triage:
     def __init__(self, pool: Pool, store: Store, known: Known, tell: Callable[[str], None]) -> None:
         self._pool, self._store, self._run, self._tell = pool, store, store.run, tell
-        self._probe = Probe(pool)
+        self._probe = Probe(pool, batch=store.run.header.options.batch)
         self._recogniser = Recogniser(self._probe, known, store.add)
         self._claims = self._recogniser.claims
         self._leads: list[Lead] = []

@@ -73,8 +73,12 @@ class Shrinker:
     def _swap_ops(self) -> None:
         for at in range(len(self.case.program.lines)):
             step = self.case.program.steps[at]
-            for pair in operations.stand_ins(step):
-                trials = [steps.replacing(self.case, at, line) for line in pair]
+            pairs = [
+                [steps.replacing(self.case, at, line) for line in pair]
+                for pair in operations.stand_ins(step)
+            ]
+            self._probe.foresee(itertools.chain(*pairs), self._target)
+            for trials in pairs:
                 if all(self._probe.shows(trial, self._target) for trial in trials):
                     self.case, self.swapped = trials[0], True
                     break

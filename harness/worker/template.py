@@ -33,6 +33,7 @@ def main(name: str, descriptor: str) -> None:
     if backend:
         gc.collect()
         gc.freeze()  # or every fork's first collection copies the whole heap
+        gc.set_threshold(50_000)  # a compilation makes objects far faster than cycles
         _Template(backend, control).run()
     os._exit(0)
 

@@ -12,8 +12,8 @@ def entries():
 
 
 def steered(keys):
-    jobs = Steering(["aot_eager"], entries, lambda: keys).jobs(float("inf"))
-    return [entry.case for entry, _ in itertools.islice(jobs, 400)]
+    tasks = Steering(["aot_eager"], entries, lambda: keys).tasks(float("inf"))
+    return [task.entries[0].case for task in itertools.islice(tasks, 400)]
 
 
 def pairs(cases):
