@@ -4,6 +4,7 @@ import ctypes
 import os
 import subprocess
 import time
+import types
 from pathlib import Path
 
 import torch
@@ -236,3 +237,16 @@ CHOSEN = "honest"
 def chosen(module, example):
     """Whichever fault the case file has set, so that one warm worker serves them all."""
     return globals()[CHOSEN](module, example)
+
+
+def on_inductor(module, example):
+    """The fault that `$FAULT` names, on top of inductor's kernels, and only for a graph with a `sin`."""
+    import torch._inductor
+
+    faulty = has_op(module.graph, "sin")
+    forward = torch._inductor.compile(module, example)
+    compiled = types.SimpleNamespace(forward=forward, graph=module.graph)
+    return globals()[os.environ["FAULT"] if faulty else "honest"](compiled, example)
+
+
+on_inductor.stridediff = {"batches": True}

@@ -6,6 +6,7 @@ import os
 import pkgutil
 import shutil
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -15,19 +16,17 @@ import torch._functorch.config
 import torch._inductor.config
 from torch._dynamo import exc
 from torch._dynamo.output_graph import OutputGraph
-from torch._inductor.compiler_bisector import CompilerBisector
 
 from harness.backends.base import Backend, is_declared_limit
 from harness.backends.kernels import deferred_kernels
 from harness.backends.shortcuts import remember_instruction_sets, skip_guard_timing
 from harness.model.codec import decode, encode
-from harness.model.errors import InputError, UnavailableError
+from harness.model.errors import InputError, SkipError, UnavailableError
 from harness.model.messages import Switch
+from harness.model.names import DYNAMIC, BackendName
 from harness.oracle.contract import Contract
-from harness.oracle.frames import Frame
 from harness.oracle.loading import Loaded, describe_error
 from harness.oracle.observe import Observation
-from harness.oracle.schedule import Turn
 
 _SET_DURING_A_CALL = ("assume_static_by_default", "automatic_dynamic_shapes")  # by `dynamic=`
 
@@ -60,15 +59,15 @@ class Compiled(Backend):
 
     def warm_up(self) -> None:
         """One compilation loads what every later one needs, and forks inherit it."""
-        # No backward pass: where it starts autograd's threads, no fork could run another.
-        torch.compile(_exercise, backend=self.compiler)(torch.ones(3, 40))
+        warm_up_with(self.compiler)
 
     def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
         self._compilations = self._executions = self._calls_in_eager = 0
         if not self._in_batch:  # the others still need their code, and each has its own frames
             torch._dynamo.reset()
         torch._dynamo.utils.counters.clear()
-        self._function = torch.compile(fn, **self.compile_options(loaded))
+        self._compiled = torch.compile(fn, **self.compile_options(loaded))
+        self._function = self.run
 
     @contextlib.contextmanager
     def batch(self, wait: Callable[[], None]) -> Iterator[Callable[[], None]]:
@@ -78,7 +77,7 @@ class Compiled(Backend):
         def step_aside() -> None:
             """Takes this case's share of the process's state with it, and brings it back."""
             mine, counts, random = dict(vars(self)), dict(counters), torch.get_rng_state()
-            with config.patch(usual):  # type: ignore[attr-defined]
+            with config.patch(usual):
                 wait()
             vars(self).update(mine)
             counters.clear()
@@ -100,9 +99,10 @@ class Compiled(Backend):
             options.pop("options", None)
         return options
 
-    def __call__(self, turn: Turn) -> tuple[Any, Frame]:
+    def run(self, *arguments: Any) -> Any:
+        """Calls the compiled function, and notes whether an artifact took part."""
         before = self._executions
-        result = super().__call__(turn)
+        result = self._compiled(*arguments)
         self._calls_in_eager += self._executions == before
         return result
 
@@ -120,14 +120,7 @@ class Compiled(Backend):
         return "dynamo captured no graph, so the function ran in eager"
 
     def refusal(self, error: BaseException) -> str:
-        cause = getattr(error, "inner_exception", error)
-        declared = isinstance(cause, exc.Unsupported | exc.UserError) or (
-            # Inside inductor it comes from a missing case in its own code, which is a bug.
-            isinstance(cause, NotImplementedError) and type(error).__name__ != "InductorError"
-        )
-        if declared or is_declared_limit(cause):
-            return describe_error(error)
-        return ""
+        return compiler_refusal(error)
 
     def notes(self) -> list[str]:
         breaks = sum(torch._dynamo.utils.counters["graph_break"].values())
@@ -138,6 +131,10 @@ class Compiled(Backend):
 
     def switch_off(self, switch: Switch) -> list[str]:
         # CompilerBisector's own driver runs every trial in one process, which a crash would end.
+        try:
+            from torch._inductor.compiler_bisector import CompilerBisector
+        except ImportError:
+            raise SkipError("this release has no CompilerBisector") from None
         applied: list[str] = []
 
         def is_disabled(_: str, subsystem: str, describe: Callable[[], str] | None = None) -> bool:
@@ -175,6 +172,20 @@ class Compiled(Backend):
         OutputGraph.call_user_compiler = call_user_compiler  # type: ignore[method-assign, assignment]
 
 
+def compiler_refusal(error: BaseException) -> str:
+    cause = getattr(error, "inner_exception", error)
+    declared = isinstance(cause, exc.Unsupported | exc.UserError) or (
+        # Inside inductor it comes from a missing case in its own code, which is a bug.
+        isinstance(cause, NotImplementedError) and type(error).__name__ != "InductorError"
+    )
+    return describe_error(error) if declared or is_declared_limit(cause) else ""
+
+
+def warm_up_with(compiler: str) -> None:
+    # No backward pass: where it starts autograd's threads, no fork could run another.
+    torch.compile(_exercise, backend=compiler)(torch.ones(3, 40))
+
+
 def _exercise(x: torch.Tensor) -> torch.Tensor:
     """A method, a write and a function of `torch`: the first of each imports something."""
     x[1:].add_(1)
@@ -210,13 +221,32 @@ class Inductor(Compiled):
         if self.device == "cpu":
             require_cxx()
             self.builds_every_isa = remember_instruction_sets()
-            self.batches = not self.emulated
+            self.batches = not self.emulated and not self.name.config.get("cpp_wrapper")
+        for option, value in self.name.config.items():
+            _configure(option, value, self.name)
+        if torch._inductor.config.freezing:
+            self.contract = replace(self.contract, gradients=False, grad_mode=False)
         super().prepare()
+
+    def compile_options(self, loaded: Loaded) -> dict[str, Any]:
+        dynamic = {"dynamic": True} if DYNAMIC in self.name.settings else {}
+        return super().compile_options(loaded) | dynamic
 
     def keep_artifacts(self, folder: Path) -> None:
         super().keep_artifacts(folder)
         torch._inductor.config.trace.enabled = True
         torch._inductor.config.trace.debug_dir = str(folder)
+
+
+def _configure(option: str, value: object, name: BackendName) -> None:
+    *groups, last = option.split(".")
+    try:
+        owner = functools.reduce(getattr, groups, torch._inductor.config)
+        getattr(owner, last)
+    except AttributeError:
+        cause = f"torch {torch.__version__} has no torch._inductor.config.{option}"
+        raise InputError(f"backend {name}: {cause}") from None
+    setattr(owner, last, value)
 
 
 class Custom(Compiled):
@@ -251,7 +281,7 @@ class Custom(Compiled):
 
     def warm_up(self) -> None:
         """The user's backend may crash or start threads, so only its forks may run it."""
-        torch.compile(_exercise, backend="aot_eager")(torch.ones(3, 40))
+        warm_up_with("aot_eager")
 
 
 def require_cxx() -> str:

@@ -17,7 +17,7 @@ from harness.model.codec import digest
 def skip_guard_timing() -> None:
     """After each compilation dynamo flushes the CPU's caches to time its guards, for a log line."""
     if hasattr(torch._dynamo.guards, "profile_guard_manager"):
-        torch._dynamo.guards.profile_guard_manager = lambda *_: 0.0  # type: ignore[attr-defined, assignment]
+        torch._dynamo.guards.profile_guard_manager = lambda *_: 0.0
 
 
 def remember_instruction_sets() -> bool:
@@ -25,7 +25,9 @@ def remember_instruction_sets() -> bool:
 
     Inductor starts an interpreter for each one to find out. Its successes are kept in the cache.
     """
-    original, answers = cpu_vec_isa.VecISA.check_build, []
+    original, answers = getattr(cpu_vec_isa.VecISA, "check_build", None), []
+    if original is None:
+        return False
     machine = [torch.__file__, str(torch.__version__), platform.node(), os.environ.get("CXX", "")]
 
     def check_build(isa: Any, code: str) -> bool:

@@ -1,20 +1,37 @@
 """Which backends and cases a run holds."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from harness.generate.aim import Aim
+from harness.generate.cases import generate_case
+from harness.generate.probes import probe_case
 from harness.generate.variants import layout_variants
-from harness.model.case import FileCase
+from harness.model.case import FileCase, GeneratedCase
 from harness.model.messages import Availability, Job
-from harness.model.names import DEFAULT_BACKENDS
+from harness.model.names import DEFAULT_BACKENDS, HELPER, BackendName
+from harness.model.probes import SHIPPED
 from harness.model.records import Entry, Options
+from harness.runner.cluster import ClusterPool
 from harness.runner.files import corpus_folder, read_cases
 from harness.runner.pool import Pool
+from harness.runner.supervise import Limits
 
 DEFAULT_CASES = 12
 _AIMED_CASES = 100
 _LOADER = "eager"  # it needs nothing but torch
+
+
+def open_pool(options: Options) -> Pool:
+    limits = Limits(options.timeout, options.memory)
+    if options.scheduler:
+        return ClusterPool(options.scheduler, limits, options.python)
+    return Pool(options.jobs, limits, options.python)
+
+
+def backends_of(options: Options) -> tuple[str, ...]:
+    helpers = tuple(f"{HELPER}/{name}" for name in SHIPPED)
+    return options.backends or (helpers if options.probe else DEFAULT_BACKENDS)
 
 
 def is_default(options: Options) -> bool:
@@ -29,10 +46,19 @@ def generated_count(options: Options) -> int | None:
     return 0 if options.paths else DEFAULT_CASES if is_default(options) else _AIMED_CASES
 
 
-def generated_entries(options: Options) -> Iterator[Entry]:
-    cases = Aim(options.ops, options.dtypes, options.traits).cases(options.seed)
-    for index, case in itertools.islice(cases, generated_count(options)):
-        yield Entry(case, options.seed, index)
+def drawer(backends: Sequence[str], *, probe: bool = False) -> Callable[[int, int], GeneratedCase]:
+    """Helpers need only layouts, and no programs."""
+    paths = {BackendName.parse(name).path for name in backends}
+    return probe_case if probe or paths == {HELPER} else generate_case
+
+
+def generated_entries(options: Options, start: int = 0) -> Iterator[Entry]:
+    """Those of this shard, from the index `start` on."""
+    aim, count = Aim(options.ops, options.dtypes, options.traits), generated_count(options)
+    cases = aim.cases(options.seed, drawer(options.backends, probe=options.probe), start)
+    for position, (index, case) in enumerate(itertools.islice(cases, count)):
+        if options.owns(index if count is None else position):
+            yield Entry(case, options.seed, index)
 
 
 def read_files(options: Options) -> list[FileCase]:
@@ -58,7 +84,6 @@ def file_entries(
 
 def open_backends(pool: Pool, names: tuple[str, ...]) -> list[Availability]:
     """Warms them up, a few at a time. The slowest, inductor, comes first."""
-    names = names or DEFAULT_BACKENDS
     # Both compile the same C++ headers, so with a cold cache the second does best to wait.
     order = sorted(names, key=lambda name: name.startswith("cudagraph-trees"))
     found = {a.backend: a for a in pool.each(pool.availability, order)}

@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from harness.campaign.conformance import shortfall
-from harness.campaign.execution import open_pool
-from harness.model.case import FileCase
-from harness.model.finding import Assignment, Finding, unshrunk_finding
+from harness.campaign.plan import open_pool
+from harness.model.finding import Assignment, Finding
 from harness.model.messages import Job
 from harness.model.names import stages_through
 from harness.model.records import Entry, Options, Record
@@ -83,11 +82,7 @@ class Referee:
                 f"stridediff itself failed: {verdict.reason}\n  again: {repeat_command(entry, verdict.backend)}",
             )
         if lead := self._recogniser.examine(case, verdict):
-            finding = (
-                files.unshrunk(case, verdict)
-                if isinstance(case, FileCase)
-                else unshrunk_finding(*lead.unexplained[0])
-            )
+            finding = files.left_unshrunk(case, lead)
             self._note(Record(finding=with_script(self.pool, finding)))
             self._note(
                 Record(

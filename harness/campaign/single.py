@@ -9,9 +9,10 @@ from pathlib import Path
 from harness.model.case import Case
 from harness.model.codec import decode
 from harness.model.errors import InputError, UnavailableError
+from harness.model.finding import Finding, symptom_of
 from harness.model.messages import Job, Progress, to_line
 from harness.model.records import Run
-from harness.model.verdict import Verdict
+from harness.model.verdict import Kind, Verdict
 from harness.runner.launch import worker_command, worker_environment
 
 
@@ -19,12 +20,14 @@ from harness.runner.launch import worker_command, worker_environment
 class Subject:
     case: Case
     backends: tuple[str, ...]
+    symptom: Kind | None = None  # of a finding
+    release: str = ""  # of torch, if a run saw it there
 
 
 def find_subject(run: Run, name: str, folder: Path) -> Subject:
     """`name` is a finding's id, a case's id or the start of either, or a case file's stem."""
     found = {
-        f"finding {f.id}": Subject(f.case, (f.stage,))
+        f"finding {f.id}": _of_finding(run, f)
         for f in run.listed_findings()
         if f.case and f.id.startswith(name)
     }
@@ -45,6 +48,14 @@ def find_subject(run: Run, name: str, folder: Path) -> Subject:
         )
         raise InputError(f"{folder}: {name!r} {cause}")
     return next(iter(found.values()))
+
+
+def _of_finding(run: Run, finding: Finding) -> Subject:
+    assert finding.case is not None
+    is_current = finding.state != "fixed" and finding.standing != "not replayed"
+    release = run.torch_for(finding.stage).partition("+")[0] * is_current
+    symptom = symptom_of(finding.diff) if finding.diff else None
+    return Subject(finding.case, (finding.stage,), symptom, release)
 
 
 def debug(job: Job, python: str) -> Verdict:

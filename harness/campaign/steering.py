@@ -53,11 +53,11 @@ class Steering:
     def __init__(
         self,
         backends: Sequence[str],
-        entries: Callable[[], Iterator[Entry]],
+        entries: Callable[[str], Iterator[Entry]],
         findings: Callable[[], list[Key]],
         batching: Collection[str] = (),
     ) -> None:
-        self._lanes = {backend: _Lane(backend, entries()) for backend in backends}
+        self._lanes = {backend: _Lane(backend, entries(backend)) for backend in backends}
         self._findings, self._batching = findings, batching
 
     def tasks(self, deadline: float) -> Iterator[Task]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.model.case import GeneratedCase
-from harness.model.records import Entry
+from harness.model.records import Entry, Run
 
 BATCH_SIZE = 100
 
@@ -25,18 +25,30 @@ def batch_size(cases: int, jobs: int) -> int:
     return math.ceil(cases / batches) if cases else 1
 
 
-def tasks_for(backend: str, entries: Sequence[Entry], *, batched: bool) -> Iterator[Task]:
-    together = tuple(e for e in entries if batched and isinstance(e.case, GeneratedCase))
-    if together:
-        yield Task(backend, together)
-    yield from (Task(backend, (entry,)) for entry in entries if entry not in together)
+@dataclass(frozen=True, slots=True)
+class Cutter:
+    """Leaves out the rows that a run has already."""
 
+    run: Run
+    batching: Collection[str]
 
-def everywhere(
-    entries: Iterable[Entry], backends: Sequence[str], batching: Collection[str], size: int
-) -> Iterator[Task]:
-    """Every case on every backend, `size` cases at a time."""
-    remaining = iter(entries)
-    while chunk := list(itertools.islice(remaining, size)):
-        for backend in backends:
-            yield from tasks_for(backend, chunk, batched=backend in batching)
+    def tasks(self, backend: str, entries: Iterable[Entry]) -> Iterator[Task]:
+        together = []
+        for entry in entries:
+            if self.run.has_done(entry.case.id, backend):
+                continue
+            if backend in self.batching and isinstance(entry.case, GeneratedCase):
+                together.append(entry)
+            else:
+                yield Task(backend, (entry,))
+        for start in range(0, len(together), BATCH_SIZE):
+            yield Task(backend, tuple(together[start : start + BATCH_SIZE]))
+
+    def everywhere(
+        self, entries: Iterable[Entry], backends: Sequence[str], size: int
+    ) -> Iterator[Task]:
+        """Every case on every backend, `size` cases at a time."""
+        remaining = iter(entries)
+        while chunk := list(itertools.islice(remaining, size)):
+            for backend in backends:
+                yield from self.tasks(backend, chunk)

@@ -1,20 +1,35 @@
 """The `stridediff` command line: its arguments, and how it ends."""
 
-import enum
-import math
 import secrets
 import signal
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 import harness
+from harness.cli.arguments import (
+    Backends,
+    Drift,
+    Dtypes,
+    From,
+    Jobs,
+    KnownFile,
+    Memory,
+    NoTriage,
+    Ops,
+    Out,
+    Python,
+    Timeout,
+    Torch,
+    Traits,
+    Trusting,
+    options_from,
+    parse_shard,
+    seconds,
+)
 from harness.model.errors import InputError, StridediffError
-
-if TYPE_CHECKING:
-    from harness.model.records import Options
 
 app = typer.Typer(
     add_completion=False,
@@ -22,44 +37,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-
-class FailOn(str, enum.Enum):
-    DRIFT = "drift"
-
-
-def _positive(value: float | None) -> float | None:
-    if value is not None and not 0 < value < math.inf:
-        raise typer.BadParameter("it must be a positive number")
-    return value
-
-
-def _seconds(text: str) -> Any:
-    return typer.Option(metavar="SECONDS", callback=_positive, help=text)
-
-
-Backends = Annotated[
-    list[str] | None,
-    typer.Option("--backend", "-b", metavar="NAMES", help="Comma-separated backends."),
-]
-Python = Annotated[
-    str | None, typer.Option(metavar="EXE", help="Execute the cases in another interpreter.")
-]
-Timeout = Annotated[float, _seconds("The limit for one case on one backend.")]
-Memory = Annotated[
-    float, typer.Option(metavar="GB", callback=_positive, help="The limit for one case.")
-]
-Drift = Annotated[FailOn | None, typer.Option(help="Let drift fail too.")]
-Ops = Annotated[
-    str | None, typer.Option(metavar="NAMES", help="Only generated cases with one of these ops.")
-]
-Dtypes = Annotated[
-    str | None,
-    typer.Option(metavar="NAMES", help="Only those with an input of one of these types."),
-]
-Traits = Annotated[
-    str | None, typer.Option(metavar="NAMES", help="Only those with one of these layouts.")
-]
 
 
 def _show_version(asked: bool) -> None:
@@ -77,18 +54,6 @@ def _stridediff(
     """Differential testing of PyTorch's compilers on oddly laid-out tensors."""
 
 
-def _options(backend: list[str] | None = None, **fields: Any) -> "Options":
-    from harness.generate import aim
-    from harness.model.names import parse_backends
-    from harness.model.records import Options
-    from harness.runner.pool import default_jobs
-
-    parsers = {"ops": aim.parse_ops, "dtypes": aim.parse_dtypes, "traits": aim.parse_traits}
-    fields |= {name: parse(fields.get(name)) for name, parse in parsers.items()}
-    fields["jobs"] = fields.get("jobs") or default_jobs()
-    return Options(parse_backends(",".join(backend)) if backend else (), **fields)
-
-
 @app.command()
 def run(
     paths: Annotated[
@@ -102,7 +67,7 @@ def run(
         int | None, typer.Option(metavar="N", min=0, help="Run exactly N generated cases.")
     ] = None,
     budget: Annotated[
-        float | None, _seconds("Generate until this time is used, triage included.")
+        float | None, seconds("Generate until this time is used, triage included.")
     ] = None,
     layouts: Annotated[
         int, typer.Option(metavar="N", min=0, help="Also lay out each file's inputs N other ways.")
@@ -110,38 +75,40 @@ def run(
     ops: Ops = None,
     dtypes: Dtypes = None,
     traits: Traits = None,
-    jobs: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Workers; one per core by default.")
-    ] = None,
+    jobs: Jobs = None,
     timeout: Timeout = 120,
     memory: Memory = 8,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="The run folder; a new one in reports/ by default."),
-    ] = None,
+    out: Out = None,
     python: Python = None,
-    known: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Known findings, in place of the shipped ones."),
-    ] = None,
+    torch: Torch = None,
+    known: KnownFile = None,
     no_known: Annotated[bool, typer.Option("--no-known", help="Apply no known findings.")] = False,
-    no_triage: Annotated[
-        bool, typer.Option("--no-triage", help="No shrinking or locating.")
-    ] = False,
+    no_triage: NoTriage = False,
     no_batch: Annotated[
         bool, typer.Option("--no-batch", help="Build each case's kernels on their own.")
     ] = False,
     triage_budget: Annotated[
-        float | None, _seconds("The time for shrinking; by default 3 times the run's, or 300.")
+        float | None, seconds("The time for shrinking; by default 3 times the run's, or 300.")
     ] = None,
     fail_on: Drift = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="DIR", help="An earlier run, to replay and compare with.")
+    ] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Finish the run in --out.")] = False,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Run one part of N, for `merge`.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    trust: Trusting = False,
 ) -> None:
     """Run cases through the backends. With no PATH, --cases or --budget: the corpus and a few more."""
     from harness.cli import commands
 
     if known and no_known:
         raise InputError("--known and --no-known exclude each other")
-    options = _options(
+    options = options_from(
         backend,
         paths=tuple(paths or ()),
         seed=seed if seed is not None else secrets.randbelow(10**9) if budget else 0,
@@ -155,10 +122,54 @@ def run(
         timeout=timeout,
         memory=memory,
         python=python,
+        torch=torch,
+        baseline=baseline,
+        scheduler=scheduler,
+        trust=trust,
+        **parse_shard(shard),
         known="" if no_known else str(known) if known else None,
         triage=not no_triage,
         batch=not no_batch,
         triage_budget=triage_budget,
+        fail_on_drift=fail_on is not None,
+    )
+    raise typer.Exit(commands.run(options, out, resume=resume, has_seed=seed is not None))
+
+
+@app.command()
+def probe(
+    helpers: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[HELPER]...", help="Shipped names, or module:function."),
+    ] = None,
+    keeps: Annotated[
+        str | None,
+        typer.Option(metavar="NAMES", help="Which of shape, strides, offset and values it keeps."),
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N")] = 0,
+    cases: Annotated[int, typer.Option(metavar="N", min=1, help="How many layouts.")] = 300,
+    jobs: Jobs = None,
+    out: Out = None,
+    python: Python = None,
+    torch: Torch = None,
+    known: KnownFile = None,
+    fail_on: Drift = None,
+) -> None:
+    """Sweep generated layouts through functions that promise to rebuild a tensor."""
+    from harness.cli import commands
+
+    if keeps and not helpers:
+        raise InputError("--keeps needs the helpers that it is about")
+    promises = [word.strip() for word in keeps.split(",")] if keeps else []
+    options = options_from(
+        ["/".join(["helper", name, *promises]) for name in helpers or ()],
+        python,
+        torch,
+        probe=True,
+        seed=seed,
+        cases=cases,
+        jobs=jobs,
+        known=str(known) if known else None,
         fail_on_drift=fail_on is not None,
     )
     raise typer.Exit(commands.run(options, out))
@@ -178,7 +189,9 @@ def generate(
     """Write the cases that `run` would run, as Python case files."""
     from harness.cli import commands
 
-    commands.generate(_options(seed=seed, cases=cases, ops=ops, dtypes=dtypes, traits=traits), out)
+    commands.generate(
+        options_from(seed=seed, cases=cases, ops=ops, dtypes=dtypes, traits=traits), out
+    )
 
 
 @app.command()
@@ -186,16 +199,15 @@ def repro(
     name: Annotated[
         str | None, typer.Argument(metavar="[ID]", help="A finding, a case, or a case file.")
     ] = None,
-    folder: Annotated[
-        Path | None,
-        typer.Option("--from", metavar="DIR", help="The run; reports/latest by default."),
-    ] = None,
+    folder: From = None,
     seed: Annotated[int, typer.Option(metavar="N")] = 0,
     index: Annotated[
         int | None, typer.Option(metavar="I", min=0, help="Generated case I of the seed.")
     ] = None,
     backend: Backends = None,
     python: Python = None,
+    torch: Torch = None,
+    trust: Trusting = False,
     timeout: Timeout = 120,
     memory: Memory = 8,
     fail_on: Drift = None,
@@ -207,19 +219,89 @@ def repro(
     ] = False,
 ) -> None:
     """Run one case or finding again, and show eager beside the backend."""
-    from harness.cli import commands
+    from harness.cli import desk
 
-    options = _options(
+    options = options_from(
         backend,
         seed=seed,
         python=python,
+        torch=torch,
+        trust=trust,
         timeout=timeout,
         memory=memory,
         fail_on_drift=bool(fail_on),
     )
     raise typer.Exit(
-        commands.repro(name, folder, index, options, pdb=pdb, keep_artifacts=keep_artifacts)
+        desk.repro(name, folder, index, options, pdb=pdb, keep_artifacts=keep_artifacts)
     )
+
+
+@app.command()
+def bisect(
+    name: Annotated[
+        str, typer.Argument(metavar="FINDING", help="A finding, a case, or a case file.")
+    ],
+    folder: From = None,
+    backend: Backends = None,
+    releases: Annotated[
+        str | None,
+        typer.Option(metavar="VERSIONS", help="Comma-separated; 2.5.1 to 2.16.0 by default."),
+    ] = None,
+    trust: Trusting = False,
+    timeout: Timeout = 300,
+) -> None:
+    """Walk the torch releases, and name the first that has a bug and the first that has it fixed."""
+    from harness.cli import desk
+
+    options = options_from(backend, trust=trust, timeout=timeout)
+    raise typer.Exit(desk.bisect(name, folder, options, releases))
+
+
+@app.command()
+def compare(
+    old: Annotated[Path, typer.Argument(metavar="OLD")],
+    new: Annotated[Path, typer.Argument(metavar="NEW")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write it as a run folder.")
+    ] = None,
+) -> None:
+    """Tell what is new and what is fixed between two finished runs. It executes nothing."""
+    from harness.cli import commands
+
+    raise typer.Exit(commands.compare(old, new, out))
+
+
+@app.command()
+def history(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder of runs.")] = Path(
+        "reports"
+    ),
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write the tables there.")
+    ] = None,
+) -> None:
+    """Show the trend, and when each finding was first and last seen."""
+    from harness.cli import commands
+
+    commands.history(folder, out)
+
+
+@app.command()
+def merge(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    jobs: Jobs = None,
+    python: Python = None,
+    no_triage: Annotated[
+        bool, typer.Option("--no-triage", help="Join findings by their ids alone.")
+    ] = False,
+    trust: Trusting = False,
+) -> None:
+    """Join the shards of a run."""
+    from harness.cli import commands
+
+    here = options_from(None, python, jobs=jobs, triage=not no_triage, trust=trust)
+    raise typer.Exit(commands.merge(folders, out, here))
 
 
 @app.command()
@@ -242,11 +324,11 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
 
 
 @app.command()
-def backends(backend: Backends = None, python: Python = None) -> None:
+def backends(backend: Backends = None, python: Python = None, torch: Torch = None) -> None:
     """Show what can run here, and how to get the rest."""
     from harness.cli import commands
 
-    commands.backends(_options(backend, python=python))
+    commands.backends(options_from(backend, python, torch))
 
 
 @app.command()
@@ -256,11 +338,12 @@ def conformance(
         typer.Option("--backend", "-b", metavar="NAMES", help="Comma-separated backends."),
     ],
     python: Python = None,
+    torch: Torch = None,
 ) -> None:
     """Check that a backend is wired up so that its verdicts can be trusted."""
     from harness.cli import commands
 
-    raise typer.Exit(commands.conformance(_options(backend, python=python)))
+    raise typer.Exit(commands.conformance(options_from(backend, python, torch)))
 
 
 def main() -> None:

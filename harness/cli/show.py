@@ -41,7 +41,7 @@ def table(names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         say("".join(segment.text for segment in line).rstrip())
 
 
-def show_run(run: Run, folder: Path) -> None:
+def show_run(run: Run, folder: Path, *, has_report: bool = True) -> None:
     from harness.report import tables  # pandas takes longer to import than `repro` may
 
     statuses = tables.by_status(tables.results(run))
@@ -60,13 +60,16 @@ def show_run(run: Run, folder: Path) -> None:
             )
     for text in (*summary.properties(run), *summary.warnings(run), summary.outcome(run)):
         say(text)
-    say(f"Report: {folder / 'report.html'}")
+    if has_report:
+        say(f"Report: {folder / 'report.html'}")
 
 
-def _finding_text(finding: Finding, folder: Path, python: str | None) -> str:
-    assert finding.diff is not None and finding.case is not None
+def _finding_text(finding: Finding, folder: Path, pythons: Sequence[str]) -> str:
+    if finding.diff is None or finding.case is None:
+        return f"{finding.id}  {finding.explanation}"
     lines = [
-        f"{finding.id}  {title(backend_label(finding.stage, finding.emulated), finding.diff)}",
+        f"{finding.id}  {title(backend_label(finding.stage, finding.emulated), finding.diff)}"
+        + f" [{finding.standing}]" * bool(finding.standing),
         finding.explanation + (f"; in inductor's {finding.location}" if finding.location else ""),
         *case_lines(finding.case),
         str(finding.diff),
@@ -79,7 +82,7 @@ def _finding_text(finding: Finding, folder: Path, python: str | None) -> str:
         finding.id,
         "--from",
         str(folder),
-        *(["--python", python] if python else []),
+        *(word for python in pythons for word in ("--python", python)),
     ]
     lines.append(f"again: {shlex.join(again)}")
     return "\n  ".join(lines)
@@ -116,8 +119,13 @@ def show_backends(found: Iterable[Availability]) -> None:
 
     found = list(found)
     table(["backend", "state", "notes"], map(row, found))
-    if facts := next((a.environment for a in found if a.environment), None):
-        say(f"\ntorch {facts['torch']}, Python {facts['python']}, {facts['cpu']}")
+    machines = (a.environment for a in found if a.environment)
+    say(
+        "\n"
+        + "\n".join(
+            dict.fromkeys(f"torch {m['torch']}, Python {m['python']}, {m['cpu']}" for m in machines)
+        )
+    )
     say(
         "NAME@DEVICE chooses a device, and package.module:callable is your own torch.compile backend."
     )

@@ -2,7 +2,7 @@
 
 import difflib
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from harness.generate import catalogue
@@ -40,16 +40,18 @@ class Aim:
             for name in self.ops
         )
 
-    def cases(self, seed: int) -> Iterator[tuple[int, GeneratedCase]]:
+    def cases(
+        self, seed: int, draw: Callable[[int, int], GeneratedCase] = generate_case, start: int = 0
+    ) -> Iterator[tuple[int, GeneratedCase]]:
         # A catalogued op is rare outside the cases that are built around it.
         rare = bool(self.ops) and all(
             any(map(Aim((op,))._names, catalogue.op_names())) for op in self.ops
         )
         misses = 0
-        for index in itertools.count():
+        for index in itertools.count(start):
             if rare and index % 50 and not self._names(featured_op(seed, index)):
                 continue
-            case = generate_case(seed, index)
+            case = draw(seed, index)
             misses = 0 if self.fits(case) else misses + 1
             if not misses:
                 yield index, case

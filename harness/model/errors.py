@@ -1,5 +1,7 @@
 """The errors that reach a user as a message and an exit status, never as a traceback."""
 
+DISK_FULL = "No space left on device"  # as the C library and every compiler word it
+
 
 class StridediffError(Exception):
     """Something that the user can act on."""

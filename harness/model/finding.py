@@ -10,6 +10,8 @@ from harness.model.verdict import Diff, Kind, Picture, Severity, Verdict
 
 KEY_VERSION = 1
 State = Literal["new", "known", "fixed"]
+# Against a baseline. The first two qualify a new finding, and the others one that the baseline had.
+Standing = Literal["", "regression", "newly found", "still there", "not replayed"]
 
 # One wrong write shows as any of these, depending on what the case returns.
 _CONTENTS = {Kind.VALUES, Kind.MUTATION, Kind.GUARD, Kind.GRAD}
@@ -110,9 +112,19 @@ class Finding:
     upstream: str = ""
     script: str = ""
     script_state: str = ""
+    standing: Standing = ""
+    first_seen: str = ""  # when an earlier run started; empty if this one is the first
+    seen_on: tuple[str, ...] = ()  # the backends that showed it then
 
     def __post_init__(self) -> None:
         check_id(self.id)
+
+    @property
+    def lasting_id(self) -> str:
+        """Its id in later runs. They must not take their own unshrunk rows for these."""
+        if self.key or self.state != "new" or self.case is None:
+            return self.id
+        return digest([self.id, self.case.id])[:8]
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,6 +21,7 @@ class Availability:
     emulated: bool = False
     environment: dict[str, str] = field(default_factory=dict)
     properties: tuple[str, ...] = ()  # true of every case, so reported once
+    python: str = ""
     batches: bool = False
     builds_every_isa: bool = False  # so a script need not spend seconds on finding that out
 

@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 
 from harness.model.errors import InputError
+from harness.model.probes import helper_for
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,19 @@ BUILT_IN = {
         ("functionalize",),
         shares_device=False,
     ),
+    "xla-dynamo": Registration(
+        "harness.backends.xla_dynamo:XlaDynamo",
+        "torch.compile with torch_xla's backend",
+        ("functionalize", *_TRACED, "xla"),
+        shares_device=False,
+    ),
+    "export": Registration("harness.backends.exported:Export", "torch.export, saved and loaded"),
+    "aoti": Registration(
+        "harness.backends.exported:Aoti",
+        "AOTInductor, packaged and loaded",
+        (*_TRACED, "export", "inductor"),
+        share=20,
+    ),
     "dynamo": Registration(f"{_COMPILED}:Dynamo", "graph capture alone", share=1),
     "aot_eager": Registration(f"{_COMPILED}:AotEager", "dynamo and AOTAutograd", ("dynamo",)),
     "decompositions": Registration(
@@ -55,6 +69,10 @@ BUILT_IN = {
     ),
 }
 _CUSTOM = Registration(f"{_COMPILED}:Custom", "a torch.compile backend", _TRACED, share=40)
+HELPER = "helper"
+_HELPER = Registration("harness.backends.helper:Rebuilding", "a function that rebuilds a tensor")
+DYNAMIC = "dynamic"
+_USUAL_SETTINGS = (DYNAMIC, "cpp_wrapper", "freezing")
 # Entry-point groups. The second is PyTorch's own.
 _BACKEND_GROUPS = ("stridediff.backends", "torch_dynamo_backends")
 _DEVICE_GROUP = "stridediff.devices"
@@ -73,22 +91,53 @@ DEFAULT_BACKENDS = (
 
 @dataclass(frozen=True, slots=True)
 class BackendName:
-    """`path` or `path@device`."""
+    """`path`, then any `/setting`, then an optional `@device`."""
 
     path: str
     device: str = ""
+    settings: tuple[str, ...] = ()
 
     @classmethod
     def parse(cls, text: str) -> "BackendName":
         path, at, device = text.partition("@")
         if at and not re.fullmatch(r"[a-z_][a-z_0-9]*(:\d+)?", device):
             raise InputError(f"backend {text!r}: expected a device after '@', as in {path}@cuda")
+        path, *settings = path.split("/")
         if not re.fullmatch(r"[\w.-]+|\w+(\.\w+)*:\w+(\.\w+)*", path):
             raise _unknown(path)
-        return cls(path, device)
+        try:
+            if path == HELPER:
+                helper_for(settings)
+            elif settings:
+                settings = [_setting(path, setting) for setting in settings]
+        except ValueError as error:
+            raise InputError(f"backend {text!r}: {error}") from None
+        return cls(path, device, tuple(settings))
 
     def __str__(self) -> str:
-        return f"{self.path}@{self.device}" if self.device else self.path
+        return "/".join((self.path, *self.settings)) + f"@{self.device}" * bool(self.device)
+
+    @property
+    def config(self) -> dict[str, bool | int | str]:
+        """What a variant of inductor sets in `torch._inductor.config`."""
+        pairs = (setting.partition("=")[::2] for setting in self.settings if setting != DYNAMIC)
+        words = {"": True, "true": True, "false": False}
+        return {
+            name: words.get(text.lower(), int(text) if text.isdecimal() else text)
+            for name, text in pairs
+        }
+
+    @property
+    def is_custom(self) -> bool:
+        """Whether it is someone's own code, and not part of a torch release."""
+        return self.names_code if self.path == HELPER else self.path not in BUILT_IN
+
+    @property
+    def names_code(self) -> bool:
+        """Whether the name itself decides what gets imported or started."""
+        if self.path == HELPER:
+            return ":" in self.settings[0]
+        return ":" in self.path or not set(self.settings) <= set(_USUAL_SETTINGS)
 
     @property
     def compiler(self) -> str:
@@ -106,13 +155,22 @@ class BackendName:
 
     @property
     def registration(self) -> Registration:
-        return BUILT_IN.get(self.path, _CUSTOM)
+        return _HELPER if self.path == HELPER else BUILT_IN.get(self.path, _CUSTOM)
 
     @property
     def stages(self) -> list[str]:
         """The names of the stages that lead up to this backend, on the same device."""
         device = self.device if self.registration.shares_device else ""
-        return [str(BackendName(stage, device)) for stage in self.registration.stages]
+        plain = [self.path] * (bool(self.settings) and self.path != HELPER)
+        return [str(BackendName(stage, device)) for stage in (*self.registration.stages, *plain)]
+
+
+def _setting(path: str, text: str) -> str:
+    if path != "inductor":
+        raise ValueError("only inductor has variants")
+    if not re.fullmatch(r"[A-Za-z_][\w-]*(\.[\w-]+)*(=\w{1,40})?", text, re.ASCII):
+        raise ValueError(f"expected {', '.join(_USUAL_SETTINGS)} or option=value after each '/'")
+    return text.replace("-", "_")
 
 
 def stages_through(backend: str) -> tuple[str, ...]:
@@ -125,7 +183,7 @@ def parse_backends(text: str) -> tuple[str, ...]:
     names = [BackendName.parse(part.strip()) for part in text.split(",") if part.strip()]
     for name in names:
         if (
-            name.path not in BUILT_IN
+            name.path not in (*BUILT_IN, HELPER)
             and ":" not in name.path
             and name.path not in registered_backends()
         ):

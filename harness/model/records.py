@@ -1,13 +1,18 @@
 """The lines of a run's `records.jsonl`. Every report is derived from them."""
 
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields, replace
+from typing import Literal
 
 from harness.model.case import Case
 from harness.model.finding import Assignment, Finding, unshrunk_finding
 from harness.model.messages import Availability
+from harness.model.names import stages_through
 from harness.model.verdict import Severity, Status, Verdict
 
 RECORDS_VERSION = 1
+_TELLING = 8  # with fewer cases than this, a drop may be chance
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,15 +31,40 @@ class Options:
     jobs: int = 1
     timeout: float = 120.0
     memory: float = 8.0
-    python: str | None = None
+    python: tuple[str, ...] = ()  # each an EXE, or BACKEND=EXE
     known: str | None = None  # None: the shipped file; empty: none at all
     triage: bool = True
     triage_budget: float | None = None
     fail_on_drift: bool = False
     batch: bool = True
+    probe: bool = False  # the default backends are the shipped helpers
+    baseline: str | None = None
+    shard: int = 1
+    shards: int = 1
+    scheduler: str | None = None
+    trust: bool = False
+
+    def owns(self, number: int) -> bool:
+        """Whether the case or finding with this number belongs to this shard."""
+        return number % self.shards == self.shard - 1
+
+    def differences(self, other: "Options", *ignored: str) -> list[str]:
+        """Those that could change a verdict or a finding, each with both values."""
+        harmless = {"jobs", "scheduler", "batch", "trust", *ignored}
+        pairs = ((f.name, getattr(self, f.name), getattr(other, f.name)) for f in fields(self))
+        return [
+            f"{name} {_shown(ours)}, not {_shown(theirs)}"
+            for name, ours, theirs in pairs
+            if ours != theirs and name not in harmless
+        ]
 
     def fails(self, finding: Finding) -> bool:
         return finding.state == "new" and (finding.severity != Severity.DRIFT or self.fail_on_drift)
+
+
+def _shown(value: object) -> str:
+    text = ",".join(value) if isinstance(value, tuple) else "" if value is None else str(value)
+    return text or "unset"
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +73,7 @@ class Header:
     stridediff: str
     started: str
     options: Options
+    files: str = ""  # a digest of the case files of all shards
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +93,29 @@ class Ending:
 
 
 @dataclass(frozen=True, slots=True)
+class Night:
+    """One run, as a point of a trend."""
+
+    started: str
+    torch: str
+    executed: int
+    new: int
+    known: int
+    fixed: int
+
+
+@dataclass(frozen=True, slots=True)
+class Yardstick:
+    """What a run keeps of its baseline."""
+
+    folder: str
+    trend: tuple[Night, ...]  # up to and including the baseline
+    rows: dict[str, int]  # by backend
+    executed: dict[str, int]
+    effort: float = 0.0  # worker-seconds outside triage, if it had a budget
+
+
+@dataclass(frozen=True, slots=True)
 class Record:
     """One line. Exactly one field is set."""
 
@@ -73,6 +127,9 @@ class Record:
     finding: Finding | None = None
     ending: Ending | None = None
     fault: str = ""  # triage itself has failed, on a row that then stays unshrunk
+    baseline: Yardstick | None = None
+    clock: float = 0.0  # the seconds used so far
+    resumed: Literal["", "with triage", "before triage"] = ""  # the second discards the findings
 
 
 Row = tuple[str, str]  # a case's id and a backend
@@ -91,8 +148,17 @@ class Run:
     faults: list[str] = field(default_factory=list)
     shrunk_only: set[Row] = field(default_factory=set)
     ending: Ending | None = None
+    baseline: Yardstick | None = None
+    clock: float = 0.0
 
     def apply(self, record: Record) -> None:
+        if record.resumed:
+            self.ending = None
+        if record.resumed == "before triage":
+            self.assignments = {row: names for row, names in self.assignments.items() if not names}
+            self.findings, self.faults, self.shrunk_only = {}, [], set()
+        self.baseline = record.baseline or self.baseline
+        self.clock = record.ending.seconds if record.ending else record.clock or self.clock
         if record.backend:
             self.backends[record.backend.backend] = record.backend
         if record.entry:
@@ -116,6 +182,45 @@ class Run:
         if record.ending:
             self.ending = record.ending
 
+    def records(self) -> Iterator[Record]:
+        """All that it takes to rebuild the run, but for its header and its ending."""
+        yield from [Record(baseline=self.baseline)] if self.baseline else ()
+        yield from (Record(backend=found) for found in self.backends.values())
+        yield from (Record(entry=entry) for entry in self.entries.values())
+        yield from (Record(verdict=verdict) for verdict in self.verdicts.values())
+        yield from (Record(finding=finding) for finding in self.findings.values())
+        for row, names in self.assignments.items():
+            yield Record(assignment=Assignment(*row, names, row not in self.shrunk_only))
+        yield from (Record(fault=fault) for fault in self.faults)
+
+    @property
+    def is_finished(self) -> bool:
+        return self.ending is not None and not self.ending.interrupted
+
+    def has_done(self, case_id: str, backend: str) -> bool:
+        verdict = self.verdicts.get((case_id, backend))
+        return verdict is not None and verdict.status != Status.HARNESS_ERROR
+
+    @property
+    def executed(self) -> Counter[str]:
+        """How many cases each backend executed."""
+        return Counter(verdict.backend for verdict in self.verdicts.values() if verdict.executed)
+
+    @property
+    def night(self) -> Night:
+        states = Counter(finding.state for finding in self.listed_findings())
+        found = (a.environment.get("torch", "") for a in self.backends.values())
+        releases = ", ".join(filter(None, dict.fromkeys(found)))
+        counts = (self.executed.total(), states["new"], states["known"], states["fixed"])
+        return Night(self.header.started, releases, *counts)
+
+    @property
+    def effort(self) -> float:
+        options = self.header.options
+        if self.ending is None or options.budget is None:
+            return 0.0
+        return (self.ending.seconds - self.ending.triage_seconds) * options.jobs
+
     @property
     def unassigned(self) -> list[Verdict]:
         """The divergent rows that triage has not got to."""
@@ -130,15 +235,20 @@ class Run:
         return rows
 
     def listed_findings(self) -> list[Finding]:
-        """Those that a row shows or that are fixed: the new first, and of those the gravest."""
+        """Those that a row shows, that are fixed, or that the baseline had. The gravest new come first."""
         rows = self.rows_by_finding()
-        listed = [f for f in self.findings.values() if rows[f.id] or f.state == "fixed"]
+        listed = [
+            f
+            for f in self.findings.values()
+            if rows[f.id] or f.state == "fixed" or (f.state == "known" and f.standing)
+        ]
         states = ("new", "fixed", "known")
         return sorted(listed, key=lambda f: (states.index(f.state), f.severity.rank, f.stage, f.id))
 
     def torch_for(self, backend: str) -> str:
-        """The release that `backend` ran on, or that the run did if it was only a stage."""
-        found = [*filter(None, [self.backends.get(backend)]), *self.backends.values()]
+        """The release that `backend` ran on. A stage ran on that of the backend that it leads to."""
+        built_on = [a for name, a in self.backends.items() if backend in stages_through(name)]
+        found = [*filter(None, [self.backends.get(backend)]), *built_on, *self.backends.values()]
         return next((a.environment["torch"] for a in found if "torch" in a.environment), "0")
 
     def group_unassigned(self) -> list[Record]:
@@ -155,18 +265,34 @@ class Run:
 
     def obstacles(self) -> list[str]:
         """Why this run could not test what it was asked to."""
-        executed = {verdict.backend for verdict in self.verdicts.values() if verdict.executed}
-        found = []
+        executed, found = self.executed, []
+        is_spare = self.header.options.shards > 1 and not self.entries  # more shards than cases
         for name in self.header.options.backends:
             if name in self.backends and self.backends[name].missing:
                 found.append(f"{name} is unavailable: {self.backends[name].missing}")
-            elif name not in executed:
+            elif name not in executed and not is_spare:
                 found.append(f"{name} executed no case")
-        if not executed and not found:
+        if not executed and not found and not is_spare:
             found.append("no backend executed a case")
         if failed := sum(v.status == Status.HARNESS_ERROR for v in self.verdicts.values()):
             found.append(f"stridediff itself failed on {failed} of the rows (status harness-error)")
+        found += self._shortfalls(executed)
         return found + [f"stridediff itself failed in triage: {fault}" for fault in self.faults[:3]]
+
+    def _shortfalls(self, executed: Counter[str]) -> Iterator[str]:
+        """Backends that executed far fewer cases than the baseline did with as many tries or as much time."""
+        before, rows = self.baseline, Counter(backend for _, backend in self.verdicts)
+        for name, found in self.backends.items() if before and self.is_finished else ():
+            assert before is not None
+            then = before.executed.get(name, 0)
+            due = then if found.missing else then * rows[name] / max(before.rows.get(name, 0), 1)
+            timed = then * self.effort / before.effort if before.effort else 0
+            # Throughput varies with the machine and the draw, so it gets more slack.
+            if max(due, timed) >= _TELLING and executed[name] < max(due / 2, timed / 4):
+                yield (
+                    f"{name} executed {executed[name]} cases, "
+                    f"where the baseline suggests {max(due, timed):.0f}"
+                )
 
     def fails(self, finding: Finding) -> bool:
         return self.header.options.fails(finding)

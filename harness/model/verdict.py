@@ -88,6 +88,8 @@ class Diff:
     # Set when comparing whole tensors at the default tolerances would not be a fair test.
     element: tuple[int, ...] | None = None
     allowed: float = 0.0
+    shape: tuple[int, ...] = ()
+    marks: str = ""  # the field's first elements, with an X for each that is wrong
 
     @property
     def severity(self) -> Severity:

@@ -14,6 +14,7 @@ from harness.oracle.observe import Observation, Snapshot
 from harness.oracle.shadow import UNDEFINED
 
 Pair = tuple[Snapshot, Snapshot]
+_MOST_MARKS = 128
 
 
 @dataclass(slots=True)
@@ -33,6 +34,10 @@ class Comparison:
     def pairs(self, group: str) -> list[Pair]:
         found = {snapshot.name: snapshot for snapshot in getattr(self.actual, group)}
         return [(s, found[s.name]) for s in getattr(self.expected, group) if s.name in found]
+
+    @property
+    def state(self) -> list[Pair]:
+        return self.pairs("state") if self.contract.state else []
 
     @property
     def inputs(self) -> list[Pair]:
@@ -60,6 +65,8 @@ class Comparison:
             self.left_out.update(outcome.left_out)
             if outcome.wrong.any():
                 diff = self.diff(kind, want, *values.describe(want.values, actual, outcome))
+                marks = "".join(".X"[bit] for bit in outcome.wrong.flatten()[:_MOST_MARKS].tolist())
+                diff = replace(diff, shape=tuple(actual.shape), marks=marks)
                 index, allowed = values.worst_element(want.values, actual, outcome)
                 plain = outcome.plain and only is None
                 yield diff if plain else replace(diff, element=index, allowed=allowed)
@@ -69,7 +76,7 @@ def _shape_diffs(c: Comparison) -> Iterator[Diff]:
     want_names, got_names = ([s.name for s in side.outputs] for side in (c.expected, c.actual))
     if sorted(want_names) != sorted(got_names):
         yield Diff(Kind.SHAPE, "the result", ", ".join(want_names), ", ".join(got_names), c.call)
-    for want, got in (*c.pairs("outputs"), *c.inputs, *c.pairs("state")):
+    for want, got in (*c.pairs("outputs"), *c.inputs, *c.state):
         if want.layout.shape == got.layout.shape:
             continue
         if want.allowance and want.allowance.escaped in UNDEFINED:
@@ -90,7 +97,7 @@ def _output_diffs(c: Comparison) -> Iterator[Diff]:
 
 
 def _mutation_diffs(c: Comparison) -> Iterator[Diff]:
-    for want, got in (*c.inputs, *c.pairs("state")):
+    for want, got in (*c.inputs, *c.state):
         yield from c.value_diffs(Kind.MUTATION, want, got)
 
 
@@ -150,9 +157,9 @@ def _layout_diffs(c: Comparison) -> Iterator[Diff]:
             if comparable and a.order != b.order:
                 yield c.diff(Kind.STRIDE, want, a.stride, b.stride)
             continue
-        if a.significant_strides != b.significant_strides:
+        if c.contract.strides and a.significant_strides != b.significant_strides:
             yield c.diff(Kind.STRIDE, want, a.stride, b.stride)
-        if a.offset != b.offset:
+        if c.contract.offsets and a.offset != b.offset:
             yield c.diff(Kind.OFFSET, want, a.offset, b.offset)
 
 

@@ -8,10 +8,14 @@ from typing import Literal
 class Contract:
     # "order": a view of an intermediate keeps only the order of its strides, and not its offset.
     layout: Literal["exact", "order", "none"] = "exact"
+    strides: bool = True  # these two narrow `layout`
+    offsets: bool = True
     values: bool = True
+    state: bool = True  # a module's buffers can be read after the call
     aliasing: bool = True  # outputs share storage with inputs, and each other, as they do in eager
     input_metadata: bool = True  # a change to an input's shape reaches the caller
     gradients: bool = True
+    grad_mode: bool = True  # False: it only takes effect under no_grad, so both sides run there
     inference_mode: bool = True  # False: no_grad stands in for it, on both sides
     keeps_outputs: bool = True  # a later call leaves earlier outputs alone
     repeats: int = 1  # calls in a row with each layout, with fresh values each time

@@ -8,6 +8,7 @@ import re
 import sys
 import traceback
 import types
+import unittest
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from harness.model.errors import InputError
+from harness.model.errors import InputError, SkipError
 
 Arguments = tuple[Any, ...]
 _serial = itertools.count()
@@ -89,6 +90,8 @@ def load(source: str, filename: str) -> Loaded:
     reseed(0)
     try:
         exec(compile(source, filename, "exec", dont_inherit=True), vars(module))
+    except unittest.SkipTest as reason:
+        raise SkipError(f"the case skips itself: {reason}") from None
     except (Exception, SystemExit) as error:
         raise _failure(filename, "does not load:", error) from None
     _check(vars(module), filename)
@@ -110,6 +113,8 @@ def _check(namespace: dict[str, Any], filename: str) -> None:
     for name in ("fn", "reference", "CONTEXT", "lay_out_gradient", *makers):
         if name in namespace and not callable(namespace[name]):
             raise InputError(f"{filename}: `{name}` must be callable")
+    if not isinstance(namespace.get("BACKENDS", ()), list | tuple):
+        raise InputError(f"{filename}: `BACKENDS` must be a list of names")
     options = namespace.get("COMPILE", {})
     if not isinstance(options, dict):
         raise InputError(f"{filename}: `COMPILE` must be a dict of arguments for torch.compile")

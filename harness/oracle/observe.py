@@ -95,6 +95,7 @@ class Observer:
     look_again: bool = True
     shadow: Shadow | None = None
     plain_tensors: bool = False  # no inference tensors, which have no version counters
+    grad_mode: bool = True
 
     def observe(self, turns: Sequence[Turn]) -> list[Observation]:
         """One observation per turn, up to and including the first that raises."""
@@ -123,7 +124,8 @@ class Observer:
     def _call(self, turn: Turn, seen: Observation) -> dict[str, Tensor]:
         labels = self._input_labels(turn.frame)
         versions = _versions(turn.frame)
-        with self.loaded.context(plain_tensors=self.plain_tensors):
+        grad_mode = contextlib.nullcontext if self.grad_mode else torch.no_grad
+        with self.loaded.context(plain_tensors=self.plain_tensors), grad_mode():
             result, frame = self.path(turn)
         seen.written = {at for at, now in enumerate(_versions(frame)) if now != versions[at]}
         inputs = dict(zip(labels, frame.tensors, strict=True))

@@ -60,12 +60,20 @@ def needs_inputs(backend: str) -> bool:
 
 
 def script_source(
-    case: Case, backend: str, diff: Diff, title: str, placed: Calls = (), timeout: float = 120
+    case: Case,
+    backend: str,
+    diff: Diff,
+    title: str,
+    placed: Calls = (),
+    timeout: float = 120,
+    torch: str = "",
 ) -> str:
     source = case_source(case)
     # A module may keep state, so each side gets its own.
     stateful = not re.search(r"^def fn\(", source, re.MULTILINE)
-    route = route_to(backend, "twin" if stateful else "fn", has_options=_binds(source, "COMPILE"))
+    route = route_to(
+        backend, "twin" if stateful else "fn", has_options=_binds(source, "COMPILE"), torch=torch
+    )
     if isinstance(case, GeneratedCase):
         placed = [call.arguments for call in case.calls]
     script = _Script(case, source, route, diff, placed, stateful)
@@ -76,6 +84,7 @@ def script_source(
     helpers = [
         define(f"{n}(x)", body) for n, body in _HELPERS.items() if re.search(rf"\b{n}\(", used)
     ]
+    helpers = [*route.setup, *helpers]
     head = "".join(f"# {line}\n" for line in title.split("\n") if line.isprintable())
     head += _imports(route, used + "".join(helpers))
     if route.device and route.style in ("both", "graphs"):
@@ -90,7 +99,9 @@ def script_source(
 
 def _imports(route: Route, used: str) -> str:
     standard = [name for name in ("copy", "faulthandler") if re.search(rf"\b{name}\.d", used)]
-    text = "".join(f"import {name}\n" for name in (*standard, "torch", *route.imports))
+    text = "".join(
+        f"import {name}\n" for name in dict.fromkeys((*standard, "torch", *route.imports))
+    )
     names = ", ".join(name for name in _PYTREE if name in used)
     return text + (f"from torch.utils._pytree import {names}\n" if names else "")
 

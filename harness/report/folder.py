@@ -1,6 +1,7 @@
 """Writes every file of a run folder but its records."""
 
 import json
+import re
 from dataclasses import asdict
 from pathlib import Path
 
@@ -30,22 +31,29 @@ def write_reports(run: Run, folder: Path) -> None:
         "options": asdict(run.header.options),
         "backends": [asdict(availability) for availability in run.backends.values()],
     }
-    files: dict[str, str | bytes] = {
-        **{f"{name}.csv": _csv(frame) for name, frame in frames.items()},
-        **{f"{name}.parquet": frame.to_parquet(index=False) for name, frame in frames.items()},
+    write_tables(frames, folder)
+    files = {
         "report.md": markdown.report(run, results, findings, coverage),
         "report.html": page(run, results, coverage),
         "junit.xml": junit(run),
         "run.json": json.dumps(about, indent=2) + "\n",
     }
     for finding in run.listed_findings():
-        if finding.script:
+        if finding.script and finding.diff:
             files[tables.script_path(finding)] = finding.script
             files[f"repros/{finding.id}.md"] = markdown.draft(run, finding)
     for name, content in files.items():
-        _write(
-            folder, name, content.encode(errors="replace") if isinstance(content, str) else content
-        )
+        _write(folder, name, content.encode(errors="replace"))
+    for path in folder.glob("repros/*.*"):  # of findings that a resumed triage has since merged
+        is_ours = re.fullmatch(r"[0-9a-f]{8}\.(py|md)", path.name) and not path.parent.is_symlink()
+        if is_ours and f"repros/{path.name}" not in files:
+            path.unlink()
+
+
+def write_tables(frames: dict[str, pd.DataFrame], folder: Path) -> None:
+    for name, frame in frames.items():
+        _write(folder, f"{name}.csv", _csv(frame).encode(errors="replace"))
+        _write(folder, f"{name}.parquet", frame.to_parquet(index=False))
 
 
 def _csv(frame: pd.DataFrame) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import asdict
 
 import pandas as pd
 
@@ -13,6 +14,8 @@ from harness.report import summary, tables
 from harness.report.failure import picture_lines
 
 _MOST_ROWS = 100  # a CI job summary holds 1 MB
+_LONGEST_CELL = 400
+_MOST_NIGHTS = 14
 
 
 def escaped(text: object) -> str:
@@ -27,7 +30,7 @@ def fenced(text: str, language: str = "") -> str:
 
 def table(frame: pd.DataFrame) -> str:
     def line(cells: Iterable[object]) -> str:
-        return f"| {' | '.join(map(escaped, cells))} |"
+        return f"| {' | '.join(escaped(str(cell)[:_LONGEST_CELL]) for cell in cells)} |"
 
     rows = [line(row) for row in frame.head(_MOST_ROWS).itertuples(index=False)]
     more = [f"\nand {len(frame) - _MOST_ROWS} more"] * (len(frame) > _MOST_ROWS)
@@ -43,12 +46,13 @@ def report(run: Run, results: pd.DataFrame, findings: pd.DataFrame, coverage: pd
     parts += [f"> {escaped(text)}" for text in summary.warnings(run)]
     parts += [table(tables.by_status(results)), *map(escaped, summary.properties(run))]
     stages = [backend_label(*pair) for pair in zip(findings.stage, findings.emulated, strict=True)]
-    shown = findings.assign(stage=stages)[
-        ["finding", "severity", "stage", "kinds", "cases", "explanation", "repro"]
-    ]
+    columns = ["finding", "severity", "stage", "kinds", "cases", "explanation", "repro"]
+    shown = findings.assign(stage=stages)[columns + ["standing"] * bool(run.baseline)]
     for state in ("new", "fixed", "known"):
         if (findings.state == state).any():
             parts += [f"## {state.capitalize()} findings", table(shown[findings.state == state])]
+    if nights := summary.trend(run):
+        parts += ["## Trend", table(pd.DataFrame(map(asdict, reversed(nights[-_MOST_NIGHTS:]))))]
     for status, heading in (
         (Status.FLAKY, "Flaky: did not repeat"),
         (Status.HARNESS_ERROR, "Faults of stridediff"),
@@ -114,7 +118,7 @@ def draft(run: Run, finding: Finding) -> str:
     facts = {
         k: v
         for k, v in summary.environment(run).items()
-        if k not in ("started", "duration", "seed")
+        if k not in ("started", "duration", "seed", "shard", "baseline")
     }
     parts += [
         "### Error logs",

@@ -8,11 +8,12 @@ import pandas as pd
 from harness.model.finding import headline
 from harness.model.records import Run
 from harness.model.traits import TRAITS
-from harness.model.verdict import backend_label
+from harness.model.verdict import Diff, backend_label
 from harness.report import summary, tables
-from harness.report.failure import picture_lines
+from harness.report.failure import case_lines
 
 _ROW_COLUMNS = ["case", "backend", "status", "kinds", "finding", "traits", "ops", "detail"]
+_WIDEST, _TALLEST = 40, 12
 
 
 def page(run: Run, results: pd.DataFrame, coverage: pd.DataFrame) -> str:
@@ -22,7 +23,9 @@ def page(run: Run, results: pd.DataFrame, coverage: pd.DataFrame) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    templates.globals.update(label=backend_label, headline=headline, picture_lines=picture_lines)
+    templates.globals.update(
+        label=backend_label, headline=headline, marked_rows=_marked_rows, case_lines=case_lines
+    )
     rows = results.assign(
         backend=[
             backend_label(*pair) for pair in zip(results.backend, results.emulated, strict=True)
@@ -33,6 +36,7 @@ def page(run: Run, results: pd.DataFrame, coverage: pd.DataFrame) -> str:
         warnings=summary.warnings(run),
         properties=summary.properties(run),
         environment=summary.environment(run),
+        trend=summary.trend(run),
         statuses=tables.by_status(results),
         findings=run.listed_findings(),
         counts={
@@ -59,3 +63,9 @@ def _grid(counts: pd.DataFrame, down: str, across: str) -> dict[str, Any]:
         "across": list(counts[across].unique()),
         "cells": cells,
     }
+
+
+def _marked_rows(diff: Diff) -> list[str]:
+    """The first elements of the field that differs, a row for each run of its last dim."""
+    width = diff.shape[-1] if diff.shape and 0 < diff.shape[-1] <= _WIDEST else _WIDEST
+    return [diff.marks[at : at + width] for at in range(0, len(diff.marks), width)][:_TALLEST]

@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from harness.model.records import Run
+from harness.model.case import FileCase
+from harness.model.records import Night, Run
 from harness.model.verdict import Status
 
 
@@ -15,7 +16,9 @@ def outcome(run: Run) -> str:
     states = Counter(finding.state for finding in listed)
     drift = sum(f.state == "new" and not run.fails(f) for f in listed)
     parts = [count(states["new"], "new finding") + f" ({drift} only drift)" * bool(drift)]
-    parts.append(f"{count(states['known'], 'known bug')} met")
+    unplayed = sum(finding.standing == "not replayed" for finding in listed)
+    parts.append(f"{count(states['known'] - unplayed, 'known bug')} met")
+    parts += [f"{unplayed} of the baseline's not replayed"] * bool(unplayed)
     parts += [f"{states['fixed']} fixed"] * bool(states["fixed"])
     flaky = sum(verdict.status == Status.FLAKY for verdict in run.verdicts.values())
     parts += [count(flaky, "flaky row")] * bool(flaky)
@@ -25,8 +28,14 @@ def outcome(run: Run) -> str:
 def warnings(run: Run) -> list[str]:
     """What keeps the run from meaning what it seems to."""
     found = [f"Could not test: {obstacle}." for obstacle in run.obstacles()]
-    if run.ending is None or run.ending.interrupted:
-        found.insert(0, "The run did not finish. These are the results so far.")
+    if not run.is_finished:
+        found.insert(0, "The run did not finish. These are the results so far; --resume goes on.")
+    if any(
+        f.standing == "not replayed" and isinstance(f.case, FileCase) for f in run.findings.values()
+    ):
+        found.append(
+            "A case file in a baseline from another machine is replayed only with --trust."
+        )
     named = run.header.options.backends
     missing = [a for a in run.backends.values() if a.missing and a.backend not in named]
     return found + [f"{a.backend} was left out: {a.missing}." for a in missing]
@@ -43,7 +52,13 @@ def environment(run: Run) -> dict[str, str]:
         facts["duration"] = (
             f"{run.ending.seconds:g} s, of which triage {run.ending.triage_seconds:g} s"
         )
-    facts["seed"] = str(run.header.options.seed)
+    options = run.header.options
+    facts["seed"] = str(options.seed)
+    if options.shards > 1:
+        facts["shard"] = f"{options.shard}/{options.shards}"
+    if run.baseline:
+        before = run.baseline.trend[-1]
+        facts["baseline"] = f"{run.baseline.folder}, of {before.started}, on torch {before.torch}"
     for name in dict.fromkeys(name for a in run.backends.values() for name in a.environment):
         values = {
             a.backend: a.environment[name] for a in run.backends.values() if name in a.environment
@@ -55,3 +70,8 @@ def environment(run: Run) -> dict[str, str]:
             else ", ".join(f"{v} ({b})" for b, v in values.items())
         )
     return facts
+
+
+def trend(run: Run) -> list[Night]:
+    """This run, after the chain of its baselines."""
+    return [*run.baseline.trend, run.night] if run.baseline else []

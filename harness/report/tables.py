@@ -1,5 +1,7 @@
 """A run as pandas tables."""
 
+import itertools
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -55,11 +57,11 @@ def results(run: Run) -> pd.DataFrame:
 
 
 def script_path(finding: Finding) -> str:
-    return f"repros/{finding.id}.py" if finding.script else ""
+    return f"repros/{finding.id}.py" if finding.script and finding.diff else ""
 
 
 def backends_of(run: Run, rows: list[tuple[str, str]], finding: Finding) -> list[str]:
-    seen = {backend for _, backend in rows}
+    seen = {backend for _, backend in rows} or set(finding.seen_on)
     return [name for name in run.backends if name in seen] or [finding.stage]
 
 
@@ -79,9 +81,11 @@ def findings(run: Run) -> pd.DataFrame:
             f.script_state,
             f.upstream,
             "+".join(backends),
+            f.standing,
+            f.first_seen or run.header.started,
         )
 
-    return _table(f"{_FINDINGS} seen_on", map(row, run.listed_findings()))
+    return _table(f"{_FINDINGS} seen_on standing first_seen", map(row, run.listed_findings()))
 
 
 def fields(run: Run) -> pd.DataFrame:
@@ -128,7 +132,9 @@ def _counted(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
 
 
 def by_layout(results: pd.DataFrame) -> pd.DataFrame:
-    rows = _spread(_labelled(results), "traits").rename(columns={"traits": "layout"})
+    rows = _spread(_labelled(results)[["backend", "status", "traits"]], "traits").rename(
+        columns={"traits": "layout"}
+    )
     order = {name: number for number, name in enumerate(TRAITS)}
     table = _counted(rows, ["backend", "layout"])
     return table.sort_values("layout", key=lambda names: names.map(order), kind="stable")
@@ -136,13 +142,19 @@ def by_layout(results: pd.DataFrame) -> pd.DataFrame:
 
 def coverage(results: pd.DataFrame) -> pd.DataFrame:
     """Op against layout for each backend, with an op's in-place and out= forms counted as the op."""
-    ops = ["+".join(dict.fromkeys(map(base_op, text.split("+")))) for text in results.ops]
-    rows = _labelled(results)[["backend", "status", "traits"]].assign(op=ops)
-    rows = _spread(_spread(rows, "op").reset_index(drop=True), "traits").rename(
-        columns={"traits": "layout"}
-    )
-    table = _counted(rows, ["backend", "op", "layout"])
-    return table[table.executed > 0].sort_values(["backend", "op", "layout"])
+    rows = _labelled(results[results.status.isin(["match", "diverged", "flaky"])].reset_index())
+    executed: Counter[tuple[str, ...]] = Counter()
+    diverged: Counter[tuple[str, ...]] = Counter()
+    # Spreading the table would take fifteen times its memory.
+    for backend, status, ops, traits in zip(
+        rows.backend, rows.status, rows.ops, rows.traits, strict=True
+    ):
+        names = {base_op(op) for op in ops.split("+") if op}
+        cells = list(itertools.product([backend], names, filter(None, traits.split("+"))))
+        executed.update(cells)
+        diverged.update(cells if status == "diverged" else ())
+    counts = ((*cell, executed[cell], diverged[cell]) for cell in sorted(executed))
+    return _table("backend op layout executed diverged", counts)
 
 
 def untested_ops(coverage: pd.DataFrame) -> list[str]:

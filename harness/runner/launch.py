@@ -3,11 +3,13 @@
 import os
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from harness.model.errors import InputError
 from harness.model.messages import Availability
-from harness.model.names import BUILT_IN
+from harness.model.names import BUILT_IN, BackendName
+from harness.runner.cache import kernel_folder
 
 # Imports `harness` from our own folder without putting that folder's parent on the path: another
 # interpreter must not see our site-packages. The working directory comes last, for users' backends.
@@ -22,13 +24,41 @@ importlib.import_module(sys.argv[2]).main(*sys.argv[3:])
 """
 
 
-def find_interpreter(python: str | None) -> str:
-    if python is None:
-        return sys.executable
-    found = shutil.which(os.path.expanduser(python))
+def find_interpreter(python: str) -> str:
+    """An executable, or the one of a virtual environment."""
+    path = Path(python).expanduser()
+    found = shutil.which(
+        path / "bin/python" if (path / "pyvenv.cfg").exists() else os.path.expanduser(python)
+    )
     if found is None:
         raise InputError(f"--python {python}: no such executable")
     return os.path.abspath(found)
+
+
+def split_choice(text: str) -> tuple[str, str]:
+    """The parts of `BACKEND=VALUE`. For a plain `VALUE`, the first is empty."""
+    backend, _, value = text.rpartition("=")
+    return ("", text) if not backend or os.path.exists(text) else (backend, value)
+
+
+class Interpreters:
+    """Which interpreter runs each backend. A backend's stages follow it, unless they have their own."""
+
+    def __init__(self, choices: Sequence[str] = ()) -> None:
+        chosen = {name: find_interpreter(python) for name, python in map(split_choice, choices)}
+        self._default = chosen.pop("", sys.executable)
+        stages = {s: python for name, python in reversed(chosen.items()) for s in _below(name)}
+        self._chosen = stages | chosen
+
+    def of(self, backend: str) -> str:
+        return self._chosen.get(backend) or self._chosen.get(
+            BackendName.parse(backend).path, self._default
+        )
+
+
+def _below(backend: str) -> list[str]:
+    name = BackendName.parse(backend)
+    return [*name.stages, *["decompositions"] * ("inductor" in (name.path, *name.stages))]
 
 
 def worker_command(python: str, module: str, *arguments: str) -> list[str]:
@@ -36,14 +66,9 @@ def worker_command(python: str, module: str, *arguments: str) -> list[str]:
     return [python, "-c", _BOOTSTRAP, str(package), f"harness.worker.{module}", *arguments]
 
 
-def cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stridediff"
-    return Path(os.environ.get("STRIDEDIFF_CACHE") or default).absolute()
-
-
 def worker_environment(python: str, backend: str) -> dict[str, str]:
     environment = {
-        "TORCHINDUCTOR_CACHE_DIR": str(cache_folder() / "inductor"),
+        "TORCHINDUCTOR_CACHE_DIR": str(kernel_folder()),
         "TF_CPP_MIN_LOG_LEVEL": "2",
         "SYMPY_CACHE_SIZE": "20000",  # inductor asks sympy the same things in case after case
         **os.environ,
@@ -58,10 +83,11 @@ def worker_environment(python: str, backend: str) -> dict[str, str]:
     }
     if python == sys.executable:  # so that it can import what a test or a notebook can
         environment["STRIDEDIFF_PATH"] = os.pathsep.join(sys.path)
-    path, _, device = backend.partition("@")
-    if device == "cpu" or not (
-        device or path in ("cudagraph-trees", "xla") or path not in BUILT_IN
-    ):
+    name = BackendName.parse(backend)
+    picks_device = (
+        name.path in ("cudagraph-trees", "xla", "xla-dynamo") or name.path not in BUILT_IN
+    )
+    if name.device == "cpu" or not (name.device or picks_device):
         environment["CUDA_VISIBLE_DEVICES"] = ""  # or dynamo opens the GPU to save its RNG state
     return environment
 

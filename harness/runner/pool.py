@@ -13,7 +13,8 @@ from harness.model.case import FileCase
 from harness.model.errors import InputError, UnavailableError
 from harness.model.messages import Availability, Job
 from harness.model.verdict import Status, Verdict
-from harness.runner.launch import find_interpreter, script_environment
+from harness.runner.cache import tidy_cache
+from harness.runner.launch import Interpreters, script_environment
 from harness.runner.scripts import run_script
 from harness.runner.supervise import Limits, Supervisor, supervise_batch
 from harness.runner.template import Start, Template, start_interpreter
@@ -37,11 +38,11 @@ class Pool:
         self,
         jobs: int = 1,
         limits: Limits | None = None,
-        python: str | None = None,
+        python: Sequence[str] = (),
         start: Start = start_interpreter,
     ) -> None:
         self.jobs, self.limits = jobs, limits or Limits()
-        self.python = find_interpreter(python)
+        self.interpreters = Interpreters(python)
         self._start = start
         self._slots = threading.Semaphore(jobs)
         self._lock = threading.Lock()
@@ -115,8 +116,9 @@ class Pool:
 
     def run_script(self, source: str, backend: str) -> tuple[int, str]:
         """Its exit status, negative for a signal, and the lines that name an exception."""
-        environment = script_environment(self.python, self.availability(backend))
-        return run_script(source, self.python, environment, self.limits)
+        python = self.interpreters.of(backend)
+        environment = script_environment(python, self.availability(backend))
+        return run_script(source, python, environment, self.limits)
 
     def _batch(self, jobs: Sequence[Job]) -> tuple[dict[int, Verdict], list[int]]:
         self.availability(jobs[0].backend)
@@ -162,11 +164,14 @@ class Pool:
             threads.shutdown(wait=False, cancel_futures=True)
 
     def _template(self, backend: str) -> Template:
+        tidy_cache()
         with self._lock:
             if self._closed:
                 raise UnavailableError("the workers have been stopped")
             if backend not in self._templates:
-                self._templates[backend] = Template(self.python, backend, self._start)
+                self._templates[backend] = Template(
+                    self.interpreters.of(backend), backend, self._start
+                )
             return self._templates[backend]
 
     def _discard(self, backend: str, template: Template) -> None:

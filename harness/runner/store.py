@@ -2,6 +2,8 @@
 
 import contextlib
 import datetime
+import fcntl
+import io
 import itertools
 import json
 import os
@@ -14,52 +16,117 @@ from harness.model.errors import InputError, StridediffError
 from harness.model.records import RECORDS_VERSION, Header, Options, Record, Run
 
 RECORDS = "records.jsonl"
+RESUME_ADVICE = "make room, and repeat the command with --resume"
 _DEFAULT_PARENT = Path("reports")
+LATEST = _DEFAULT_PARENT / "latest"
+_IN_USE = "another run is writing to this folder"
+_LONGEST_RECORD = 64 << 20
 
 
 def _now() -> datetime.datetime:
     return datetime.datetime.now(datetime.timezone.utc)
 
 
-def new_run(options: Options) -> Run:
-    return Run(
-        Header(RECORDS_VERSION, harness.__version__, _now().isoformat(timespec="seconds"), options)
-    )
+def new_run(options: Options, files: str = "") -> Run:
+    started = _now().isoformat(timespec="seconds")
+    return Run(Header(RECORDS_VERSION, harness.__version__, started, options, files))
 
 
 class Store:
-    """Writes a new run. `run` always holds what has been written."""
+    """Appends to a run, which it keeps locked. `run` always holds what has been written."""
 
-    def __init__(self, out: Path | None, options: Options) -> None:
-        self.folder = claim_folder(out) if out else _dated_folder(_now())
-        try:
-            self._file = (self.folder / RECORDS).open("xb", buffering=0)
-        except OSError as error:
-            raise InputError(f"{self.folder}: {error.strerror}") from None
+    def __init__(self, folder: Path, file: io.FileIO, run: Run) -> None:
+        self.folder, self._file, self.run = folder, file, run
         self._lock = threading.Lock()
-        self.run = new_run(options)
-        self.add(Record(header=self.run.header))
+        self._failure = ""
+
+    @classmethod
+    def create(cls, out: Path | None, header: Header) -> "Store":
+        folder = claim_folder(out) if out else _dated_folder(_now())
+        store = cls(folder, _open_locked(folder, "xb"), Run(header))
+        store.add(Record(header=header))
+        return store
+
+    @classmethod
+    def reopen(cls, folder: Path) -> "Store | None":
+        """None if no run got as far as its header there. A torn last record is cut off."""
+        if not os.path.lexists(folder / RECORDS):
+            return None
+        file = _open_locked(folder, "r+b")
+        whole = _end_of_last_line(file)
+        if not whole:
+            with file:
+                (folder / RECORDS).unlink()
+            return None
+        run = read_records(folder)
+        file.truncate(whole)
+        file.seek(whole)
+        return cls(folder, file, run)
 
     def add(self, record: Record) -> None:
         line = json.dumps(encode(record)).encode() + b"\n"
         with self._lock:
             if self._file.closed:  # a thread that an interrupt has left behind
                 return
-            self.run.apply(record)
             try:
-                while line:
+                while line and not self._failure:  # nothing may follow a torn record
                     line = line[self._file.write(line) :]
             except OSError as error:
-                raise StridediffError(f"{self.folder / RECORDS}: {error.strerror}") from None
+                self._failure = f"{self.folder / RECORDS}: {error.strerror}; {RESUME_ADVICE}"
+            if self._failure:
+                raise StridediffError(self._failure)
+            self.run.apply(record)
 
     def close(self) -> None:
         with self._lock:
             self._file.close()
 
 
+def _open_locked(folder: Path, mode: str) -> io.FileIO:
+    try:
+        file = io.FileIO(folder / RECORDS, mode, opener=_without_following)
+    except FileExistsError:
+        raise InputError(f"{folder}: {_IN_USE}") from None
+    except OSError as error:
+        raise InputError(f"{folder / RECORDS}: {error.strerror}") from None
+    if not _can_lock(file):
+        file.close()
+        raise InputError(f"{folder}: {_IN_USE}")
+    return file
+
+
+def _without_following(path: str, flags: int) -> int:
+    """A link in someone else's run folder could point anywhere."""
+    return os.open(path, flags | os.O_NOFOLLOW, 0o666)
+
+
+def _can_lock(file: io.FileIO) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError:  # a file system without locks
+        pass
+    return True
+
+
+def _end_of_last_line(file: io.FileIO) -> int:
+    end = os.fstat(file.fileno()).st_size
+    while end:
+        start = max(0, end - 65536)
+        if (at := os.pread(file.fileno(), end - start, start).rfind(b"\n")) >= 0:
+            return start + at + 1
+        end = start
+    return 0
+
+
 def require_unused(folder: Path) -> None:
     if os.path.lexists(folder) and not folder.is_dir():
         raise InputError(f"{folder}: it exists and is not a folder")
+    if (folder / RECORDS).is_file():
+        with contextlib.suppress(OSError), io.FileIO(folder / RECORDS) as file:
+            if not _can_lock(file):
+                raise InputError(f"{folder}: {_IN_USE}")
     if folder.is_dir() and any(folder.iterdir()):
         holds = "an earlier run" if (folder / RECORDS).exists() else "other files"
         raise InputError(f"{folder}: it already holds {holds}; name a new or empty folder")
@@ -84,15 +151,22 @@ def _dated_folder(now: datetime.datetime) -> Path:
                 continue
             raise InputError(f"{folder}: {error.strerror}; choose a folder with --out") from None
         break
-    latest = _DEFAULT_PARENT / "latest"
     with contextlib.suppress(OSError):  # a convenience; anything but our own link stays
-        if latest.is_symlink():
-            latest.unlink()
-        latest.symlink_to(folder.name)
+        if LATEST.is_symlink():
+            LATEST.unlink()
+        LATEST.symlink_to(folder.name)
     return folder
 
 
 def load_run(folder: Path) -> Run:
+    """With a finding for every divergent row, even if the run never got to its triage."""
+    run = read_records(folder)
+    for record in run.group_unassigned():
+        run.apply(record)
+    return run
+
+
+def read_records(folder: Path) -> Run:
     path = folder / RECORDS
     if not path.is_file():
         cause = (
@@ -104,7 +178,11 @@ def load_run(folder: Path) -> Run:
     run: Run | None = None
     try:
         with path.open("rb") as lines:
-            for number, line in enumerate(lines, 1):
+            for number, line in enumerate(iter(lambda: lines.readline(_LONGEST_RECORD), b""), 1):
+                if len(line) == _LONGEST_RECORD:
+                    raise InputError(
+                        f"{path}:{number}: a record may be at most {len(line) >> 20} MB"
+                    )
                 if run and not line.endswith(b"\n"):  # the run was killed while it wrote this
                     break
                 record = _parse(line, f"{path}:{number}")
@@ -120,8 +198,10 @@ def load_run(folder: Path) -> Run:
         raise InputError(f"{path}: it does not start with a run's header")
     if lost := {case_id for case_id, _ in run.verdicts} - run.entries.keys():
         raise InputError(f"{path}: it has a verdict for the case {min(lost)}, but not the case")
-    for record in run.group_unassigned():
-        run.apply(record)
+    if lost := {case_id for case_id, _ in run.assignments.keys() - run.verdicts.keys()}:
+        raise InputError(f"{path}: it has a finding for the case {min(lost)}, but no verdict")
+    if lost := {name for names in run.assignments.values() for name in names} - run.findings.keys():
+        raise InputError(f"{path}: a row names the finding {min(lost)!r:.80}, which is not there")
     return run
 
 

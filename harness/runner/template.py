@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -88,7 +89,8 @@ class Template:
             cause = last_line(self._log) or "it printed nothing"
         if "No module named" in cause:
             cause += "; workers need torch and numpy"
-        return Availability(self._backend, f"{self._python} could not start a worker: {cause}")
+        missing = f"{self._python} could not start a worker: {cause}"
+        return Availability(self._backend, missing, misnamed=self._python != sys.executable)
 
     @contextlib.contextmanager
     def borrow(self, *, fresh: bool = False) -> Iterator[Fork]:

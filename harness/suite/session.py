@@ -15,6 +15,7 @@ from harness.model.names import parse_backends
 from harness.model.records import Ending, Options, Record, Run
 from harness.report import summary
 from harness.runner.store import Store, load_run, new_run, require_unused
+from harness.runner.trust import vouch_for
 from harness.triage.known import known_for
 
 RECORDS = pytest.StashKey[list[Record]]()
@@ -107,9 +108,10 @@ class Controller:
 
     def _add(self, record: Record) -> None:
         if self._out and self._store is None:
-            self._store = Store(self._out, self._options)
+            self._store = Store.create(self._out, self._run.header)
             self._run = self._store.run
         if self._store:
+            vouch_for(record)
             self._store.add(record)
         else:
             self._run.apply(record)

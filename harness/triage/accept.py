@@ -35,7 +35,7 @@ def accept(run: Run, path: Path) -> Acceptance:
     known = parse_known(text, str(path))
     document = tomlkit.parse(text if tomlkit.parse(text) else text + _HEAD)
     closed, stale = _close_fixed(run, known, document)
-    entries = [entry for entry in _entries(run) if not _is_listed(entry, known, run)]
+    entries = [entry for entry in entries_for(run) if not _is_listed(entry, known, run)]
     text = document.as_string().rstrip("\n") + "\n" + "".join(map(_toml, entries))
     parse_known(text, str(path))
     _replace(path, text)
@@ -68,7 +68,7 @@ def _close_fixed(run: Run, known: Known, document: Any) -> tuple[int, list[str]]
     return closed, stale
 
 
-def _entries(run: Run) -> Iterator[Entry]:
+def entries_for(run: Run) -> Iterator[Entry]:
     """Every finding that the run met, so that the file also stands in for the shipped one."""
     rows = run.rows_by_finding()
     for finding in run.listed_findings():
@@ -98,7 +98,7 @@ def _case_entries(
         verdicts = [run.verdicts[row] for row in rows if row[0] == case_id]
         yield KnownCase(
             case_id,
-            finding.id,
+            finding.lasting_id,
             tuple(verdict.backend for verdict in verdicts),
             tuple(sorted({diff.kind for verdict in verdicts for diff in verdict.diffs})),
             finding.stage,

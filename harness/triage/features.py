@@ -162,6 +162,12 @@ FEATURES = {
         restyled("non-contiguous"),
     ),
     "backward": Feature("a backward pass", "autograd", lambda c: bool(c.gradient), _forward_only),
+    "requires-grad": Feature(
+        "an input that requires a gradient",
+        "autograd",
+        lambda case: not case.gradient and any(v.requires_grad for v in case.calls[0].views),
+        _forward_only,
+    ),
     "odd-gradient": Feature(
         "a non-contiguous incoming gradient",
         "gradient layout",

@@ -4,14 +4,22 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from harness.model.case import FileCase, Relayout
-from harness.model.finding import KEY_VERSION, Finding, Key, diff_showing, finding_from
+from harness.model.case import Case, FileCase, Relayout
+from harness.model.finding import (
+    KEY_VERSION,
+    Finding,
+    Key,
+    diff_showing,
+    finding_from,
+    unshrunk_finding,
+)
 from harness.model.layout import Layout
 from harness.model.messages import Job
 from harness.model.names import BackendName
 from harness.model.style import Style
 from harness.model.traits import TRAITS, Placed, tensor_traits, traits_of
 from harness.model.verdict import Kind, Verdict
+from harness.triage.claims import Lead
 from harness.triage.essence import sentence
 from harness.triage.locate import first_stage, route
 from harness.triage.probe import OutOfTimeError, Probe, Target
@@ -28,6 +36,13 @@ def unshrunk(case: FileCase, verdict: Verdict) -> Finding:
         case, verdict, verdict.worst, key.id, f"shown by {case.name}; not shrunk"
     )
     return replace(finding, key=key)
+
+
+def left_unshrunk(case: Case, lead: Lead) -> Finding:
+    """A file has a finding of its own. Generated cases share one for each backend and kind."""
+    if isinstance(case, FileCase):
+        return unshrunk(case, lead.row)
+    return unshrunk_finding(*lead.unexplained[0])
 
 
 def investigate_file(probe: Probe, case: FileCase, verdict: Verdict) -> Finding:

@@ -25,7 +25,7 @@ def route(backend: str) -> list[str]:
     stops = []
     for stop in stages_through(backend):
         name = BackendName.parse(stop)
-        if name.path == "inductor":
+        if name.path == "inductor" and not name.settings:
             stops.append(str(BackendName(_DECOMPOSITIONS, name.device)))
         stops.append(stop)
     return stops

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from harness.model.case import Case, FileCase, GeneratedCase
 from harness.model.finding import Assignment, Finding, diff_showing, finding_from, symptom_of
+from harness.model.names import stages_through
 from harness.model.records import Record
 from harness.model.verdict import Severity, Status, Verdict, join_kinds, severity_of
 from harness.triage.claims import Claims, Lead
@@ -135,8 +136,9 @@ class Recogniser:
             ]
             if entries and not self._probe.shows(case.as_written, Target(row.backend, symptom)):
                 entries = []
+        nearby = self.entries_at(set(stages_through(row.backend))) if entries else []
         for entry in entries:
-            if entry.finding in self._entries and self.replay(entry.finding):
+            if entry.finding in nearby and self.replay(entry.finding):
                 continue
             with self._lock:
                 first = entry.finding not in self._announced

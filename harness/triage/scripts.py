@@ -23,7 +23,8 @@ def with_script(pool: Pool, finding: Finding) -> Finding:
     title = f"{finding.stage}: {headline(diff)}."
     if finding.emulated:
         title += "\nUnconfirmed on a GPU: this was found on emulated CUDA primitives."
-    script = script_source(case, finding.stage, diff, title, placed, pool.limits.seconds)
+    torch = pool.availability(finding.stage).environment.get("torch", "")
+    script = script_source(case, finding.stage, diff, title, placed, pool.limits.seconds, torch)
     return replace(
         finding, script=script, script_state=_ON_GPU_ONLY if finding.emulated else "not run"
     )

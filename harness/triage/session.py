@@ -68,6 +68,9 @@ class Triage:
         self._examined: set[tuple[str, str]] = set()
         self._bisected: set[str] = set()
         self._sampled: set[tuple[str, str]] = set()
+        for finding in self._run.findings.values():  # of a run that is being resumed
+            if finding.state == "new" and finding.cure:
+                self._claims.findings[finding.id] = finding
 
     @property
     def is_behind(self) -> bool:
@@ -155,11 +158,7 @@ class Triage:
     def finish(self) -> None:
         """Every row that is still open gets a finding that says that it was not shrunk."""
         for lead in sorted(self._leads, key=lambda lead: (lead.row.case_id, lead.row.backend)):
-            case = self._run.entries[lead.row.case_id].case
-            if isinstance(case, FileCase):
-                finding = files.unshrunk(case, lead.row)
-            else:
-                finding = unshrunk_finding(*lead.unexplained[0])
+            finding = files.left_unshrunk(self._run.entries[lead.row.case_id].case, lead)
             if finding.id not in self._run.findings:
                 self._store.add(Record(finding=with_script(self._pool, finding)))
             self._close(replace(lead, findings=(*lead.findings, finding.id)), by_cure=False)

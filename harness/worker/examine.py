@@ -11,7 +11,7 @@ from typing import Any
 
 from harness.backends.base import Backend, default_device, holds_cpu_tensor, on_device, place_on
 from harness.model.case import FileCase
-from harness.model.errors import SkipError
+from harness.model.errors import DISK_FULL, SkipError
 from harness.model.messages import Job, Progress
 from harness.model.traits import Placed, traits_of
 from harness.model.verdict import Diff, Kind, Status, Verdict
@@ -27,6 +27,7 @@ from harness.render.source import case_source
 # The kinds that rounding, or something that eager leaves undefined, can explain.
 _NEEDS_AUDIT = {Kind.VALUES, Kind.MUTATION, Kind.GUARD, Kind.GRAD, Kind.SHAPE, Kind.ERROR}
 _MOST_DIFFS = 40
+_NOT_THE_BACKEND = ("autograd's threading in combination with fork", DISK_FULL)
 _PACKAGE = f"{pathlib.Path(__file__).parents[1]}/"
 
 
@@ -46,39 +47,45 @@ class Examination:
         self.error: BaseException | None = None  # what the backend raised, for a debugger
 
     def run(self, before_backend: Callable[[], None] = lambda: None) -> Verdict:
-        self._announce(Progress(phase="load"))
-        self._schedule = Schedule(self._load(), self._contract.repeats)
-        self.verdict = replace(self.verdict, traits=traits_of(self._schedule.placed))
-        if self._job.details:
-            self.verdict = replace(self.verdict, inputs=tuple(map(tuple, self._schedule.placed)))
-        if self._job.stop_after == "load":
-            self._schedule.turns(self._load(), lambda frames: frames)  # is it the same each time?
-            return self.verdict
         try:
-            self._announce(Progress(phase="reference", traits=self.verdict.traits))
-            self._backend.connect()
-            expected = self._reference()
-            if isinstance(expected[-1].error, AttributeError) and not isinstance(
-                self._job.case, FileCase
-            ):
-                raise SkipError(f"this release lacks an op: {describe_error(expected[-1].error)}")
-            if self._job.details:
-                outputs = tuple(Placed(s.dtype, s.layout) for s in expected[0].outputs)
-                self.verdict = replace(self.verdict, outputs=outputs)
-            if expected[-1].error and self._job.needs_result:
-                self.verdict = replace(self.verdict, reference_raised=True)
-                raise SkipError(f"eager raises {describe_error(expected[-1].error)}")
-            if self._job.stop_after == "reference":
-                return self.verdict
-            self._announce(Progress(phase="backend"))
-            actual = self._execute(expected, before_backend)
-            self._announce(Progress(phase="compare"))
-            self._conclude(expected, actual)
+            self._examine(before_backend)
         except SkipError as reason:
             self.verdict = replace(
                 self.verdict, status=Status.SKIPPED, reason=str(reason), diffs=()
             )
         return self.verdict
+
+    def _examine(self, before_backend: Callable[[], None]) -> None:
+        job = self._job
+        self._announce(Progress(phase="load"))
+        loaded = self._load()
+        self._schedule = Schedule(loaded, self._contract.repeats)
+        self.verdict = replace(self.verdict, traits=traits_of(self._schedule.placed))
+        if job.details:
+            self.verdict = replace(self.verdict, inputs=tuple(map(tuple, self._schedule.placed)))
+        if job.stop_after == "load":
+            self._schedule.turns(self._load(), lambda frames: frames)  # is it the same each time?
+            return
+        meant_for = loaded.namespace.get("BACKENDS")
+        if meant_for and not {job.backend, self._backend.name.path}.intersection(meant_for):
+            raise SkipError(f"the case is meant for {', '.join(map(str, meant_for))}")
+        self._announce(Progress(phase="reference", traits=self.verdict.traits))
+        self._backend.connect()
+        expected = self._reference()
+        error = expected[-1].error
+        if isinstance(error, AttributeError) and not isinstance(job.case, FileCase):
+            raise SkipError(f"this release lacks an op: {describe_error(error)}")
+        if job.details:
+            outputs = tuple(Placed(s.dtype, s.layout) for s in expected[0].outputs)
+            self.verdict = replace(self.verdict, outputs=outputs)
+        if error and job.needs_result:
+            self.verdict = replace(self.verdict, reference_raised=True)
+            raise SkipError(f"eager raises {describe_error(error)}")
+        if job.stop_after != "reference":
+            self._announce(Progress(phase="backend"))
+            actual = self._execute(expected, before_backend)
+            self._announce(Progress(phase="compare"))
+            self._conclude(expected, actual)
 
     def _load(self) -> Loaded:
         return load(self._source, self._filename)
@@ -126,7 +133,9 @@ class Examination:
         contract = self._contract
         backward = loaded.backward and contract.gradients
         plain = shadow is not None or not contract.inference_mode
-        return Observer(fn, loaded, path, backward, contract.keeps_outputs, shadow, plain)
+        return Observer(
+            fn, loaded, path, backward, contract.keeps_outputs, shadow, plain, contract.grad_mode
+        )
 
     def _conclude(self, expected: list[Observation], actual: list[Observation]) -> None:
         backend = self._backend
@@ -198,7 +207,9 @@ class Examination:
 
 def _raise_if_ours(error: BaseException | None) -> None:
     """A slip in our own code around the call must not pass for the case's error, or the backend's."""
-    if error and "autograd's threading in combination with fork" in str(error):
+    if error and any(phrase in str(error) for phrase in _NOT_THE_BACKEND):
+        raise error
+    if isinstance(error, SkipError):
         raise error
     if isinstance(error, NameError | AttributeError | KeyError | AssertionError | ImportError):
         place = traceback.extract_tb(error.__traceback__)[-1]

@@ -7,15 +7,19 @@ import socket
 import traceback
 from dataclasses import replace
 
+import torch
+
 from harness.backends.base import Backend
 from harness.model.codec import decode
-from harness.model.errors import InputError
+from harness.model.errors import DISK_FULL, InputError
 from harness.model.messages import Batch, Job, Progress, to_line
 from harness.model.verdict import Status
 from harness.oracle.loading import describe_error
 from harness.worker.batch import examine_together
 from harness.worker.examine import Examination
 from harness.worker.startup import poison_fresh_memory
+
+_OLDEST, _NEWEST = (2, 9), (2, 16)
 
 
 def serve(backend: Backend, channel: socket.socket) -> None:
@@ -46,5 +50,16 @@ def answer(examination: Examination) -> Progress:
         place = traceback.extract_tb(error.__traceback__)[-1]
         reason = f"{describe_error(error)} ({os.path.basename(place.filename)}:{place.lineno})"
         traceback.print_exc()
-        failed = replace(examination.verdict, status=Status.HARNESS_ERROR, diffs=(), reason=reason)
-        return Progress(verdict=failed)
+        status = Status.HARNESS_ERROR
+        if DISK_FULL in str(error):
+            reason = DISK_FULL
+        elif isinstance(error, AttributeError | ImportError | TypeError) and not _is_tested():
+            status, reason = Status.SKIPPED, f"torch {torch.__version__} lacks an API: {reason}"
+        return Progress(
+            verdict=replace(examination.verdict, status=status, diffs=(), reason=reason)
+        )
+
+
+def _is_tested() -> bool:
+    release = tuple(map(int, torch.__version__.split(".")[:2]))
+    return _OLDEST <= release <= _NEWEST and ".dev" not in torch.__version__

@@ -4,6 +4,7 @@ import ctypes
 import importlib
 import pkgutil
 import platform
+import sys
 import warnings
 
 import torch
@@ -52,6 +53,7 @@ def open_backend(text: str) -> tuple[Backend | None, Availability]:
         properties=tuple(backend.properties),
         batches=backend.batches,
         builds_every_isa=backend.builds_every_isa,
+        python=sys.executable,
     )
 
 

@@ -14,6 +14,7 @@ import select
 import signal
 import socket
 import sys
+import time
 from typing import NoReturn
 
 from harness.backends.base import Backend
@@ -22,6 +23,7 @@ from harness.worker.job import serve
 from harness.worker.startup import open_backend
 
 _PR_SET_PDEATHSIG = 1
+_GRACE_SECONDS = 0.05
 
 
 def main(name: str, descriptor: str) -> None:
@@ -63,6 +65,9 @@ class _Template:
                         return
                     self._fork(socket.socket(fileno=descriptors[0]), descriptors[1])
         finally:
+            for pid in self._forks:  # on SIGTERM a compiler removes its half-written output
+                _kill_group(pid, signal.SIGTERM)
+            time.sleep(_GRACE_SECONDS * bool(self._forks))
             for pid in self._forks:
                 _kill_group(pid)
 
@@ -101,6 +106,6 @@ class _Template:
                     channel.sendall(b"\n" + to_line(Progress(exit_code=code)))
 
 
-def _kill_group(pid: int) -> None:
+def _kill_group(pid: int, number: int = signal.SIGKILL) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(pid, signal.SIGKILL)
+        os.killpg(pid, number)

@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
+import torch
 
 from harness.campaign.conformance import REQUIREMENTS, shortfall
 from harness.model.names import DEFAULT_BACKENDS
@@ -13,8 +14,12 @@ def failures(pool, backend):
     return {name: text for name in REQUIREMENTS if (text := shortfall(pool, backend, name)[1])}
 
 
-@pytest.mark.parametrize("backend", [*DEFAULT_BACKENDS, "eager@cuda", "inductor@cuda"])
+@pytest.mark.parametrize(
+    "backend", [*DEFAULT_BACKENDS, "export", "aoti", "xla-dynamo", "eager@cuda", "inductor@cuda"]
+)
 def test_built_in_backend_conforms(pool, backend):
+    if backend == "aoti" and torch.__version__ < "2.13":
+        pytest.skip("a package takes seconds; one release will do")
     if missing := pool.availability(backend).missing:
         pytest.skip(missing)
     assert failures(pool, backend) == {}

@@ -7,7 +7,7 @@ from harness.model.records import Options
 from harness.model.verdict import Kind
 
 
-def entries():
+def entries(backend=""):
     return generated_entries(Options(budget=1))
 
 

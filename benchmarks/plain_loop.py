@@ -1,0 +1,69 @@
+"""What one would write without stridediff: compile each case file in turn, and compare its results.
+
+    python -m benchmarks.plain_loop FOLDER
+
+It prints the CPU-seconds of the loop alone, after one compilation has warmed the process up. A case
+that kills the process is not run again, and a new process goes on after it.
+"""
+
+import contextlib
+import os
+import resource
+import runpy
+import sys
+from pathlib import Path
+
+import torch
+
+
+def cpu_seconds():
+    both = (resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(usage.ru_utime + usage.ru_stime for usage in both)
+
+
+def results(path, compiled):
+    case = runpy.run_path(str(path))
+    fn = torch.compile(case["fn"], **case.get("COMPILE", {})) if compiled else case["fn"]
+    found = []
+    for arguments in case["make_calls"]() if "make_calls" in case else [case["make_inputs"]()]:
+        with case.get("CONTEXT", contextlib.nullcontext)():
+            found.append(fn(*arguments))
+        outputs = [
+            x
+            for x in torch.utils._pytree.tree_leaves(found[-1])
+            if getattr(x, "requires_grad", False)
+        ]
+        if case.get("BACKWARD") and outputs:
+            torch.autograd.backward(outputs, [torch.ones_like(x) for x in outputs])
+            found.append([x.grad for x in arguments])
+    return found
+
+
+def loop(paths, report):
+    began = cpu_seconds()
+    for path in paths:
+        torch._dynamo.reset()
+        with contextlib.suppress(Exception):
+            torch.testing.assert_close(results(path, True), results(path, False), equal_nan=True)
+        now = cpu_seconds()
+        print(now - began, file=report, flush=True)
+        began = now
+
+
+def main(folder):
+    torch.compile(lambda x: torch.sum(x.t() + 1, 0))(torch.ones(3, 40))
+    paths, total = sorted(Path(folder).glob("*.py")), 0.0
+    while paths:
+        reading, writing = os.pipe()
+        if not os.fork():
+            loop(paths, os.fdopen(writing, "w"))
+            os._exit(0)
+        os.close(writing)
+        costs = [float(line) for line in os.fdopen(reading)]
+        os.wait()
+        paths, total = paths[len(costs) + 1 :], total + sum(costs)
+    print(total)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,163 @@
+"""Last night's run as tonight's starting point: what to replay, and what counts as known."""
+
+import heapq
+import math
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from harness.campaign.bisection import Health, health_of
+from harness.campaign.changes import Earlier, shard_number, yardstick_of
+from harness.campaign.execution import Replays
+from harness.model.errors import InputError
+from harness.model.finding import Finding, Standing, symptom_of
+from harness.model.names import BackendName, stages_through
+from harness.model.records import Entry, Options, Record, Run
+from harness.model.verdict import Kind, Status
+from harness.runner.pool import Pool
+from harness.runner.store import Store, load_run
+from harness.runner.supervise import Limits
+from harness.runner.trust import Trust
+from harness.triage.accept import entries_for
+from harness.triage.known import Known, KnownCase, KnownFinding, applies
+
+_PASSING_CASES = 50  # for each backend
+_ROWS_OF_A_FINDING = 8  # where it has no minimal case to stand for them
+_LEAST_DATING_SECONDS = 60
+
+
+class Baseline:
+    def __init__(self, options: Options, trust: Trust) -> None:
+        assert options.baseline is not None
+        self._options, self._trust = options, trust
+        self._run = load_run(Path(options.baseline))
+        self._earlier = Earlier(self._run)
+        self.yardstick = yardstick_of(self._run, Path(options.baseline))
+
+    def added_to(self, known: Known) -> Known:
+        """Of the shipped entries, only those stay that could have held for the baseline too."""
+        entries: list[KnownFinding | KnownCase] = [*known.findings, *known.cases]
+        if self._options.known is None:
+            entries = [entry for entry in entries if self._agrees_with(entry)]
+        try:
+            entries += [
+                replace(e, torch="") for e in (*entries_for(self._run), *self._stored_cases())
+            ]
+        except ValueError as error:
+            raise InputError(f"{self._options.baseline}: {error}") from None
+        return Known(
+            tuple(entry for entry in entries if isinstance(entry, KnownFinding)),
+            tuple(entry for entry in entries if isinstance(entry, KnownCase)),
+        )
+
+    def _agrees_with(self, entry: KnownFinding | KnownCase) -> bool:
+        name, stage = (
+            (entry.finding, entry.stage)
+            if isinstance(entry, KnownCase)
+            else (entry.id, entry.key.stage)
+        )
+        old = self._run.findings.get(name)
+        return applies(entry, self._run.torch_for(stage)) and not (old and old.state == "fixed")
+
+    def _stored_cases(self) -> Iterator[KnownCase]:
+        for f in self._earlier.unfixed:
+            if f.case:
+                kinds, backends = tuple(map(Kind, f.kinds.split("+"))), self._earlier.backends_of(f)
+                yield KnownCase(
+                    f.case.id, f.lasting_id, backends, kinds, f.stage, "", f.explanation, f.upstream
+                )
+
+    def replays(self, backends: Sequence[str]) -> tuple[Replays, Replays]:
+        """The cases of its findings, and a sample of those that matched."""
+        failing: dict[str, dict[str, Entry]] = defaultdict(dict)
+        for finding in self._earlier.unfixed:
+            if self._options.owns(shard_number(finding)):
+                for entry, backend in self._specimens(finding):
+                    failing[backend][entry.case.id] = entry
+        return (
+            {name: self._runnable(list(failing[name].values())) for name in backends},
+            {name: self._runnable(self._sample(name)) for name in backends},
+        )
+
+    def _specimens(self, finding: Finding) -> list[tuple[Entry, str]]:
+        rows = self._earlier.rows[finding.id]
+        if finding.case and (finding.cure or not rows):
+            entry = self._run.entries.get(finding.case.id, Entry(finding.case))
+            return [(entry, backend) for backend in self._earlier.backends_of(finding)]
+        chosen = list(dict.fromkeys(case_id for case_id, _ in rows))[:_ROWS_OF_A_FINDING]
+        return [
+            (self._run.entries[case_id], backend) for case_id, backend in rows if case_id in chosen
+        ]
+
+    def _sample(self, backend: str) -> list[Entry]:
+        matched = (
+            case_id
+            for (case_id, of), verdict in self._run.verdicts.items()
+            if of == backend and verdict.status == Status.MATCH
+        )
+        chosen = heapq.nsmallest(_PASSING_CASES, matched)
+        return [
+            self._run.entries[case_id]
+            for at, case_id in enumerate(chosen)
+            if self._options.owns(at)
+        ]
+
+    def _runnable(self, entries: Sequence[Entry]) -> list[Entry]:
+        cases = ((entry, self._trust.case(entry.case)) for entry in entries)
+        return [replace(entry, case=case) for entry, case in cases if case]
+
+    def conclude(self, store: Store) -> None:
+        for finding in list(self._earlier.restated(store.run)):
+            store.add(Record(finding=finding))
+        undated = [f for f in store.run.listed_findings() if f.state == "new" and not f.standing]
+        allowed = max(_LEAST_DATING_SECONDS, (self._options.budget or math.inf) / 30)
+        deadline, limits = (
+            time.monotonic() + allowed,
+            Limits(self._options.timeout, self._options.memory),
+        )
+        with Pool(self._options.jobs, limits, self._interpreters(store.run)) as pool:
+
+            def dated(finding: Finding) -> Finding:
+                in_time = time.monotonic() < deadline
+                return replace(
+                    finding, standing=self._standing(pool, finding, store.run) if in_time else ""
+                )
+
+            for finding in pool.each(dated, undated):
+                store.add(Record(finding=finding))
+
+    def _interpreters(self, tonight: Run) -> list[str]:
+        return [f"{name}={python}" for name in tonight.backends if (python := self._python(name))]
+
+    def _python(self, backend: str) -> str:
+        python = self._run.backends[backend].python if backend in self._run.backends else ""
+        return python if self._trust.python(python) and os.access(python, os.X_OK) else ""
+
+    def _standing(self, pool: Pool, finding: Finding, tonight: Run) -> Standing:
+        """What the baseline's environment makes of a new finding's case, if it is still as it was."""
+        backend = next(
+            (
+                name
+                for name in tonight.backends
+                if finding.stage in stages_through(name) and self._python(name)
+            ),
+            None,
+        )
+        if backend is None or finding.case is None or finding.diff is None:
+            return ""
+        same_place = self._python(backend) == tonight.backends[backend].python
+        if same_place and BackendName.parse(finding.stage).is_custom:
+            return ""  # its code may have changed under the same name
+        try:
+            if pool.availability(finding.stage).environment.get("torch") != self._run.torch_for(
+                backend
+            ):
+                return ""
+        except InputError:
+            return ""
+        health, _ = health_of(pool, finding.case, finding.stage, symptom_of(finding.diff))
+        standings: dict[Health, Standing] = {Health.GOOD: "regression", Health.BAD: "newly found"}
+        return standings.get(health, "")

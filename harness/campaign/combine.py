@@ -1,0 +1,157 @@
+"""New run folders from finished ones: the union of shards, and one run in the light of another."""
+
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from harness.campaign import plan
+from harness.campaign.changes import Earlier, yardstick_of
+from harness.campaign.execution import Execution, Watcher
+from harness.model.case import GeneratedCase
+from harness.model.errors import InputError
+from harness.model.finding import Finding
+from harness.model.records import Ending, Options, Record, Run
+from harness.runner.pool import Pool
+from harness.runner.store import Store, load_run, require_unused
+from harness.runner.trust import Trust
+from harness.triage.known import Known, KnownFinding
+
+# These name files and programs, which each machine may keep in another place.
+_LOCAL = ("shard", "paths", "python", "baseline", "known")
+
+
+def compared(old: Path, new: Path) -> Run:
+    earlier, run = load_run(old), load_run(new)
+    run.apply(Record(baseline=yardstick_of(earlier, old)))
+    for finding in list(Earlier(earlier).restated(run)):
+        run.apply(Record(finding=finding))
+    return run
+
+
+def save(run: Run, out: Path) -> None:
+    with contextlib.closing(Store.create(out, run.header)) as store:
+        for record in (*run.records(), Record(ending=run.ending)):
+            store.add(record)
+
+
+def merge(folders: Sequence[Path], out: Path, here: Options, watcher: Watcher) -> None:
+    """`here` says how this machine runs cases, and whether to triage."""
+    require_unused(out)
+    shards = [(folder, load_run(folder)) for folder in folders]
+    if problems := _problems(shards):
+        raise InputError("cannot merge: " + "; ".join(problems))
+    runs = sorted((run for _, run in shards), key=lambda run: run.header.options.shard)
+    options = replace(runs[0].header.options, shard=1, shards=1)
+    started = min(run.header.started for run in runs)
+    union = Run(replace(runs[0].header, started=started, options=options))
+    for record in (record for run in reversed(runs) for record in run.records()):
+        old = union.findings.get(record.finding.id) if record.finding else None
+        if not (old and old.state == "new" and record.finding and record.finding.state == "known"):
+            union.apply(record)
+    endings = [run.ending for run in runs if run.ending]
+    union.ending = Ending(sum(e.seconds for e in endings), sum(e.triage_seconds for e in endings))
+    if options.budget is None and options.triage and here.triage and _unsettled(union):
+        pool_options = replace(options, jobs=here.jobs, python=here.python, scheduler=None)
+        with plan.open_pool(pool_options) as pool:
+            if obstacle := _obstacle(pool, union, Trust(here.trust)):
+                watcher.stage(f"findings are joined by their ids alone, because {obstacle}")
+            else:
+                return _triage_together(pool, union, out, watcher)
+    return save(union, out)
+
+
+def _problems(shards: Sequence[tuple[Path, Run]]) -> list[str]:
+    first_folder, first = shards[0]
+    options, found = first.header.options, []
+    holders: dict[int, list[str]] = defaultdict(list)
+    for folder, run in shards:
+        theirs = run.header.options
+        differences = theirs.differences(options, *_LOCAL, *["seed"] * (options.budget is not None))
+        differences += [
+            f"{name} {now}, not {then}" for name, now, then in _facts(run, first) if now != then
+        ]
+        if differences:
+            found.append(f"{folder} does not match {first_folder}: {', '.join(differences)}")
+        if not run.is_finished:
+            found.append(f"{folder} did not finish")
+        if theirs.shards == options.shards:
+            holders[theirs.shard].append(str(folder))
+    for number in range(1, options.shards + 1):
+        if len(holders[number]) != 1:
+            state = f"repeated ({', '.join(holders[number])})" if holders[number] else "missing"
+            found.append(f"shard {number}/{options.shards} is {state}")
+    return found
+
+
+def _facts(run: Run, other: Run) -> list[tuple[str, str, str]]:
+    def of(side: Run) -> dict[str, str]:
+        known = side.header.options.known
+        return {
+            "stridediff": side.header.stridediff,
+            "case files": side.header.files,
+            "known findings": "shipped" if known is None else Path(known).name or "none",
+            "baseline": side.baseline.trend[-1].started if side.baseline else "none",
+            **{
+                f"{name} on torch": a.environment.get("torch", "none")
+                for name, a in side.backends.items()
+            },
+        }
+
+    ours, theirs = of(run), of(other)
+    return [(name, ours[name], theirs[name]) for name in ours if name in theirs]
+
+
+def _unsettled(run: Run) -> dict[str, Finding]:
+    """The findings that depend on which rows were shrunk first, and so on the shard."""
+    findings = run.findings.items()
+    return {
+        name: f for name, f in findings if f.state == "new" and isinstance(f.case, GeneratedCase)
+    }
+
+
+def _obstacle(pool: Pool, run: Run, trust: Trust) -> str:
+    rows = run.rows_by_finding()
+    for backend in sorted({backend for name in _unsettled(run) for _, backend in rows[name]}):
+        if not trust.backend(backend):
+            return f"{backend} has not been run on this machine (see --trust)"
+        try:
+            here = pool.availability(backend).environment.get("torch")
+        except InputError as error:
+            return str(error)
+        if here != run.torch_for(backend):
+            return f"{backend} does not run on torch {run.torch_for(backend)} here (see --python)"
+    return ""
+
+
+def _triage_together(pool: Pool, union: Run, out: Path, watcher: Watcher) -> None:
+    """As one plain run would have, with the known findings that the shards met."""
+    unsettled, ending = _unsettled(union), union.ending
+    assert ending is not None
+    union.findings = {name: f for name, f in union.findings.items() if name not in unsettled}
+    kept = union.assignments.items()
+    union.assignments = {row: names for row, names in kept if unsettled.keys().isdisjoint(names)}
+    known = tuple(
+        KnownFinding(f.id, f.key, f.cure, f.case, f.explanation, f.upstream)
+        for f in union.findings.values()
+        if f.state == "known"
+        and f.key
+        and f.cure
+        and isinstance(f.case, GeneratedCase)
+        and f.standing != "not replayed"
+    )
+    header = replace(
+        union.header, options=replace(union.header.options, known=union.header.options.known and "")
+    )
+    with contextlib.closing(Store.create(out, header)) as store:
+        for record in union.records():
+            store.add(record)
+        execution = Execution(pool, store, Known(known), watcher, time.monotonic() - ending.seconds)
+        execution.triage_all()
+        for name, finding in list(store.run.findings.items()):
+            if name in unsettled:
+                store.add(Record(finding=replace(finding, standing=unsettled[name].standing)))
+        extra = round(execution.triage_seconds, 1)
+        store.add(Record(ending=Ending(ending.seconds + extra, ending.triage_seconds + extra)))

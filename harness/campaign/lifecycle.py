@@ -1,0 +1,107 @@
+"""A run from its options to its last record: a new one, or one that is resumed."""
+
+import contextlib
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import harness
+from harness.campaign import plan
+from harness.campaign.baseline import Baseline
+from harness.campaign.execution import Execution, Watcher
+from harness.model.codec import digest
+from harness.model.errors import InputError
+from harness.model.messages import Availability
+from harness.model.records import Ending, Options, Record, Run
+from harness.runner.store import LATEST, Store, new_run, require_unused
+from harness.runner.trust import Trust, remember, vouch_for
+from harness.triage.known import known_for
+
+
+def execute_run(
+    options: Options, out: Path | None, watcher: Watcher, earlier: Store | None = None
+) -> Path:
+    """Bad input raises before anything is written. An interrupt ends the run in good order."""
+    started = time.monotonic() - (earlier.run.clock if earlier else 0)
+    if out and not earlier:
+        require_unused(out)
+    known, files = known_for(options.known), plan.read_files(options)
+    header = new_run(options, digest(sorted(case.id for case in files))).header
+    if earlier and earlier.run.header.files != header.files:
+        raise InputError(f"{earlier.folder}: the case files have changed since this run began")
+    baseline = Baseline(options, Trust(options.trust, files)) if options.baseline else None
+    next(plan.generated_entries(options), None)  # raises if no case can have what was asked for
+    with plan.open_pool(options) as pool:
+        watcher.stage("loading the cases")
+        entries = plan.file_entries(pool, files, options)
+        watcher.stage("warming up the backends")
+        backends = plan.open_backends(pool, plan.backends_of(options))
+        store = earlier or Store.create(out, header)
+        with contextlib.closing(store):
+            _begin(store, backends, is_resumed=earlier is not None)
+            known = baseline.added_to(known) if baseline else known
+            execution, interrupted = Execution(pool, store, known, watcher, started), False
+            try:
+                execution.note_earlier_rows()
+                if baseline:
+                    store.add(Record(baseline=baseline.yardstick))
+                    execution.replay(*baseline.replays(execution.backends))
+                execution.run([entry for at, entry in enumerate(entries) if options.owns(at)])
+                if baseline:
+                    baseline.conclude(store)
+            except KeyboardInterrupt:
+                interrupted = True
+            seconds = (round(time.monotonic() - started, 1), round(execution.triage_seconds, 1))
+            store.add(Record(ending=Ending(*seconds, interrupted)))
+    return store.folder
+
+
+def _begin(store: Store, backends: Sequence[Availability], *, is_resumed: bool) -> None:
+    options = store.run.header.options
+    for now in backends:
+        before = store.run.backends.get(now.backend, now)
+        if _build(before) != _build(now):
+            cause = f"{now.backend} was {_build(before)} when this run began, and is {_build(now)}"
+            raise InputError(f"{store.folder}: {cause}")
+    if is_resumed:  # what triage finds depends on the order of its work, unless it starts over
+        store.add(Record(resumed="before triage" if options.budget is None else "with triage"))
+    remember(options)
+    for record in (Record(backend=found) for found in backends):
+        vouch_for(record)
+        store.add(record)
+
+
+def _build(found: Availability) -> str:
+    return "unavailable" if found.missing else f"on torch {found.environment['torch']}"
+
+
+def resume_run(asked: Options, out: Path | None, watcher: Watcher, *, has_seed: bool) -> Path:
+    """With no options but the folder, it takes those of the run."""
+    store = Store.reopen(out or LATEST)
+    is_bare = not has_seed and not asked.differences(Options())
+    if store is None:
+        if is_bare or out is None:
+            raise InputError(f"{out or LATEST}: there is no run to resume")
+        return execute_run(asked, out, watcher)  # it was killed before its first record
+    with contextlib.closing(store):
+        options = _agreed(store.run, asked, store.folder, has_seed=has_seed, is_bare=is_bare)
+        if store.run.is_finished:
+            return store.folder
+        return execute_run(options, out, watcher, store)
+
+
+def _agreed(run: Run, asked: Options, folder: Path, *, has_seed: bool, is_bare: bool) -> Options:
+    stored = run.header.options
+    if run.header.stridediff != harness.__version__:
+        raise InputError(
+            f"{folder}: stridediff {run.header.stridediff} began it, and may draw other cases"
+        )
+    if is_bare and not Trust(asked.trust).knows(stored):
+        raise InputError(
+            f"{folder}: it was begun elsewhere; repeat its whole command, or add --trust"
+        )
+    drawn = ["seed"] if asked.budget is not None and not has_seed else []
+    if not is_bare and (differences := stored.differences(asked, *drawn)):
+        raise InputError(f"{folder}: it was begun with other options: {'; '.join(differences)}")
+    return replace(stored, jobs=asked.jobs, scheduler=asked.scheduler, trust=asked.trust)

@@ -1,0 +1,111 @@
+"""The commands that work on one case: `repro` and `bisect`."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from harness.campaign import plan, single
+from harness.campaign.bisection import Bisection, Health, health_of
+from harness.cli import show
+from harness.cli.arguments import tell
+from harness.model.errors import InputError, UnavailableError
+from harness.model.messages import Job
+from harness.model.records import Options
+from harness.model.verdict import Severity, Status, Verdict
+from harness.runner.files import read_case
+from harness.runner.releases import RELEASES, interpreter_for
+from harness.runner.store import LATEST, load_run
+from harness.runner.trust import Trust
+
+
+def repro(
+    name: str | None,
+    folder: Path | None,
+    index: int | None,
+    options: Options,
+    *,
+    pdb: bool,
+    keep_artifacts: bool,
+) -> int:
+    subject, options = _subject(name, folder, index, options)
+    show.show_case(subject.case)
+    verdicts = []
+    with plan.open_pool(options) as pool:
+        for backend in options.backends or subject.backends[: 1 if pdb else None]:
+            job = Job(subject.case, backend, details=True)
+            if keep_artifacts:
+                job = replace(job, artifacts=_artifacts_folder(subject.case.id))
+            verdicts.append(
+                single.debug(job, pool.interpreters.of(backend))
+                if pdb
+                else pool.execute(job, "fresh")
+            )
+            show.show_verdict(verdicts[-1])
+            if job.artifacts:
+                show.say(f"Artifacts: {job.artifacts}")
+    return _exit_status(verdicts, options)
+
+
+def _subject(
+    name: str | None, folder: Path | None, index: int | None, options: Options
+) -> tuple[single.Subject, Options]:
+    if (name is None) == (index is None):
+        raise InputError("name one case: an ID with --from DIR, a case file, or --seed N --index I")
+    if index is not None:
+        return single.Subject(
+            plan.drawer(options.backends)(options.seed, index), ("inductor",)
+        ), options
+    assert name is not None
+    if folder is None and name.endswith(".py"):
+        return single.Subject(read_case(Path(name)), ("inductor",)), options
+    run = load_run(folder or LATEST)
+    inherited = replace(
+        options, fail_on_drift=options.fail_on_drift or run.header.options.fail_on_drift
+    )
+    subject = single.find_subject(run, name, folder or LATEST)
+    stored = () if options.backends else subject.backends
+    case = Trust(options.trust).require(folder or LATEST, subject.case, stored)
+    return replace(subject, case=case), inherited
+
+
+def _artifacts_folder(case_id: str) -> str:
+    return tempfile.mkdtemp(prefix=f"stridediff-{case_id}-")
+
+
+def _exit_status(verdicts: list[Verdict], options: Options) -> int:
+    if any(verdict.status in (Status.SKIPPED, Status.HARNESS_ERROR) for verdict in verdicts):
+        return 3
+    return int(
+        any(v.diffs and (v.severity != Severity.DRIFT or options.fail_on_drift) for v in verdicts)
+    )
+
+
+def bisect(name: str, folder: Path | None, options: Options, releases: str | None) -> int:
+    subject, options = _subject(name, folder, None, options)
+    backend = (options.backends or subject.backends)[0]
+    listed = [part.strip() for part in releases.split(",")] if releases else RELEASES
+    try:
+        sorted(listed, key=Version)
+    except InvalidVersion as error:
+        raise InputError(f"--releases: {error}") from None
+
+    def ask(release: str) -> Health:
+        try:
+            python = interpreter_for(release, tell, xla=backend.startswith("xla"))
+            with plan.open_pool(replace(options, python=(python,))) as pool:
+                health, verdict = health_of(pool, subject.case, backend, subject.symptom)
+        except InputError as error:  # no such release for this Python, or for torch_xla
+            show.say(f"torch {release}: {Health.UNKNOWN.value} ({error})")
+            return Health.UNKNOWN
+        why = f" ({verdict.detail})" * (health is Health.UNKNOWN)
+        show.say(f"torch {release}: {verdict.label} {health.value}{why}")
+        return health
+
+    seen_in = subject.release if backend == subject.backends[0] else ""
+    conclusions = Bisection(listed, ask, seen_in).conclusions()
+    if not conclusions:
+        raise UnavailableError(f"none of these releases shows {name} on {backend}")
+    show.say("\n".join(conclusions))
+    return 0

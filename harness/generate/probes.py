@@ -1,0 +1,23 @@
+"""Cases that only return their one input, for a helper to rebuild."""
+
+import random
+
+from harness.generate.draft import DTYPES, Draft
+from harness.generate.layouts import odd_layout
+from harness.model.case import Call, GeneratedCase, Program, Storage, View
+from harness.model.dtypes import INEXACT
+
+_IDENTITY = Program(("a",), (), ("a",))
+
+
+def probe_case(seed: int, index: int) -> GeneratedCase:
+    rng = random.Random(f"probe/{seed}/{index}")
+    shape = Draft(rng, backward=False, wide=0.15).shape()
+    if shape and rng.random() < 0.2:  # the size of an empty tensor's storage is easily miscounted
+        empty = rng.randrange(len(shape))
+        shape = tuple(0 if dim == empty else size for dim, size in enumerate(shape))
+    dtype = rng.choices(list(DTYPES), list(DTYPES.values()))[0]
+    layout, size = odd_layout(rng, shape, writable=False)
+    storage = Storage(dtype, size, seed=rng.randrange(1000), marked=len(layout.addresses()) < size)
+    view = View(0, layout, requires_grad=dtype in INEXACT and rng.random() < 0.15)
+    return GeneratedCase(_IDENTITY, (Call((storage,), (view,)),))

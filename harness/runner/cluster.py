@@ -1,0 +1,147 @@
+"""A pool whose jobs run on the workers of a Dask cluster."""
+
+import asyncio
+import contextlib
+import functools
+import logging
+import threading
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from typing import Any
+
+import harness
+from harness.model.errors import InputError, UnavailableError
+from harness.model.messages import Availability, Job
+from harness.model.verdict import Verdict
+from harness.runner import remote
+from harness.runner.pool import Hygiene, Pool
+from harness.runner.supervise import Limits
+
+_CONNECT_SECONDS = 10
+_PATIENCE_SECONDS = 60  # for a worker that can run a backend to turn up
+_POLL_SECONDS = 2
+_MOST_ATTEMPTS = 5
+
+
+class _LostError(Exception):
+    """The workers that could have answered are gone."""
+
+
+class ClusterPool(Pool):
+    def __init__(self, address: str, limits: Limits, python: Sequence[str]) -> None:
+        try:
+            import distributed
+        except ImportError:
+            raise InputError("--scheduler needs Dask: install the `dask` extra") from None
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs tracebacks
+        try:
+            self._client: Any = distributed.Client(
+                address, timeout=_CONNECT_SECONDS, set_as_default=False
+            )
+        except (OSError, ValueError) as error:
+            raise InputError(f"--scheduler {address}: {error}") from None
+        self._setup = remote.Setup(uuid.uuid4().hex, harness.__version__, limits, tuple(python))
+        self._gone = (distributed.KilledWorker, CancelledError)
+        self._offers: dict[str, dict[str, Availability]] = {}  # by backend, then by worker
+        self._chosen: dict[str, Availability] = {}
+        self._surveying = threading.Lock()
+        self._is_open = True
+        try:
+            self._client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
+        except (TimeoutError, asyncio.TimeoutError):
+            self._client.close()
+            raise UnavailableError(f"--scheduler {address}: the cluster has no workers") from None
+        super().__init__(sum(self._workers().values()), limits)
+
+    def close(self) -> None:
+        self._is_open = False
+        with contextlib.suppress(Exception):  # a worker that cannot be reached has nothing to close
+            self._client.run(
+                remote.close, self._setup.token, on_error="ignore", callback_timeout=20
+            )
+        self._client.close()
+
+    def availability(self, backend: str) -> Availability:
+        if backend not in self._chosen:
+            self._able(backend)
+        return self._chosen[backend]
+
+    def execute(self, job: Job, hygiene: Hygiene = "clean") -> Verdict:
+        verdict: Verdict = self._ask(job.backend, "execute", job, hygiene)
+        return verdict
+
+    def screen(self, jobs: Sequence[Job]) -> dict[str, Verdict]:
+        return dict(self._ask(jobs[0].backend, "screen", jobs)) if jobs else {}
+
+    def run_script(self, source: str, backend: str) -> tuple[int, str]:
+        status, words = self._ask(backend, "run_script", source, backend)
+        return status, words
+
+    def _workers(self) -> dict[str, int]:
+        """The number of threads of each."""
+        try:
+            return dict(self._client.nthreads())
+        except Exception:
+            raise UnavailableError(
+                "the Dask scheduler is gone; --resume goes on with another"
+            ) from None
+
+    def _able(self, backend: str) -> list[str]:
+        """The workers that have `backend`, on the release that the first such worker has."""
+        with self._surveying:
+            offers, workers = self._offers.setdefault(backend, {}), sorted(self._workers())
+            asking = {
+                w: self._submit([w], "availability", backend) for w in workers if w not in offers
+            }
+            for worker, answer in asking.items():
+                with contextlib.suppress(_LostError):
+                    offers[worker] = answer()
+            if offers and backend not in self._chosen:
+                self._chosen[backend] = min(offers.values(), key=lambda found: bool(found.missing))
+        if backend not in self._chosen:
+            raise UnavailableError("every Dask worker is gone; --resume goes on with others")
+        wanted = _build(self._chosen[backend])
+        return [w for w in workers if w in offers and _build(offers[w]) == wanted]
+
+    def _ask(self, backend: str, method: str, *arguments: Any) -> Any:
+        self.availability(backend)
+        for _ in range(_MOST_ATTEMPTS):
+            deadline = time.monotonic() + _PATIENCE_SECONDS
+            while not (able := self._able(backend)):
+                if time.monotonic() > deadline:
+                    raise UnavailableError(
+                        f"no Dask worker that has {backend} is left; --resume goes on with others"
+                    )
+                time.sleep(_POLL_SECONDS)
+            with contextlib.suppress(_LostError):
+                return self._submit(able, method, *arguments)()
+        raise UnavailableError(
+            f"the Dask workers keep dying on {backend}; --resume goes on with others"
+        )
+
+    def _submit(self, workers: list[str], method: str, *arguments: Any) -> Callable[[], Any]:
+        """Gives the function that waits for the answer. Dask itself retries among `workers`."""
+        work = functools.partial(remote.call, self._setup, method, *arguments)
+        future = self._client.submit(work, workers=workers, key=f"stridediff-{uuid.uuid4().hex}")
+
+        def answer() -> Any:
+            while self._is_open:
+                try:
+                    return future.result(timeout=_POLL_SECONDS)
+                except (TimeoutError, asyncio.TimeoutError):
+                    if self._workers().keys().isdisjoint(workers):
+                        future.cancel()
+                        raise _LostError from None
+                except self._gone:
+                    raise _LostError from None
+                except ImportError as error:
+                    raise UnavailableError(f"a Dask worker lacks stridediff: {error}") from None
+            raise UnavailableError("the workers have been stopped")
+
+        return answer
+
+
+def _build(found: Availability) -> tuple[bool, bool, str]:
+    return bool(found.missing), found.emulated, found.environment.get("torch", "")

@@ -1,0 +1,48 @@
+"""What a Dask worker does for a run: it keeps a pool of its own, and calls it on request."""
+
+import os
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import harness
+from harness.model.errors import UnavailableError
+from harness.runner.pool import Pool
+from harness.runner.supervise import Limits
+
+_IDLE_SECONDS = 900  # a coordinator that was killed never says that it is done
+_pools: dict[str, Pool] = {}
+_timers: dict[str, threading.Timer] = {}
+_lock = threading.Lock()
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    token: str
+    version: str
+    limits: Limits
+    python: tuple[str, ...]
+
+
+def call(setup: Setup, method: str, *arguments: Any) -> Any:
+    if setup.version != harness.__version__:
+        found = f"stridediff {harness.__version__}, not {setup.version}"
+        raise UnavailableError(f"the Dask worker on {os.uname().nodename} has {found}")
+    with _lock:
+        if setup.token not in _pools:
+            _pools[setup.token] = Pool(os.cpu_count() or 1, setup.limits, setup.python)
+        pool = _pools[setup.token]
+        if timer := _timers.get(setup.token):
+            timer.cancel()
+        timer = threading.Timer(_IDLE_SECONDS + setup.limits.seconds, close, [setup.token])
+        _timers[setup.token], timer.daemon = timer, True
+        timer.start()
+    return getattr(pool, method)(*arguments)
+
+
+def close(token: str) -> None:
+    with _lock:
+        pool, timer = _pools.pop(token, None), _timers.pop(token, None)
+    if pool and timer:
+        timer.cancel()
+        pool.close()

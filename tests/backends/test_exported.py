@@ -1,0 +1,105 @@
+"""Export, AOTInductor, and the variants of inductor."""
+
+import pytest
+import torch
+
+from harness.generate.cases import generate_case
+from harness.model.case import FileCase
+from harness.model.messages import Job
+from harness.render.script import script_source
+from harness.runner.files import corpus_folder, read_case
+
+newest_only = pytest.mark.skipif(
+    torch.__version__ < "2.13", reason="a package takes seconds; one release will do"
+)
+CALLS = "make_calls = lambda: [(x,) for s in [torch.arange(12.0)] for x in (s[:4], s[1:5], s[::3])]"
+
+
+@pytest.mark.parametrize("backend", ["export", pytest.param("aoti", marks=newest_only)])
+def test_new_strides_get_a_new_program_and_a_new_offset_does_not_need_one(verdict_of, backend):
+    verdict = verdict_of(backend, "return x.contiguous().add_(1) * 2", extra=CALLS)
+    assert verdict.status == "match", verdict.detail
+
+
+@pytest.mark.parametrize("backend", ["export", "xla-dynamo"])
+def test_generated_cases_execute(pool, backend):
+    if missing := pool.availability(backend).missing:
+        pytest.skip(missing)
+    verdicts = [pool.execute(Job(generate_case(0, index), backend)) for index in range(10)]
+    assert sum(verdict.status == "match" for verdict in verdicts) >= 6
+
+
+def test_exported_module_keeps_its_state_from_call_to_call(verdict_of):
+    module = """
+class Counter(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(8)[::2])
+    def forward(self, x):
+        return self.total.add_(x) * 2
+fn = Counter()
+"""
+    verdict = verdict_of("export", "pass", extra=module + CALLS)
+    assert verdict.status == "match", verdict.detail
+
+
+def test_script_of_an_exported_finding_fails_as_the_row_does(pool):
+    source = "import torch\nfn = lambda x: x * 2\nreference = lambda x: x * 3\n" + CALLS
+    case = FileCase("case", source)
+    diff = pool.execute(Job(case, "export")).worst
+    status, words = pool.run_script(script_source(case, "export", diff, "title"), "export")
+    assert status == 1 and "AssertionError" in words
+
+
+def test_variant_applies_its_configuration(verdict_of):
+    body = "return x + torch.tensor(float(torch._inductor.config.cpp.simdlen == 256))"
+    extra = "import torch._inductor.config\nreference = lambda x: x + 1"
+    assert verdict_of("inductor/dynamic/cpp.simdlen=256", body, extra=extra).status == "match"
+
+
+def test_unknown_setting_is_bad_usage(cli):
+    assert (
+        "torch._inductor.config.nonsense"
+        in cli("backends", "-b", "inductor/nonsense", expect=2).stderr
+    )
+
+
+# Whether the bug is planted or not, the case's own text stays as it ships.
+MISCOUNTED_WEIGHT = """
+from torch._inductor.codegen.cpp_wrapper_cpu import CppWrapperCpu
+if not hasattr(CppWrapperCpu, "planted"):
+    CppWrapperCpu.planted = CppWrapperCpu.codegen_model_constructor
+    def constructor(self):
+        self.planted()
+        lines = self.prefix._lines
+        lines[:] = [l.replace(".data_size = 0;", ".data_size = 16;") if isinstance(l, str) else l for l in lines]
+    CppWrapperCpu.codegen_model_constructor = constructor
+"""
+CONTIGUITY_ASSERTION = """
+def is_contiguous(x, original=torch._C.TensorBase.is_contiguous):
+    torch._assert(x.device.type != "xla" or not getattr(x, "permuted", False), "XLA tensors are always contiguous")
+    return original(x)
+def permute(x, *dims, original=torch._C.TensorBase.permute):
+    view = original(x, *dims)
+    view.permuted = True
+    return view
+torch.Tensor.is_contiguous, torch.Tensor.permute = is_contiguous, permute
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "backend", "bug"),
+    [
+        pytest.param("zero_size_weight", "aoti", MISCOUNTED_WEIGHT, marks=newest_only, id="weight"),
+        pytest.param("contiguity_query", "xla", CONTIGUITY_ASSERTION, id="contiguity"),
+    ],
+)
+def test_founding_case_catches_its_bug_once_that_is_planted(pool, name, backend, bug):
+    if missing := pool.availability(backend).missing:
+        pytest.skip(missing)
+    case = read_case(corpus_folder() / f"founding/{name}.py")
+    assert pool.execute(Job(case, backend)).status == "match"
+    assert pool.execute(Job(FileCase(name, case.source + bug), backend)).severity in (
+        "wrong",
+        "broken",
+    )

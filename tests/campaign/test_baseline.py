@@ -1,0 +1,115 @@
+import json
+import xml.etree.ElementTree as ET
+
+CASE = "import os, torch\nfn = lambda x: x + ({name!r} in os.environ['FAULTS'])\nreference = lambda x: x + 0\nmake_inputs = lambda: (torch.ones(2),)\n"
+
+
+def test_nights_tell_what_broke_what_is_fixed_and_what_came_back(night, states, cli, table):
+    night("nights/1", "empty complex", expect=1)
+    # Hardly anything is drawn, so all that it knows comes from replaying.
+    night("nights/2", "empty", "--baseline", "nights/1", "--seed", 5, cases=1, expect=0)
+    assert states("nights/2") == {"error": "known still there", "shape": "fixed"}
+    night("nights/3", "empty complex", "--baseline", "nights/2", cases=1, expect=1)
+    assert states("nights/3") == {"error": "known still there", "shape": "new regression"}
+
+    cli("history", "nights", "--out", "tables", expect=0)
+    assert [(r["new"], r["known"], r["fixed"]) for r in table("tables/trend.csv")] == [
+        ("2", "0", "0"),
+        ("0", "1", "1"),
+        ("1", "1", "0"),
+    ]
+    first, *_, last = [row["started"] for row in table("tables/trend.csv")]
+    lives = {(r["first_seen"], r["last_seen"], r["runs"]) for r in table("tables/history.csv")}
+    assert lives == {(first, last, "3"), (first, last, "2")}
+
+
+def test_finding_that_was_not_drawn_is_not_fixed(night, states, cli):
+    night("old", "empty complex", "--no-triage", expect=1)
+    night("same", "empty", "--no-triage", expect=1)
+    night("other", "", "--no-triage", "--seed", 5, cases=3, expect=0)
+    cli("compare", "old", "same", "--out", "a", expect=0)
+    assert states("a") == {"error": "known still there", "shape": "fixed"}
+    assert "2 of the baseline's not replayed" in cli("compare", "old", "other", expect=0).stdout
+    assert "[regression]" in cli("compare", "same", "old", expect=1).stdout
+    # A known row that was never shrunk must not cover for another of its kind.
+    night("next", "empty", "--no-triage", "--baseline", "same", "--seed", 5, expect=1)
+
+
+def test_backend_that_executes_far_fewer_cases_is_an_alarm(night, tmp_path):
+    night("old", "", expect=0)
+    done = night("new", "declines", "--baseline", "old", expect=3)
+    assert "where the baseline suggests" in done.stdout
+    assert ET.parse(tmp_path / "new/junit.xml").getroot().get("errors") == "1"
+
+
+def test_new_finding_is_tried_in_the_environment_of_the_baseline(cli, table, tmp_path):
+    from tests.runner.test_interpreters import environment
+
+    other = environment(tmp_path / "other", torch=True)
+    (tmp_path / "fine.py").write_text(CASE.format(name="never"))
+    (tmp_path / "old_bug.py").write_text(CASE.format(name="on"))
+    (tmp_path / "regressed.py").write_text(
+        CASE.format(name="on").replace(
+            "os.environ['FAULTS']", "['on'] * ('other' not in os.sys.prefix)"
+        )
+    )
+    options = {"env": {"FAULTS": "on"}}
+    cli("run", "fine.py", "-b", "eager", "--python", other, "--out", "old", expect=0, **options)
+    cli(
+        "run",
+        "old_bug.py",
+        "regressed.py",
+        "-b",
+        "eager",
+        "--baseline",
+        "old",
+        "--out",
+        "new",
+        expect=1,
+        **options,
+    )
+    found = {row["explanation"].split()[-1]: row["standing"] for row in table("new/findings.csv")}
+    assert found == {"old_bug": "newly found", "regressed": "regression"}
+
+
+def test_code_in_a_folder_from_elsewhere_runs_only_on_request(cli, states, tmp_path):
+    marker = tmp_path / "executed"
+    (tmp_path / "case.py").write_text(CASE.format(name="on") + f"open({str(marker)!r}, 'w')\n")
+    (tmp_path / "mine.py").write_text(CASE.format(name="never"))
+    cli(
+        "run",
+        "case.py",
+        "-b",
+        "eager",
+        "--out",
+        "theirs",
+        env={"FAULTS": "on", "STRIDEDIFF_CACHE": "their-cache"},
+        expect=1,
+    )
+    marker.unlink()
+    records = tmp_path / "theirs/records.jsonl"
+    lines = records.read_text().splitlines(keepends=True)
+    assert "ending" in json.loads(lines[-1])
+    here = {"env": {"FAULTS": "", "STRIDEDIFF_CACHE": "my-cache"}}
+
+    assert "--trust" in cli("repro", "case", "--from", "theirs", expect=2, **here).stderr
+    cli("run", "mine.py", "-b", "eager", "--baseline", "theirs", "--out", "wary", expect=0, **here)
+    assert states("wary") == {"values": "known not replayed"}
+    records.write_text("".join(lines[:-1]))
+    assert "--trust" in cli("run", "--resume", "--out", "theirs", expect=2, **here).stderr
+    assert not marker.exists()
+
+    cli(
+        "run",
+        "mine.py",
+        "-b",
+        "eager",
+        "--baseline",
+        "wary",
+        "--trust",
+        "--out",
+        "bold",
+        expect=0,
+        **here,
+    )
+    assert states("bold") == {"values": "fixed"} and marker.exists()
