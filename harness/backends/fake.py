@@ -61,6 +61,7 @@ class Fake(Backend):
         with self.around(), enable_python_dispatcher(), mode:  # as under torch.compile
             result = self._function(*frame.with_tensors(fakes))
         storages: dict[int, torch.UntypedStorage] = {}
+        alive = []  # or the next one could be given the address of a storage that has gone
 
         def real(fake: Tensor) -> Tensor:
             """Zeros with the metadata and the aliases of `fake`."""
@@ -68,7 +69,7 @@ class Fake(Backend):
             if fake.layout != torch.strided:
                 return fake
             if not isinstance(fake, fake_tensor.FakeTensor):  # a parameter, returned as it is
-                fake = mode.from_tensor(fake)
+                alive.append(fake := mode.from_tensor(fake))
             size = max(
                 fake.untyped_storage().nbytes(), layout_of(fake).extent * fake.element_size()
             )

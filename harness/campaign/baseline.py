@@ -152,7 +152,7 @@ class Baseline:
         if same_place and BackendName.parse(finding.stage).is_custom:
             return ""  # its code may have changed under the same name
         try:
-            if pool.availability(finding.stage).environment.get("torch") != self._run.torch_for(
+            if pool.availability(finding.stage).environment.get("torch") != self._run.build_for(
                 backend
             ):
                 return ""

@@ -121,8 +121,8 @@ def _obstacle(pool: Pool, run: Run, trust: Trust) -> str:
             here = pool.availability(backend).environment.get("torch")
         except InputError as error:
             return str(error)
-        if here != run.torch_for(backend):
-            return f"{backend} does not run on torch {run.torch_for(backend)} here (see --python)"
+        if here != run.build_for(backend):
+            return f"{backend} does not run on torch {run.build_for(backend)} here (see --python)"
     return ""
 
 
@@ -133,25 +133,40 @@ def _triage_together(pool: Pool, union: Run, out: Path, watcher: Watcher) -> Non
     union.findings = {name: f for name, f in union.findings.items() if name not in unsettled}
     kept = union.assignments.items()
     union.assignments = {row: names for row, names in kept if unsettled.keys().isdisjoint(names)}
-    known = tuple(
-        KnownFinding(f.id, f.key, f.cure, f.case, f.explanation, f.upstream)
-        for f in union.findings.values()
-        if f.state == "known"
-        and f.key
-        and f.cure
-        and isinstance(f.case, GeneratedCase)
-        and f.standing != "not replayed"
-    )
+    known = _met(union)
     header = replace(
         union.header, options=replace(union.header.options, known=union.header.options.known and "")
     )
     with contextlib.closing(Store.create(out, header)) as store:
+        # The findings of case files are settled, and their code is not ours to run.
+        later = [Record(finding=f) for f in union.findings.values() if f.state == "new"]
+        union.findings |= {
+            r.finding.id: replace(r.finding, state="known") for r in later if r.finding
+        }
         for record in union.records():
             store.add(record)
-        execution = Execution(pool, store, Known(known), watcher, time.monotonic() - ending.seconds)
+        execution = Execution(pool, store, known, watcher, time.monotonic() - ending.seconds)
         execution.triage_all()
         for name, finding in list(store.run.findings.items()):
             if name in unsettled:
                 store.add(Record(finding=replace(finding, standing=unsettled[name].standing)))
+        for record in later:
+            store.add(record)
         extra = round(execution.triage_seconds, 1)
         store.add(Record(ending=Ending(ending.seconds + extra, ending.triage_seconds + extra)))
+
+
+def _met(run: Run) -> Known:
+    replayed = (
+        f for f in run.findings.values() if f.state == "known" and f.standing != "not replayed"
+    )
+    try:
+        return Known(
+            tuple(
+                KnownFinding(f.id, f.key, f.cure, f.case, f.explanation, f.upstream)
+                for f in replayed
+                if f.key and f.cure and isinstance(f.case, GeneratedCase)
+            )
+        )
+    except ValueError as error:
+        raise InputError(f"cannot merge: a known finding is damaged: {error}") from None

@@ -13,6 +13,7 @@ from harness.campaign.execution import Execution, Watcher
 from harness.model.codec import digest
 from harness.model.errors import InputError
 from harness.model.messages import Availability
+from harness.model.names import stages_through
 from harness.model.records import Ending, Options, Record, Run
 from harness.runner.store import LATEST, Store, new_run, require_unused
 from harness.runner.trust import Trust, remember, vouch_for
@@ -30,6 +31,8 @@ def execute_run(
     header = new_run(options, digest(sorted(case.id for case in files))).header
     if earlier and earlier.run.header.files != header.files:
         raise InputError(f"{earlier.folder}: the case files have changed since this run began")
+    if earlier:
+        _require_trust(earlier, options, Trust(options.trust, files))
     baseline = Baseline(options, Trust(options.trust, files)) if options.baseline else None
     next(plan.generated_entries(options), None)  # raises if no case can have what was asked for
     with plan.open_pool(options) as pool:
@@ -72,8 +75,23 @@ def _begin(store: Store, backends: Sequence[Availability], *, is_resumed: bool) 
         store.add(record)
 
 
+def _require_trust(store: Store, options: Options, trust: Trust) -> None:
+    """Triage goes on with whatever the records hold, and not only with what the options name."""
+    run, ours = store.run, {s for name in plan.backends_of(options) for s in stages_through(name)}
+    new = [finding for finding in run.findings.values() if finding.state == "new"]
+    named = {*run.backends, *(backend for _, backend in run.verdicts), *(f.stage for f in new)}
+    trust.require_backends(store.folder, named - ours)
+    for entry in list(run.entries.values()):
+        run.entries[entry.case.id] = replace(entry, case=trust.require(store.folder, entry.case))
+    for finding in new:
+        if finding.case:
+            run.findings[finding.id] = replace(
+                finding, case=trust.require(store.folder, finding.case)
+            )
+
+
 def _build(found: Availability) -> str:
-    return "unavailable" if found.missing else f"on torch {found.environment['torch']}"
+    return "unavailable" if found.missing else f"on torch {found.environment.get('torch')}"
 
 
 def resume_run(asked: Options, out: Path | None, watcher: Watcher, *, has_seed: bool) -> Path:

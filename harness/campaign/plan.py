@@ -7,7 +7,7 @@ from harness.generate.aim import Aim
 from harness.generate.cases import generate_case
 from harness.generate.probes import probe_case
 from harness.generate.variants import layout_variants
-from harness.model.case import FileCase, GeneratedCase
+from harness.model.case import Case, FileCase, GeneratedCase
 from harness.model.messages import Availability, Job
 from harness.model.names import DEFAULT_BACKENDS, HELPER, BackendName
 from harness.model.probes import SHIPPED
@@ -61,18 +61,20 @@ def generated_entries(options: Options, start: int = 0) -> Iterator[Entry]:
             yield Entry(case, options.seed, index)
 
 
-def read_files(options: Options) -> list[FileCase]:
+def read_files(options: Options) -> list[Case]:
     return read_cases([corpus_folder()] if is_default(options) else options.paths)
 
 
 def file_entries(
-    pool: Pool, files: list[FileCase], options: Options, loader: str = _LOADER
+    pool: Pool, files: Sequence[Case], options: Options, loader: str = _LOADER
 ) -> list[Entry]:
     """Loads every file once, so that a bad one stops the run before anything is recorded."""
     if is_default(options) and not options.layouts:  # the corpus is known to load
         return [Entry(case) for case in files]
 
-    def with_variants(case: FileCase) -> tuple[str, list[FileCase]]:
+    def with_variants(case: Case) -> tuple[str, list[Case]]:
+        if not isinstance(case, FileCase):
+            return case.id, [case]
         calls = pool.execute(Job(case, loader, details=True, stop_after="load")).inputs
         return case.id, [case, *layout_variants(case, calls, options.seed, options.layouts)]
 

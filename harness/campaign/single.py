@@ -53,7 +53,7 @@ def find_subject(run: Run, name: str, folder: Path) -> Subject:
 def _of_finding(run: Run, finding: Finding) -> Subject:
     assert finding.case is not None
     is_current = finding.state != "fixed" and finding.standing != "not replayed"
-    release = run.torch_for(finding.stage).partition("+")[0] * is_current
+    release = run.torch_for(finding.stage) * is_current
     symptom = symptom_of(finding.diff) if finding.diff else None
     return Subject(finding.case, (finding.stage,), symptom, release)
 

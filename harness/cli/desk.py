@@ -14,7 +14,7 @@ from harness.model.errors import InputError, UnavailableError
 from harness.model.messages import Job
 from harness.model.records import Options
 from harness.model.verdict import Severity, Status, Verdict
-from harness.runner.files import read_case
+from harness.runner.files import read_any_case
 from harness.runner.releases import RELEASES, interpreter_for
 from harness.runner.store import LATEST, load_run
 from harness.runner.trust import Trust
@@ -58,16 +58,16 @@ def _subject(
             plan.drawer(options.backends)(options.seed, index), ("inductor",)
         ), options
     assert name is not None
-    if folder is None and name.endswith(".py"):
-        return single.Subject(read_case(Path(name)), ("inductor",)), options
+    if folder is None and name.endswith((".py", ".json")):
+        return single.Subject(read_any_case(Path(name)), ("inductor",)), options
     run = load_run(folder or LATEST)
     inherited = replace(
         options, fail_on_drift=options.fail_on_drift or run.header.options.fail_on_drift
     )
     subject = single.find_subject(run, name, folder or LATEST)
-    stored = () if options.backends else subject.backends
-    case = Trust(options.trust).require(folder or LATEST, subject.case, stored)
-    return replace(subject, case=case), inherited
+    trust = Trust(options.trust)
+    trust.require_backends(folder or LATEST, () if options.backends else subject.backends)
+    return replace(subject, case=trust.require(folder or LATEST, subject.case)), inherited
 
 
 def _artifacts_folder(case_id: str) -> str:

@@ -9,7 +9,7 @@ from harness.generate import catalogue
 from harness.generate.cases import featured_op, generate_case
 from harness.model import vocabulary
 from harness.model.case import GeneratedCase
-from harness.model.dtypes import ITEMSIZE
+from harness.model.dtypes import ITEMSIZE, canonical
 from harness.model.errors import InputError
 from harness.model.step import base_op
 from harness.model.traits import TRAITS
@@ -69,14 +69,7 @@ def parse_ops(text: str | None) -> tuple[str, ...]:
 
 
 def parse_dtypes(text: str | None) -> tuple[str, ...]:
-    other_names = {
-        "half": "float16",
-        "float": "float32",
-        "double": "float64",
-        "int": "int32",
-        "long": "int64",
-    }
-    return _parse("dtype", [other_names.get(p.lower(), p.lower()) for p in _parts(text)], ITEMSIZE)
+    return _parse("dtype", [*map(canonical, _parts(text))], ITEMSIZE)
 
 
 def parse_traits(text: str | None) -> tuple[str, ...]:

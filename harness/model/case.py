@@ -1,16 +1,26 @@
 """A case: either generated data, or the source of a Python case file."""
 
 import keyword
+import math
 import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from harness.model.codec import digest
-from harness.model.dtypes import ITEMSIZE
+from harness.model.dtypes import ITEMSIZE, canonical
 from harness.model.layout import Layout
+from harness.model.limits import (
+    LARGEST_NUMBER,
+    MOST_DIMS,
+    MOST_ELEMENTS,
+    MOST_ELEMENTS_IN_ALL,
+    MOST_PARTS,
+    at_most,
+)
 from harness.model.step import GLOBALS, Step, parse_step
 from harness.model.traits import Placed, traits_of
 
+CASE_VERSION = 1
 # "special" holds NaN, infinities and zeros of both signs, and "large" integers beyond 2**24.
 Fill = Literal["mixed", "ramp", "index", "special", "large", "positive", "unit", "above-one"]
 Gradient = Literal["", "dense", "permuted", "stepped", "expanded"]
@@ -31,10 +41,13 @@ class Storage:
     marked: bool = False  # the elements outside every view hold canaries
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "dtype", canonical(self.dtype))
         if self.dtype not in ITEMSIZE:
             raise ValueError(f"unknown dtype {self.dtype!r} (choose from {', '.join(ITEMSIZE)})")
         if min(self.size, self.seed, self.bound) < 0:
             raise ValueError("a storage's size, seed and bound cannot be negative")
+        at_most(self.size, MOST_ELEMENTS, "a storage's size")
+        at_most(max(self.seed, self.bound), LARGEST_NUMBER, "a storage's seed and bound")
 
     @property
     def holds_indices(self) -> bool:
@@ -53,6 +66,20 @@ class View:
     role: Role = "argument"  # a module's members are those of the first call
     values: tuple[float, ...] = ()  # written over the storage's, in the order of the indices
 
+    def __post_init__(self) -> None:
+        layout = self.layout
+        at_most(len(layout.shape), MOST_DIMS, "the rank")
+        at_most(
+            max((*layout.shape, *layout.stride, layout.offset)),
+            LARGEST_NUMBER,
+            "sizes, strides and offsets",
+        )
+        at_most(
+            max(layout.numel, len(self.values)), MOST_ELEMENTS, "the number of a view's elements"
+        )
+        if not all(map(math.isfinite, self.values)):
+            raise ValueError("a view's own values must be finite")
+
 
 @dataclass(frozen=True, slots=True)
 class Call:
@@ -62,12 +89,17 @@ class Call:
     views: tuple[View, ...]
 
     def __post_init__(self) -> None:
+        at_most(max(len(self.storages), len(self.views)), MOST_PARTS, "the number of inputs")
         for view in self.views:
             if not 0 <= view.storage < len(self.storages):
                 raise ValueError(f"there is no storage {view.storage}")
             size = self.storages[view.storage].size
             if view.layout.extent > size:
                 raise ValueError(f"{view.layout} lies outside its storage of {size} elements")
+
+    @property
+    def sizes(self) -> list[int]:
+        return [*(s.size for s in self.storages), *(view.layout.numel for view in self.views)]
 
     @property
     def is_plain(self) -> bool:
@@ -99,7 +131,12 @@ class Program:
     outputs: tuple[str, ...]
 
     def __post_init__(self) -> None:
+        at_most(
+            max(len(self.lines), len(self.outputs)), MOST_PARTS, "the number of steps or outputs"
+        )
         defined = set(self.inputs)
+        if not self.inputs or len(defined) < len(self.inputs):
+            raise ValueError("a program needs inputs, each with a name of its own")
         for line, step in zip(self.lines, self.steps, strict=True):
             if unknown := [name for name in step.reads if name not in defined]:
                 raise ValueError(f"step {line!r:.80} reads {unknown[0]!r}, which is not defined")
@@ -136,6 +173,9 @@ class GeneratedCase:
     def __post_init__(self) -> None:
         if not self.calls:
             raise ValueError("a case needs at least one call")
+        at_most(len(self.calls), MOST_PARTS, "the number of calls")
+        sizes = (size for call in self.calls for size in call.sizes)
+        at_most(sum(sizes), MOST_ELEMENTS_IN_ALL, "the number of a case's elements")
         if any(len(call.views) != len(self.program.inputs) for call in self.calls):
             raise ValueError("every call needs one view for each input of the program")
         if len({tuple(view.role for view in call.views) for call in self.calls}) > 1:
@@ -152,6 +192,14 @@ class GeneratedCase:
     @property
     def traits(self) -> tuple[str, ...]:
         return traits_of([call.placed for call in self.calls])
+
+
+@dataclass(frozen=True, slots=True)
+class StoredCase:
+    """A `.json` case file."""
+
+    version: int
+    case: GeneratedCase
 
 
 @dataclass(frozen=True, slots=True)

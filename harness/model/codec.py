@@ -57,7 +57,7 @@ def _decode(kind: Any, data: Any, where: str) -> Any:
         return data if args else kind(data)
     if dataclasses.is_dataclass(kind):
         return _decode_fields(kind, data, where)
-    if kind is float and type(data) is int:
+    if kind is float and type(data) is int and abs(data) < 2**1000:
         return float(data)
     names = {int: "an integer", str: "a string", bool: "true or false", float: "a number"}
     _expect(data, kind, names[kind], where)

@@ -15,6 +15,13 @@ ITEMSIZE = {
     "complex128": 16,
 }
 
+_OTHER_NAMES = {
+    "half": "float16",
+    "float": "float32",
+    "double": "float64",
+    "int": "int32",
+    "long": "int64",
+}
 BOOL = frozenset({"bool"})
 INTEGER = frozenset({"uint8", "int8", "int16", "int32", "int64"})
 HALF = frozenset({"float16", "bfloat16"})
@@ -26,6 +33,12 @@ NUMERIC = REAL | COMPLEX
 ALL = NUMERIC | BOOL
 
 COMPONENT = {"complex64": "float32", "complex128": "float64"}
+
+
+def canonical(dtype: str) -> str:
+    """Also for `Float32`, `torch.float32` and `float`."""
+    name = dtype.strip().lower().removeprefix("torch.")
+    return _OTHER_NAMES.get(name, name)
 
 
 def family(dtype: str) -> str:

@@ -1,5 +1,6 @@
 """The lines of a run's `records.jsonl`. Every report is derived from them."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
@@ -12,6 +13,7 @@ from harness.model.names import stages_through
 from harness.model.verdict import Severity, Status, Verdict
 
 RECORDS_VERSION = 1
+_RELEASE = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})+")
 _TELLING = 8  # with fewer cases than this, a drop may be chance
 
 
@@ -245,11 +247,17 @@ class Run:
         states = ("new", "fixed", "known")
         return sorted(listed, key=lambda f: (states.index(f.state), f.severity.rank, f.stage, f.id))
 
+    def build_for(self, backend: str) -> str:
+        return (
+            self.backends[backend].environment.get("torch", "") if backend in self.backends else ""
+        )
+
     def torch_for(self, backend: str) -> str:
-        """The release that `backend` ran on. A stage ran on that of the backend that it leads to."""
+        """The release, without a suffix. A stage ran on that of the backend that it leads to."""
         built_on = [a for name, a in self.backends.items() if backend in stages_through(name)]
         found = [*filter(None, [self.backends.get(backend)]), *built_on, *self.backends.values()]
-        return next((a.environment["torch"] for a in found if "torch" in a.environment), "0")
+        releases = (_RELEASE.match(a.environment.get("torch", "")) for a in found)
+        return next((release[0] for release in releases if release), "0")
 
     def group_unassigned(self) -> list[Record]:
         """Findings for the rows that nobody shrank: one per backend and kind."""

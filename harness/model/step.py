@@ -48,12 +48,12 @@ class Step:
 @functools.lru_cache(maxsize=4096)
 def parse_step(line: str) -> Step:
     """Describe `line`, or raise ValueError if it is outside the subset."""
+    if len(line) > _LONGEST:
+        raise ValueError(f"step {line!r:.80} is longer than {_LONGEST} characters")
     try:
         body = ast.parse(line).body
     except (SyntaxError, RecursionError, MemoryError):
         raise ValueError(f"step {line!r:.80} is not valid Python") from None
-    if len(line) > _LONGEST:
-        raise ValueError(f"step {line!r:.80} is longer than {_LONGEST} characters")
     if len(body) != 1 or not line.isprintable():
         raise ValueError(f"step {line!r:.80} must be one statement on one line")
     statement = body[0]

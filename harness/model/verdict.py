@@ -143,6 +143,10 @@ class Verdict:
     inputs: tuple[tuple[Placed, ...], ...] = ()  # each call's tensors; only with details
     applied: tuple[str, ...] = ()  # what a job's switch saw the compiler do, in order
 
+    def __post_init__(self) -> None:
+        if self.status == Status.DIVERGED and not self.diffs:
+            raise ValueError("a divergent row needs a diff")
+
     @property
     def worst(self) -> Diff | None:
         """The diff that stands for the row: the gravest, and the earliest of those."""

@@ -144,6 +144,8 @@ class _Trace:
     @property
     def _always_rounds(self) -> bool:
         name = self.call.name.removeprefix("_foreach_")
+        if name == "add" and torch._C._current_graph_task_id() != -1:
+            return True  # the parts of a gradient may be added up in any order
         return not self.call.is_movement and name not in SELECTING | CORRECTLY_ROUNDED | CONSTANT
 
     def _move_marks(self) -> list[Tensor] | None:

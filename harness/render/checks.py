@@ -1,10 +1,15 @@
 """What a script looks at, and how it compares the two sides, for each kind of divergence."""
 
+import re
+
 from harness.model.dtypes import ITEMSIZE
 from harness.model.verdict import Diff, Kind, Spot
 
 FAILURES = (Kind.ERROR, Kind.CRASH, Kind.TIMEOUT, Kind.MISSING_ERROR)
 _NUMERIC = (Kind.VALUES, Kind.MUTATION, Kind.GUARD, Kind.GRAD, Kind.STALE_OUTPUT)
+# Subscripts and attributes, and nothing that runs: a diff may come from someone else's folder.
+_LITERAL = r"(-?\d+|'[^'\\\n]*')"
+_PATH = re.compile(rf"(\[{_LITERAL}\]|\.get_(buffer|parameter)\({_LITERAL}\)|\.[A-Za-z]\w*)*")
 _PROPERTIES = {
     Kind.SHAPE: "{0}.shape",
     Kind.DTYPE: "{0}.dtype",
@@ -17,7 +22,7 @@ _PROPERTIES = {
 
 def spot_source(spot: Spot) -> str:
     roots = {"result": "result", "fn": 'getattr(f, "_orig_mod", f)'}
-    text = roots.get(spot.group, "args") + spot.path
+    text = roots.get(spot.group, "args") + (spot.path if _PATH.fullmatch(spot.path) else "")
     return f"whole_storage({text})" if spot.group == "storage" else text
 
 

@@ -162,7 +162,7 @@ class _Script:
         else:
             signature, sides = "run(f)", [f"run({reference})", f"run({route.candidate})"]
         if route.starts_from_storages and self.diff.kind == Kind.GUARD:
-            seen = "s" + self.diff.field.split()[-1]
+            seen = "s" + re.sub(r"\D", "", self.diff.field)
         if "on_fakes" in route.candidate and "args" in seen:
             calls.append('args = getattr(f, "args", args)')
         if route.style == "uploads" and self.diff.kind in FAILURES:

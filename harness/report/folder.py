@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from harness.model.case import CASE_VERSION, GeneratedCase, StoredCase
+from harness.model.codec import encode
 from harness.model.errors import StridediffError
 from harness.model.records import RECORDS_VERSION, Run
 from harness.report import markdown, summary, tables
@@ -42,10 +44,15 @@ def write_reports(run: Run, folder: Path) -> None:
         if finding.script and finding.diff:
             files[tables.script_path(finding)] = finding.script
             files[f"repros/{finding.id}.md"] = markdown.draft(run, finding)
+        if isinstance(finding.case, GeneratedCase):
+            stored = encode(StoredCase(CASE_VERSION, finding.case))
+            files[f"repros/{finding.id}.json"] = json.dumps(stored) + "\n"
     for name, content in files.items():
         _write(folder, name, content.encode(errors="replace"))
     for path in folder.glob("repros/*.*"):  # of findings that a resumed triage has since merged
-        is_ours = re.fullmatch(r"[0-9a-f]{8}\.(py|md)", path.name) and not path.parent.is_symlink()
+        is_ours = (
+            re.fullmatch(r"[0-9a-f]{8}\.(py|md|json)", path.name) and not path.parent.is_symlink()
+        )
         if is_ours and f"repros/{path.name}" not in files:
             path.unlink()
 

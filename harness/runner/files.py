@@ -1,12 +1,14 @@
-"""Finds and reads Python case files, without executing them."""
+"""Finds and reads case files, without executing them."""
 
 import ast
 import io
+import json
 import tokenize
 from collections.abc import Iterable
 from pathlib import Path
 
-from harness.model.case import FileCase
+from harness.model.case import CASE_VERSION, Case, FileCase, StoredCase
+from harness.model.codec import decode
 from harness.model.errors import InputError
 
 _MOST_BYTES = 16 << 20
@@ -18,8 +20,8 @@ def corpus_folder() -> Path:
     return package / "cases" if (package / "cases").is_dir() else package.parent / "cases"
 
 
-def read_cases(paths: Iterable[str | Path]) -> list[FileCase]:
-    cases: dict[str, FileCase] = {}
+def read_cases(paths: Iterable[str | Path]) -> list[Case]:
+    cases: dict[str, Case] = {}
     for path in map(Path, paths):
         if not path.exists():
             raise InputError(f"{path}: no such file or folder")
@@ -32,7 +34,7 @@ def read_cases(paths: Iterable[str | Path]) -> list[FileCase]:
             )
         if not found:
             raise InputError(f"{path}: this folder holds no case files (*.py)")
-        for case in map(read_case, found):
+        for case in map(read_any_case, found):
             cases.setdefault(case.id, case)
     return list(cases.values())
 
@@ -47,6 +49,23 @@ def may_be_case(path: Path) -> bool:
 def is_repro(path: Path) -> bool:
     """A run folder's scripts look like cases, but fail as they load."""
     return path.parent.name == "repros" and (path.parents[1] / "records.jsonl").exists()
+
+
+def read_any_case(path: Path) -> Case:
+    """A `.json` file is data. Anything else is Python."""
+    if path.suffix.lower() != ".json":
+        return read_case(path)
+    try:
+        data = json.loads(read_text(path))
+        if isinstance(data, dict) and data.get("version", CASE_VERSION) != CASE_VERSION:
+            raise ValueError(f"format version {data['version']!r:.20} needs a newer stridediff")
+        return decode(StoredCase, data).case
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
+    except RecursionError:
+        raise InputError(f"{path}: it is nested too deeply") from None
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def read_case(path: Path) -> FileCase:

@@ -41,9 +41,10 @@ def vouch_for(record: Record) -> None:
 
 
 class Trust:
-    def __init__(self, everything: bool, given: Iterable[FileCase] = ()) -> None:
+    def __init__(self, everything: bool, given: Iterable[Case] = ()) -> None:
         self._everything = everything
-        self._local = {case.source: case for case in (*read_cases([corpus_folder()]), *given)}
+        files = (*read_cases([corpus_folder()]), *given)
+        self._local = {case.source: case for case in files if isinstance(case, FileCase)}
 
     def knows(self, thing: object) -> bool:
         return self._everything or _marker(thing).exists()
@@ -62,13 +63,18 @@ class Trust:
     def python(self, path: str) -> bool:
         return self.knows(["python", path])
 
-    def require(self, folder: Path, case: Case, backends: Iterable[str]) -> Case:
+    def require(self, folder: Path, case: Case) -> Case:
         trusted = self.case(case)
-        strange = [f"the case file {case.name}"] * (trusted is None)
-        strange += [f"the backend {name}" for name in backends if not self.backend(name)]
-        if trusted is None or strange:
-            raise InputError(
-                f"{folder}: {strange[0]} is code that has not been run on this machine; "
-                "add --trust if you trust whoever made this folder"
-            )
+        if trusted is None:
+            raise _refusal(folder, f"the case file {case.name}")
         return trusted
+
+    def require_backends(self, folder: Path, names: Iterable[str]) -> None:
+        for name in sorted(names):
+            if not self.backend(name):
+                raise _refusal(folder, f"the backend {name}")
+
+
+def _refusal(folder: Path, what: str) -> InputError:
+    advice = "add --trust if you trust whoever made this folder"
+    return InputError(f"{folder}: {what} is code that has not been run on this machine; {advice}")

@@ -43,3 +43,15 @@ def test_fake_keeps_a_returned_member_aliased_with_its_view(verdict_of):
 
 def test_functionalize_is_not_held_to_repointing_an_input(verdict_of):
     assert not verdict_of("functionalize", "x.set_(y)", "torch.ones(2), torch.zeros(2)").diffs
+
+
+def test_returned_members_of_a_module_stay_apart(verdict_of):
+    module = """
+class Members(torch.nn.ParameterList):
+    def forward(self, x):
+        return x + 1, *self
+    __call__ = forward
+fn = Members([torch.ones(1) for _ in range(20)])
+"""
+    verdict = verdict_of("fake", "pass", extra=module)
+    assert verdict.status == "match", verdict.detail

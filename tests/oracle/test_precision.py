@@ -93,3 +93,9 @@ def test_bits_of_a_rounded_float_may_differ(judged):
 
 def test_zero_tensor_input_can_be_audited(judged):
     assert judged("x - 2", "x - 3", "torch._efficientzerotensor(3),").kinds == "values"
+
+
+def test_parts_of_a_gradient_may_be_added_in_another_order(verdict_of):
+    inputs = "(torch.arange(25.0).view(5, 5) / 7).bfloat16().requires_grad_(),"
+    verdict = verdict_of("aot_eager", "return torch.diff(x, 2, 1), x", inputs, "BACKWARD = True")
+    assert verdict.status == "match", verdict.detail

@@ -1,0 +1,12 @@
+"""How large a stored case may be. Generated ones stay far below these."""
+
+MOST_ELEMENTS = 2**20  # in one storage or view
+MOST_ELEMENTS_IN_ALL = 2**23
+MOST_DIMS = 16
+MOST_PARTS = 256  # steps, inputs, storages or calls
+LARGEST_NUMBER = 2**31
+
+
+def at_most(number: int, limit: int, what: str) -> None:
+    if number > limit:
+        raise ValueError(f"{what} may be at most {limit:,}")
