@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from harness.campaign.tasks import BATCH_SIZE, Task
+from harness.generate.cases import featured_op
 from harness.model.case import GeneratedCase
 from harness.model.finding import Key
 from harness.model.names import BackendName, stages_through
@@ -17,6 +18,9 @@ _CHOICES = {False: 2, True: 6}  # candidates for each case that runs, by whether
 _EXPENSIVE_SECONDS = 0.1
 _BATCHED_SECONDS = 0.5  # for one case
 _LEAST_BATCH = 4
+# Cheap backends see thousands of the cases that are built around one catalogued op. Their novelty
+# must not take all of an expensive one's time, whose own bugs mostly need several steps.
+_SCREENED = 0.75
 
 
 class _Lane:
@@ -36,8 +40,13 @@ class _Lane:
         return self.seconds / self.finished if self.finished else _EXPENSIVE_SECONDS
 
     def choose(self, met: list[Key]) -> Entry:
+        def promise(entry: Entry) -> float:
+            assert entry.seed is not None and entry.index is not None
+            screened = len(self.stages) > 2 and featured_op(entry.seed, entry.index)
+            return _promise(entry, self.tried, met) * (_SCREENED if screened else 1)
+
         candidates = itertools.islice(self.entries, _CHOICES[self.cost >= _EXPENSIVE_SECONDS])
-        entry = max(candidates, key=lambda entry: _promise(entry, self.tried, met))
+        entry = max(candidates, key=promise)
         self.tried.update(_pairs(entry))
         self.started += 1
         return entry

@@ -137,7 +137,7 @@ class _Trace:
         at_least(Mark.OVERLAP, self.repeated)
         at_least(Mark.NAN_SIGN, self.nan_sign)
         at_least(Mark.BASIS, at in FACTORS.get(call.name, ()))
-        at_least(Mark.UNINITIALISED, call.name in UNINITIALISED)
+        at_least(Mark.UNINITIALISED, call.name in UNINITIALISED or undefined.stray_indices(call))
         at_least(Mark.RANDOM, call.is_random)
         return marks
 

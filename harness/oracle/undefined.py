@@ -60,6 +60,19 @@ def repeated_indices(call: Invocation) -> Tensor | bool:
     return counts > 1
 
 
+def stray_indices(call: Invocation) -> bool:
+    """Whether an operator that checks no bounds follows an index out of its tensor."""
+    if not call.name.startswith("_unsafe") or "indices" not in call.arguments:
+        return False
+    pairs = zip(call.arguments["indices"], call.arguments["self"].shape, strict=False)
+    strays = [(index >= size) | (index < -size) for index, size in pairs if index is not None]
+    mask = call.get("mask")
+    return any(
+        bool((stray & mask if mask is not None and mask.dim() == stray.dim() else stray).any())
+        for stray in strays
+    )
+
+
 def _counter(like: Tensor) -> Tensor:
     return torch.zeros(like.shape, device=like.device)
 

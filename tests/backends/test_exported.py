@@ -52,8 +52,8 @@ def test_script_of_an_exported_finding_fails_as_the_row_does(pool):
 
 
 def test_variant_applies_its_configuration(verdict_of):
-    body = "return x + torch.tensor(float(torch._inductor.config.cpp.simdlen == 256))"
-    extra = "import torch._inductor.config\nreference = lambda x: x + 1"
+    body = "return x + IS_SET"
+    extra = "import torch._inductor.config\nIS_SET = torch._inductor.config.cpp.simdlen == 256\nreference = lambda x: x + 1"
     assert verdict_of("inductor/dynamic/cpp.simdlen=256", body, extra=extra).status == "match"
 
 

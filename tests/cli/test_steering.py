@@ -2,6 +2,7 @@ import itertools
 
 from harness.campaign.plan import generated_entries
 from harness.campaign.steering import Steering
+from harness.generate.cases import featured_op
 from harness.model.finding import KEY_VERSION, Key
 from harness.model.records import Options
 from harness.model.verdict import Kind
@@ -28,3 +29,9 @@ def test_steering_reaches_more_pairs_and_avoids_known_bugs():
         sum("shared" in case.traits for case in avoiding)
         < sum("shared" in case.traits for case in plain) / 3
     )
+
+
+def test_single_catalogued_ops_do_not_crowd_out_the_rest_on_inductor():
+    tasks = Steering(["inductor"], entries, list).tasks(float("inf"))
+    chosen = [task.entries[0] for task in itertools.islice(tasks, 300)]
+    assert 0.15 < sum(bool(featured_op(0, entry.index)) for entry in chosen) / 300 < 0.4

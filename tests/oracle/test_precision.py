@@ -25,6 +25,7 @@ TIES = "torch.tensor([3.0, 1, 3, 2]),"
         ("(x * 3 + x).tanh() - x", "((x.float() * 4).tanh() - x.float()).bfloat16()", HALF, ""),
         ("x + torch.rand(6)", "x + 0.5", "torch.ones(6),", "random draws"),
         ("torch.empty(6) + x", "x + 5", "torch.ones(6),", "uninitialised"),
+        ("torch._unsafe_masked_index(x, x > 0, [x.long() * 9], 0)", "x + 9", TIES, "uninitialised"),
         ("x.argmax()", "torch.tensor(2)", TIES, "ties"),
         ("(x * 1e20).int()", "torch.full((4,), 7).int()", TIES, "cannot hold"),
         ("(x / 10 * 10).floor()", "(x - 1e-6).floor()", TIES, "discontinuous"),

@@ -29,7 +29,7 @@ def test_batch_gives_the_verdicts_of_cases_run_alone(pool):
         case("a.cos().sum()", dynamic=True),
         case("a * a", gradient="dense"),
         case("a + 5", lazy="neg"),  # inductor ignores the negative bit
-        case("a.nonzero()"),
+        case("torch.nonzero(a)"),
         case("a[1:]"),
         *(generate_case(7, index) for index in range(2)),
     ]
