@@ -116,6 +116,11 @@ class Aoti(Export):
             self.builds_every_isa = remember_instruction_sets()
         super().prepare()
 
+    def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
+        if any(output.is_number for output in expected[0].outputs):
+            raise SkipError("the case returns a Python number, and a package returns only tensors")
+        super().start(fn, loaded, expected)
+
     def _build(self, module: torch.nn.Module, arguments: Arguments) -> Any:
         if self._programs and any(True for _ in module.buffers()):
             raise SkipError("a new layout needs a new package, which would lose the buffers' state")

@@ -35,6 +35,7 @@ class Snapshot:
     layout: Layout = Layout((), ())  # noqa: RUF009 (frozen)
     flags: tuple[str, ...] = ()
     is_view: bool = False
+    is_number: bool = False  # a Python one
     text: str = ""
     allowance: Allowance | None = None
 
@@ -215,7 +216,7 @@ class Observer:
             # A Python float usually comes from a float32 tensor, and is no more exact than that.
             number = torch.tensor(value, device="cpu")
             allowance = self.shadow.scalar_allowance(number) if self.shadow else None
-            return Snapshot(name, spot, number, kind, allowance=allowance)
+            return Snapshot(name, spot, number, kind, is_number=True, allowance=allowance)
         plain = value is None or isinstance(value, str | bytes | int | torch.dtype)
         return Snapshot(name, spot, None, kind, text=repr(value) if plain else kind)
 
