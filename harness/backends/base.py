@@ -1,7 +1,6 @@
 """The protocol that every execution path implements."""
 
 import contextlib
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from harness.oracle.frames import Frame, move
 from harness.oracle.loading import Loaded
 from harness.oracle.observe import Direct, Observation
 from harness.oracle.schedule import Turn
+from harness.oracle.tensors import sees_accelerator
 
 
 class Backend:
@@ -126,8 +126,7 @@ def _settle_autograd() -> None:
     In a CUDA build with no GPU, fake tensors register a pretend device. On 2.16 autograd would
     start a thread for that, which aborts.
     """
-    accelerator = getattr(torch, "accelerator", torch.cuda)
-    if not (torch.cuda.is_available() or accelerator.is_available() or "torch_xla" in sys.modules):
+    if not sees_accelerator():
         torch.ones(1, requires_grad=True).sum().backward()
 
 

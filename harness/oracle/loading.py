@@ -17,6 +17,7 @@ import numpy as np
 import torch
 
 from harness.model.errors import InputError, SkipError
+from harness.oracle.tensors import sees_accelerator
 
 Arguments = tuple[Any, ...]
 _serial = itertools.count()
@@ -101,7 +102,8 @@ def load(source: str, filename: str) -> Loaded:
 def reseed(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed)
-    torch.manual_seed(seed)
+    # Seeding the devices that are not there takes as long as a small case does.
+    (torch if sees_accelerator() else torch.default_generator).manual_seed(seed)
 
 
 def _check(namespace: dict[str, Any], filename: str) -> None:

@@ -1,5 +1,7 @@
 """Questions about real tensors, and their answers in the model's terms."""
 
+import functools
+import sys
 from typing import Any
 
 import torch
@@ -8,6 +10,12 @@ from torch.utils import _pytree as pytree
 
 from harness.model.layout import Layout
 from harness.model.recipe import find_recipe
+
+
+@functools.cache
+def sees_accelerator() -> bool:
+    accelerator = getattr(torch, "accelerator", torch.cuda)
+    return torch.cuda.is_available() or accelerator.is_available() or "torch_xla" in sys.modules
 
 
 def tensors_in(tree: Any) -> list[Tensor]:
