@@ -10,7 +10,7 @@ from pathlib import Path
 from harness.campaign import plan
 from harness.campaign.changes import Earlier, yardstick_of
 from harness.campaign.execution import Execution, Watcher
-from harness.model.case import GeneratedCase
+from harness.model.case import FileCase, GeneratedCase
 from harness.model.errors import InputError
 from harness.model.finding import Finding
 from harness.model.records import Ending, Options, Record, Run
@@ -134,17 +134,14 @@ def _triage_together(pool: Pool, union: Run, out: Path, watcher: Watcher) -> Non
     kept = union.assignments.items()
     union.assignments = {row: names for row, names in kept if unsettled.keys().isdisjoint(names)}
     known = _met(union)
-    header = replace(
-        union.header, options=replace(union.header.options, known=union.header.options.known and "")
-    )
+    options = union.header.options
+    header = replace(union.header, options=replace(options, known=options.known and ""))
+    # The findings of case files are settled, and their code is not ours to run. They join later.
+    later = [record for record in union.records() if _is_about_a_file(record, union)]
     with contextlib.closing(Store.create(out, header)) as store:
-        # The findings of case files are settled, and their code is not ours to run.
-        later = [Record(finding=f) for f in union.findings.values() if f.state == "new"]
-        union.findings |= {
-            r.finding.id: replace(r.finding, state="known") for r in later if r.finding
-        }
         for record in union.records():
-            store.add(record)
+            if not _is_about_a_file(record, union):
+                store.add(record)
         execution = Execution(pool, store, known, watcher, time.monotonic() - ending.seconds)
         execution.triage_all()
         for name, finding in list(store.run.findings.items()):
@@ -154,6 +151,12 @@ def _triage_together(pool: Pool, union: Run, out: Path, watcher: Watcher) -> Non
             store.add(record)
         extra = round(execution.triage_seconds, 1)
         store.add(Record(ending=Ending(ending.seconds + extra, ending.triage_seconds + extra)))
+
+
+def _is_about_a_file(record: Record, run: Run) -> bool:
+    row = record.verdict or record.assignment
+    holder = run.entries[row.case_id] if row else record.entry or record.finding
+    return holder is not None and isinstance(holder.case, FileCase)
 
 
 def _met(run: Run) -> Known:

@@ -66,6 +66,8 @@ class ClusterPool(Pool):
     def availability(self, backend: str) -> Availability:
         if backend not in self._chosen:
             self._able(backend)
+        if self._chosen[backend].misnamed:
+            raise InputError(self._chosen[backend].missing)
         return self._chosen[backend]
 
     def execute(self, job: Job, hygiene: Hygiene = "clean") -> Verdict:
@@ -96,8 +98,12 @@ class ClusterPool(Pool):
                 w: self._submit([w], "availability", backend) for w in workers if w not in offers
             }
             for worker, answer in asking.items():
-                with contextlib.suppress(_LostError):
+                try:
                     offers[worker] = answer()
+                except InputError as error:  # its module or interpreter may be on other workers
+                    offers[worker] = Availability(backend, str(error), misnamed=True)
+                except _LostError:
+                    continue
             if offers and backend not in self._chosen:
                 self._chosen[backend] = min(offers.values(), key=lambda found: bool(found.missing))
         if backend not in self._chosen:

@@ -114,7 +114,7 @@ def test_run_that_is_stopped_again_and_again(plain, night, cli, tmp_path):
     assert outcome(folder) == plain
 
 
-def test_dask_cluster_that_loses_a_worker(plain, tmp_path):
+def test_dask_cluster_that_loses_a_worker(plain, cli, tmp_path):
     import distributed
 
     environment = {**os.environ, "FAULTS": FAULTS, "PAUSE": "0.02"}
@@ -130,12 +130,18 @@ def test_dask_cluster_that_loses_a_worker(plain, tmp_path):
             "--no-nanny",
             "--no-dashboard",
         ]
+        (tmp_path / "second").mkdir()
+        (tmp_path / "second/only_here.py").write_text("from copy import deepcopy")
         workers = [
-            subprocess.Popen(command, env=environment, cwd=tmp_path, stderr=subprocess.DEVNULL)
-            for _ in range(2)
+            subprocess.Popen(command, env=environment, cwd=folder, stderr=subprocess.DEVNULL)
+            for folder in (tmp_path, tmp_path / "second")
         ]
         try:
             wait_for(lambda: len(cluster.scheduler.workers) == 2)
+            arguments = ["-b", "helper/only_here:deepcopy", "--cases", 12, "--scheduler", address]
+            cli("run", *arguments, "--out", "routed", expect=0)
+            assert load_run(tmp_path / "routed").executed.total() == 12
+
             running = start(tmp_path / "run", "--scheduler", address)
             wait_for_records(tmp_path / "run", "verdict", 10)
             assert all(psutil.Process(worker.pid).children() for worker in workers)
