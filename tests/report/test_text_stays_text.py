@@ -11,14 +11,14 @@ from harness.model.messages import Availability
 from harness.model.records import Entry, Options, Record
 from harness.model.verdict import Diff, Kind, Status, Verdict
 from harness.report.folder import write_reports
-from harness.runner.store import Store, load_run
+from harness.runner.store import Store, load_run, new_run
 
 HOSTILE = "=cmd|</script><img src=x>\x1b\n# [a](b)"
 
 
 @pytest.fixture
 def folder(tmp_path):
-    store, case = Store(tmp_path / "run", Options()), FileCase(HOSTILE, "")
+    store, case = Store.create(tmp_path / "run", new_run(Options()).header), FileCase(HOSTILE, "")
     diff = Diff(Kind.ERROR, "the call", "a result", HOSTILE, note=HOSTILE)
     store.add(Record(backend=Availability("cudagraph-trees", emulated=True)))
     store.add(Record(entry=Entry(case)))
