@@ -79,9 +79,9 @@ class Execution:
         self._execute(tasks, self._end)
         if count is None:
             self._explore()
+            self._triage.finish()
         else:
             self.triage_all()
-        self._triage.finish()
 
     def triage_all(self) -> None:
         allowed = max(_LEAST_TRIAGE_SECONDS, _TRIAGE_FACTOR * (time.monotonic() - self._started))

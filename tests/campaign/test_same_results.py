@@ -87,11 +87,14 @@ def test_run_that_is_stopped_again_and_again(plain, night, cli, tmp_path):
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
 
+    def heed_ctrl_c():  # a shell's background jobs inherit an order to ignore it
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
     full = start(folder, preexec_fn=fill_the_disk)
     assert "--resume" in full.communicate()[1] and full.returncode == 3
 
     for number, rows, status in ((signal.SIGINT, 12, 130), (signal.SIGTERM, 22, 130)):
-        running = start(folder, "--resume", pause="0.1")
+        running = start(folder, "--resume", pause="0.1", preexec_fn=heed_ctrl_c)
         wait_for_records(folder, "verdict", rows)
         running.send_signal(signal.SIGSTOP)
         second = night("run", FAULTS, *["--resume"] * (number == signal.SIGINT), cases=60, expect=2)

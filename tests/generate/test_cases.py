@@ -9,6 +9,7 @@ import pytest
 from harness.generate import catalogue
 from harness.generate.aim import Aim, parse_dtypes, parse_ops, parse_traits
 from harness.generate.cases import generate_case
+from harness.generate.probes import probe_case
 from harness.model.dtypes import family
 from harness.model.errors import InputError
 from harness.model.messages import Job
@@ -50,6 +51,10 @@ def test_eager_accepts_nearly_every_case(cases, pool):
 
 def test_any_300_cases_mix_every_mechanism(cases):
     found = collections.Counter(name for case in cases for name in features_of(case))
+    # Only a helper's input requires a gradient without a backward pass to follow.
+    found["requires-grad"] = sum(
+        "requires-grad" in features_of(probe_case(0, n)) for n in range(300)
+    )
     assert [name for name in FEATURES if not found[name] and name != "zero-tensor"] == []
     ops = " ".join(op for case in cases for op in case.program.ops)
     assert all(
