@@ -29,9 +29,9 @@ def execute_run(
         require_unused(out)
     known, files = known_for(options.known), plan.read_files(options)
     header = new_run(options, digest(sorted(case.id for case in files))).header
-    if earlier and earlier.run.header.files != header.files:
-        raise InputError(f"{earlier.folder}: the case files have changed since this run began")
     if earlier:
+        if earlier.run.header.files != header.files:
+            raise InputError(f"{earlier.folder}: the case files have changed since this run began")
         _require_trust(earlier, options, Trust(options.trust, files))
     baseline = Baseline(options, Trust(options.trust, files)) if options.baseline else None
     next(plan.generated_entries(options), None)  # raises if no case can have what was asked for

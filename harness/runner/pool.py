@@ -98,7 +98,7 @@ class Pool:
             )
 
     def verdicts(self, jobs: Sequence[Job]) -> list[Verdict]:
-        """Several generated cases on a backend that batches. Whatever does not match runs alone."""
+        """Several generated cases on a backend that batches. Whatever diverges runs again alone."""
         if len(jobs) == 1:
             return [self.verdict(jobs[0])]
         seen = self.screen(jobs)

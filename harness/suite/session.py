@@ -131,7 +131,7 @@ class Controller:
 
     def _idle_backends(self) -> list[str]:
         """Those that were asked for by name, and whose every test was skipped."""
-        executed = {verdict.backend for verdict in self._run.verdicts.values() if verdict.executed}
+        executed = self._run.executed
         return [
             name
             for name in self._options.backends
