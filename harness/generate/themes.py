@@ -53,6 +53,7 @@ class Theme:
     backward: float = 0.1
     least_rank: int = 0
     wide: float = 0.3  # how often a size lies next to a vector width
+    chained: bool = False  # each step builds on the last, and no output keeps them from fusing
     catalogued: bool = False
 
 
@@ -67,8 +68,8 @@ _ANY = (
 )
 _SHORT = (25, 35, 25, 15)
 THEMES = {
-    "any": Theme(17, _ANY, backward=0.15),
-    "catalogue": Theme(38, _ANY, (55, 22, 15, 8), sharing=0.12, backward=0.2, catalogued=True),
+    "any": Theme(14, _ANY, backward=0.15),
+    "catalogue": Theme(36, _ANY, (55, 22, 15, 8), sharing=0.12, backward=0.2, catalogued=True),
     "aliased": Theme(
         6,
         ((40, VIEWS), (40, MUTATIONS), (20, _POINTWISE)),
@@ -77,7 +78,7 @@ THEMES = {
         backward=0,
     ),
     "hazards": Theme(
-        9,
+        11,
         ((60, HAZARDS), (20, VIEWS), (20, COMPUTATIONS)),
         _SHORT,
         backward=0.03,
@@ -85,7 +86,13 @@ THEMES = {
         wide=0.45,
     ),
     "copies": Theme(
-        6, ((80, _COPIES), (20, VIEWS)), (45, 35, 20), {hazards.clobber: 1}, sharing=0.1, backward=0
+        8,
+        ((85, _COPIES), (15, VIEWS)),
+        (55, 30, 15),
+        {hazards.clobber: 1},
+        sharing=0.1,
+        backward=0,
+        least_rank=1,
     ),
     "storage": Theme(
         5,
@@ -100,15 +107,22 @@ THEMES = {
         backward=0,
     ),
     "positions": Theme(
-        4,
-        ((50, _POINTWISE), (30, {views.transpose: 1}), (20, WINDOWS)),
-        (60, 40),
+        5,
+        ((55, _POINTWISE), (45, {views.transpose: 1})),
+        (50, 50),
         WINDOWS,
+        sharing=0.1,
         least_rank=2,
         wide=0.5,
+        chained=True,
     ),
     "fusion": Theme(
-        5, ((50, _POINTWISE), (50, _FUSIBLE)), (0, 0, 20, 30, 30, 20), least_rank=2, wide=0.75
+        5,
+        ((50, _POINTWISE), (50, _FUSIBLE)),
+        (0, 0, 20, 30, 30, 20),
+        least_rank=2,
+        wide=0.75,
+        chained=True,
     ),
     "backward": Theme(
         4,

@@ -19,8 +19,9 @@ def pool(draft: Draft, x: Value) -> None:
     rng, dims = draft.rng, 3 if x.rank == 5 else 2
     require(x.rank in (3, 4, 5) and x.numel and x.dtype in FLOAT and min(x.shape[-dims:]) > 1)
     require(dims == 2 or x.dtype in ("float32", "float64"))
-    window = rng.randint(2, min(*x.shape[-dims:], 8))
-    name = rng.choice(("max", "max", "avg", "adaptive_max", "adaptive_avg"))
+    widest = min(*x.shape[-dims:], 8)
+    window = max(rng.randint(2, widest), rng.randint(2, widest))  # wide ones are not unrolled
+    name = rng.choice(("max", "max", "max", "avg", "adaptive_max", "adaptive_avg"))
     inner = (window if name.startswith("adaptive") else size // window for size in x.shape[-dims:])
     shape, text = (
         (*x.shape[:-dims], *inner),
@@ -34,4 +35,4 @@ def pool(draft: Draft, x: Value) -> None:
         draft.compute(f"{text})", shape, x.dtype, x)
 
 
-WINDOWS = {position: 2, pool: 3}
+WINDOWS = {position: 2, pool: 5}

@@ -31,7 +31,7 @@ BUILT_IN = {
         "harness.backends.cudagraphs:CudagraphTrees",
         "inductor with mode='reduce-overhead'",
         (*_TRACED, "inductor"),
-        share=4,
+        share=3,
     ),
     "xla": Registration(
         "harness.backends.xla:Xla",
@@ -45,15 +45,19 @@ BUILT_IN = {
         ("functionalize", *_TRACED, "xla"),
         shares_device=False,
     ),
-    "export": Registration("harness.backends.exported:Export", "torch.export, saved and loaded"),
+    "export": Registration(
+        "harness.backends.exported:Export", "torch.export, saved and loaded", share=4
+    ),
     "aoti": Registration(
         "harness.backends.exported:Aoti",
         "AOTInductor, packaged and loaded",
         (*_TRACED, "export", "inductor"),
-        share=20,
+        share=8,
     ),
     "dynamo": Registration(f"{_COMPILED}:Dynamo", "graph capture alone", share=1),
-    "aot_eager": Registration(f"{_COMPILED}:AotEager", "dynamo and AOTAutograd", ("dynamo",)),
+    "aot_eager": Registration(
+        f"{_COMPILED}:AotEager", "dynamo and AOTAutograd", ("dynamo",), share=7
+    ),
     "decompositions": Registration(
         f"{_COMPILED}:Decompositions", "aot_eager with inductor's decompositions", _TRACED
     ),
@@ -63,7 +67,7 @@ BUILT_IN = {
     "contiguous": Registration(
         "harness.backends.contiguous:Contiguous", "eager against eager on dense copies", share=2
     ),
-    "fake": Registration("harness.backends.fake:Fake", "the metadata of fake tensors", share=2),
+    "fake": Registration("harness.backends.fake:Fake", "the metadata of fake tensors", share=5),
     "eager": Registration(
         "harness.backends.eager:Eager", "fn against its reference, or a device against the CPU"
     ),
