@@ -41,6 +41,8 @@ STRUCTURED = re.compile(
 )
 # The generator's own rules do these, because it has to follow their effects on a storage.
 OWN_RULES = re.compile(r"^(resize_|resize_as_|__getitem__|as_strided)$")
+# An argument names the type of their operands, so no other type is valid with it.
+TYPED_BY_ARGUMENT = {"_softmax_backward_data"}
 DATA_DEPENDENT = re.compile(
     r"nonzero|argwhere|unique|masked_select|bincount|repeat_interleave|one_hot|lstsq"
 )
@@ -181,6 +183,8 @@ def measured(op, sample, dtype):
     same, promoted, differentiable = "", "", ""
     for other in LETTERS:
         if getattr(torch, other) not in op.supported_dtypes("cpu"):
+            continue
+        if other != dtype and op.name in TYPED_BY_ARGUMENT:
             continue
         if other != dtype and other not in INEXACT and not whole_numbers:
             continue

@@ -20,7 +20,9 @@ from harness.model.errors import InputError
 from harness.model.finding import Assignment
 from harness.model.messages import Job
 from harness.model.names import parse_backends
-from harness.model.records import Entry, Options, Record, Run
+from harness.model.options import Options
+from harness.model.records import Entry, Record
+from harness.model.run import Run
 from harness.model.verdict import Severity, Status, Verdict
 from harness.oracle.captured import HELD
 from harness.report import tables

@@ -1,12 +1,9 @@
-"""torch.compile: inductor, its cheaper stages, and any backend that a user names."""
+"""What every torch.compile backend shares, and the stages that lead up to inductor."""
 
 import contextlib
 import functools
 import os
-import pkgutil
-import shutil
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -19,11 +16,9 @@ from torch._dynamo.output_graph import OutputGraph
 
 from harness.backends.base import Backend, is_declared_limit
 from harness.backends.kernels import deferred_kernels
-from harness.backends.shortcuts import remember_instruction_sets, skip_guard_timing
-from harness.model.codec import decode, encode
-from harness.model.errors import InputError, SkipError, UnavailableError
+from harness.backends.shortcuts import skip_guard_timing
+from harness.model.errors import SkipError
 from harness.model.messages import Switch
-from harness.model.names import DYNAMIC, BackendName
 from harness.oracle.contract import Contract
 from harness.oracle.loading import Loaded, describe_error
 from harness.oracle.observe import Observation
@@ -210,85 +205,3 @@ class AotEager(Compiled):
 class Decompositions(Compiled):
     compiler = "aot_eager_decomp_partition"
     contract = Contract(layout="none")  # inductor restores the strides that decompositions lose
-
-
-class Inductor(Compiled):
-    compiler = "inductor"
-    contract = Contract(layout="order")
-    takes_options = True
-
-    def prepare(self) -> None:
-        if self.device == "cpu":
-            require_cxx()
-            self.builds_every_isa = remember_instruction_sets()
-            self.batches = not self.emulated and not self.name.config.get("cpp_wrapper")
-        for option, value in self.name.config.items():
-            _configure(option, value, self.name)
-        if torch._inductor.config.freezing:
-            self.contract = replace(self.contract, gradients=False, grad_mode=False)
-        super().prepare()
-
-    def compile_options(self, loaded: Loaded) -> dict[str, Any]:
-        dynamic = {"dynamic": True} if DYNAMIC in self.name.settings else {}
-        return super().compile_options(loaded) | dynamic
-
-    def keep_artifacts(self, folder: Path) -> None:
-        super().keep_artifacts(folder)
-        torch._inductor.config.trace.enabled = True
-        torch._inductor.config.trace.debug_dir = str(folder)
-
-
-def _configure(option: str, value: object, name: BackendName) -> None:
-    *groups, last = option.split(".")
-    try:
-        owner = functools.reduce(getattr, groups, torch._inductor.config)
-        getattr(owner, last)
-    except AttributeError:
-        cause = f"torch {torch.__version__} has no torch._inductor.config.{option}"
-        raise InputError(f"backend {name}: {cause}") from None
-    setattr(owner, last, value)
-
-
-class Custom(Compiled):
-    """`package.module:callable`, or the name that an entry point gives to one."""
-
-    contract = Contract(layout="order")  # most wrap inductor, or promise no more than it does
-
-    def prepare(self) -> None:
-        try:
-            self.compiler = pkgutil.resolve_name(self.name.compiler)
-        except Exception as error:
-            raise InputError(f"backend {self.name}: {describe_error(error)}") from None
-        if not callable(self.compiler):
-            raise InputError(f"backend {self.name}: it is not callable")
-        self._adopt_declaration(getattr(self.compiler, "stridediff", {}))
-        super().prepare()
-
-    def _adopt_declaration(self, declared: dict[str, Any]) -> None:
-        try:
-            terms = dict(declared)
-            self._unsupported = tuple(terms.pop("unsupported", ()))
-            self.batches = bool(terms.pop("batches", False)) and self.device == "cpu"
-            if not all(issubclass(kind, BaseException) for kind in self._unsupported):
-                raise ValueError("`unsupported` must hold exception types")
-            self.contract = decode(Contract, encode(self.contract) | terms)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"backend {self.name}: its `stridediff` attribute: {error}") from None
-
-    def refusal(self, error: BaseException) -> str:
-        declared = isinstance(getattr(error, "inner_exception", error), self._unsupported)
-        return describe_error(error) if declared else super().refusal(error)
-
-    def warm_up(self) -> None:
-        """The user's backend may crash or start threads, so only its forks may run it."""
-        warm_up_with("aot_eager")
-
-
-def require_cxx() -> str:
-    compiler = os.environ.get("CXX", "g++")
-    if not shutil.which(compiler):
-        raise UnavailableError(
-            f"it needs a C++ compiler and {compiler!r} was not found; "
-            "install one (apt install g++), or point CXX at it"
-        )
-    return compiler

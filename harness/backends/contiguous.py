@@ -10,11 +10,11 @@ from torch.overrides import TorchFunctionMode
 
 from harness.backends.base import Backend
 from harness.model.layout import Layout
+from harness.oracle.arithmetic import differing
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame
 from harness.oracle.loading import describe_error
 from harness.oracle.tensors import has_memory, layout_of, read, storage_key, tensors_in, version_of
-from harness.oracle.values import differing
 
 # With these, another layout is another program.
 _READS_LAYOUT = frozenset({

@@ -9,9 +9,9 @@ import torch._inductor.cudagraph_trees as trees
 import torch._inductor.output_code
 from torch import Tensor
 
-from harness.backends.compiled import Inductor, require_cxx
 from harness.backends.emulation.graph import EmulationError
 from harness.backends.emulation.install import install
+from harness.backends.inductor import Inductor, require_cxx
 from harness.model.names import BackendName
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame

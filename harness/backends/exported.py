@@ -20,7 +20,8 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils import _pytree as pytree
 
 from harness.backends.base import Backend
-from harness.backends.compiled import compiler_refusal, require_cxx
+from harness.backends.compiled import compiler_refusal
+from harness.backends.inductor import require_cxx
 from harness.backends.shortcuts import remember_instruction_sets
 from harness.model.errors import SkipError
 from harness.oracle.contract import Contract
@@ -41,6 +42,7 @@ _LIMITS = (
     "not supported in export",
     "Unsupported argument type",
     "is not supported for serialization",
+    "is not serializable",
     "data is not allocated",
     "is not supported for tensor subclasses",
 )

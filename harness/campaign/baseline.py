@@ -15,7 +15,9 @@ from harness.campaign.execution import Replays
 from harness.model.errors import InputError
 from harness.model.finding import Finding, Standing, symptom_of
 from harness.model.names import BackendName, stages_through
-from harness.model.records import Entry, Options, Record, Run
+from harness.model.options import Options
+from harness.model.records import Entry, Record
+from harness.model.run import Run
 from harness.model.verdict import Kind, Status
 from harness.runner.pool import Pool
 from harness.runner.store import Store, load_run

@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.model.finding import Finding, Standing, diff_showing, symptom_of
-from harness.model.records import Row, Run, Yardstick
+from harness.model.records import Yardstick
+from harness.model.run import Row, Run
 from harness.model.verdict import Status
 
 _LONGEST_TREND = 60

@@ -13,7 +13,9 @@ from harness.campaign.execution import Execution, Watcher
 from harness.model.case import FileCase, GeneratedCase
 from harness.model.errors import InputError
 from harness.model.finding import Finding
-from harness.model.records import Ending, Options, Record, Run
+from harness.model.options import Options
+from harness.model.records import Ending, Record
+from harness.model.run import Run
 from harness.runner.pool import Pool
 from harness.runner.store import Store, load_run, require_unused
 from harness.runner.trust import Trust

@@ -10,24 +10,31 @@ import harness
 from harness.campaign import plan
 from harness.campaign.baseline import Baseline
 from harness.campaign.execution import Execution, Watcher
+from harness.model.case import Case
 from harness.model.codec import digest
 from harness.model.errors import InputError
 from harness.model.messages import Availability
 from harness.model.names import stages_through
-from harness.model.records import Ending, Options, Record, Run
+from harness.model.options import Options
+from harness.model.records import Ending, Record
+from harness.model.run import Run
 from harness.runner.store import LATEST, Store, new_run, require_unused
 from harness.runner.trust import Trust, remember, vouch_for
 from harness.triage.known import known_for
 
 
 def execute_run(
-    options: Options, out: Path | None, watcher: Watcher, earlier: Store | None = None
+    options: Options,
+    out: Path | None,
+    watcher: Watcher,
+    earlier: Store | None = None,
+    given: Sequence[Case] = (),
 ) -> Path:
     """Bad input raises before anything is written. An interrupt ends the run in good order."""
     started = time.monotonic() - (earlier.run.clock if earlier else 0)
     if out and not earlier:
         require_unused(out)
-    known, files = known_for(options.known), plan.read_files(options)
+    known, files = known_for(options.known), [*plan.read_files(options), *given]
     header = new_run(options, digest(sorted(case.id for case in files))).header
     if earlier:
         if earlier.run.header.files != header.files:

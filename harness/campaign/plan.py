@@ -10,8 +10,9 @@ from harness.generate.variants import layout_variants
 from harness.model.case import Case, FileCase, GeneratedCase
 from harness.model.messages import Availability, Job
 from harness.model.names import DEFAULT_BACKENDS, HELPER, BackendName
+from harness.model.options import Options
 from harness.model.probes import SHIPPED
-from harness.model.records import Entry, Options
+from harness.model.records import Entry
 from harness.runner.cluster import ClusterPool
 from harness.runner.files import corpus_folder, read_cases
 from harness.runner.pool import Pool

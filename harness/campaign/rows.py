@@ -8,7 +8,8 @@ from harness.campaign.plan import open_pool
 from harness.model.finding import Assignment, Finding
 from harness.model.messages import Job
 from harness.model.names import stages_through
-from harness.model.records import Entry, Options, Record
+from harness.model.options import Options
+from harness.model.records import Entry, Record
 from harness.model.verdict import Status, Verdict
 from harness.report.failure import failure_text, repeat_command
 from harness.triage import files
@@ -84,12 +85,9 @@ class Referee:
         if lead := self._recogniser.examine(case, verdict):
             finding = files.left_unshrunk(case, lead)
             self._note(Record(finding=with_script(self.pool, finding)))
+            names = (*lead.findings, finding.id)
             self._note(
-                Record(
-                    assignment=Assignment(
-                        case.id, verdict.backend, (*lead.findings, finding.id), by_cure=False
-                    )
-                )
+                Record(assignment=Assignment(case.id, verdict.backend, names, by_cure=False))
             )
             if self._options.fails(finding):
                 return "failed", failure_text(case, verdict, repeat_command(entry, verdict.backend))

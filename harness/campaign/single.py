@@ -11,7 +11,7 @@ from harness.model.codec import decode
 from harness.model.errors import InputError, UnavailableError
 from harness.model.finding import Finding, symptom_of
 from harness.model.messages import Job, Progress, to_line
-from harness.model.records import Run
+from harness.model.run import Run
 from harness.model.verdict import Kind, Verdict
 from harness.runner.launch import worker_command, worker_environment
 

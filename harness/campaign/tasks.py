@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.model.case import GeneratedCase
-from harness.model.records import Entry, Run
+from harness.model.records import Entry
+from harness.model.run import Run
 
 BATCH_SIZE = 100
 

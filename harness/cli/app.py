@@ -217,6 +217,9 @@ def repro(
     keep_artifacts: Annotated[
         bool, typer.Option("--keep-artifacts", help="Keep the generated kernels or HLO.")
     ] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Shrink it, and write its script there.")
+    ] = None,
 ) -> None:
     """Run one case or finding again, and show eager beside the backend."""
     from harness.cli import desk
@@ -231,6 +234,10 @@ def repro(
         memory=memory,
         fail_on_drift=bool(fail_on),
     )
+    if out and (pdb or keep_artifacts):
+        raise InputError("--out excludes --pdb and --keep-artifacts")
+    if out:
+        raise typer.Exit(desk.shrink(name, folder, index, options, out))
     raise typer.Exit(
         desk.repro(name, folder, index, options, pdb=pdb, keep_artifacts=keep_artifacts)
     )

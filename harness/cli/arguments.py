@@ -13,7 +13,7 @@ import typer
 from harness.model.errors import InputError
 
 if TYPE_CHECKING:
-    from harness.model.records import Options
+    from harness.model.options import Options
 
 
 class FailOn(str, enum.Enum):
@@ -100,7 +100,7 @@ def options_from(
 ) -> "Options":
     from harness.generate import aim
     from harness.model.names import parse_backends
-    from harness.model.records import Options
+    from harness.model.options import Options
     from harness.runner.pool import default_jobs
 
     parsers = {"ops": aim.parse_ops, "dtypes": aim.parse_dtypes, "traits": aim.parse_traits}
@@ -139,8 +139,7 @@ def _interpreters(
         served = [name] if name else [b for b in backends if {b, *paths([b])}.isdisjoint(asked)]
         xla = any(path.startswith("xla") for path in paths(served))
         chosen[name] = interpreter_for(value, tell, xla=xla) if is_release else value
-    if backends and chosen.keys() >= set(
-        backends
-    ):  # case files are first loaded by the default one
+    # Case files are first loaded by the default one.
+    if backends and chosen.keys() >= set(backends):
         chosen.setdefault("", chosen[backends[0]])
     return tuple(f"{name}={python}" if name else python for name, python in chosen.items())

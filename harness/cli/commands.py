@@ -11,7 +11,7 @@ from harness.cli import show
 from harness.cli.progress import Display
 from harness.model.errors import InputError, UnavailableError
 from harness.model.names import BUILT_IN, registered_backends
-from harness.model.records import Options
+from harness.model.options import Options
 from harness.render.source import case_source
 from harness.report.folder import write_reports, write_tables
 from harness.report.history import history as history_of

@@ -8,11 +8,13 @@ from packaging.version import InvalidVersion, Version
 
 from harness.campaign import plan, single
 from harness.campaign.bisection import Bisection, Health, health_of
+from harness.campaign.lifecycle import execute_run
 from harness.cli import show
 from harness.cli.arguments import tell
+from harness.cli.progress import Display
 from harness.model.errors import InputError, UnavailableError
 from harness.model.messages import Job
-from harness.model.records import Options
+from harness.model.options import Options
 from harness.model.verdict import Severity, Status, Verdict
 from harness.runner.files import read_any_case
 from harness.runner.releases import RELEASES, interpreter_for
@@ -46,6 +48,19 @@ def repro(
             if job.artifacts:
                 show.say(f"Artifacts: {job.artifacts}")
     return _exit_status(verdicts, options)
+
+
+def shrink(
+    name: str | None, folder: Path | None, index: int | None, options: Options, out: Path
+) -> int:
+    """A run of this one case. No finding counts as known, so each is shrunk and gets its script."""
+    from harness.cli import commands  # it needs pandas, which plain `repro` must not wait for
+
+    subject, options = _subject(name, folder, index, options)
+    options = replace(options, backends=options.backends or subject.backends, known="", cases=0)
+    with Display() as display:
+        execute_run(options, out, display, given=[subject.case])
+    return commands.report(out)
 
 
 def _subject(

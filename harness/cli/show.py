@@ -14,7 +14,7 @@ from harness.model.case import Case
 from harness.model.finding import Finding
 from harness.model.messages import Availability
 from harness.model.names import BackendName
-from harness.model.records import Run
+from harness.model.run import Run
 from harness.model.verdict import Verdict, backend_label
 from harness.render.source import case_source
 from harness.report import summary

@@ -5,22 +5,18 @@ from dataclasses import replace
 
 from harness.generate.draft import Draft, Value
 from harness.generate.layouts import moved, odd_layout
-from harness.model.case import Call, Lazy, Role, Storage, View
+from harness.model.case import Call, Fill, Lazy, Role, Storage, View
 from harness.model.dtypes import COMPLEX, FLOAT, INEXACT
 from harness.model.layout import Layout
+
+_WILD: dict[str, Fill] = {"int32": "large", "int64": "large", **dict.fromkeys(FLOAT, "special")}
 
 
 def draw_calls(rng: random.Random, draft: Draft, sharing: float) -> tuple[Call, ...]:
     """Calls with the same shapes and types. A later one changes the offsets or the layouts."""
     homes = _homes(rng, draft, sharing)
     plain = _plain_views(rng, draft, homes)
-    first = [_place(rng, value) for value in draft.inputs]
-    for at, home in enumerate(homes):
-        same_shape = draft.inputs[at].shape == draft.inputs[home].shape
-        if home != at and same_shape and not draft.inputs[at].memory.dense and rng.random() < 0.5:
-            twin, size = first[home]
-            if not twin.repeats_addresses:
-                first[at] = (twin if rng.random() < 0.2 else moved(rng, twin), size)
+    first = _first_placement(rng, draft, homes)
     placements = [first]
     for _ in range(rng.choices((0, 1, 2), weights=(70, 24, 6))[0]):
         if rng.random() < 0.55:
@@ -31,15 +27,32 @@ def draw_calls(rng: random.Random, draft: Draft, sharing: float) -> tuple[Call, 
     return tuple(_call(rng, draft, homes, plain, placement, wild=wild) for placement in placements)
 
 
+def _first_placement(
+    rng: random.Random, draft: Draft, homes: list[int]
+) -> list[tuple[Layout, int]]:
+    """Inputs of one shape often get one layout: only then does a compiler take one for the other."""
+    placed = [_place(rng, value) for value in draft.inputs]
+    shapes, alike = [value.shape for value in draft.inputs], rng.random() < 0.3
+    for at, value in enumerate(draft.inputs):
+        is_shared = homes[at] != at
+        model = homes[at] if is_shared else shapes.index(value.shape)
+        twin, size = placed[model]
+        if model == at or twin.shape != value.shape or value.memory.dense or twin.repeats_addresses:
+            continue
+        if is_shared and rng.random() < 0.5:
+            placed[at] = (twin if rng.random() < 0.2 else moved(rng, twin), size)
+        elif alike and not is_shared:
+            placed[at] = (twin, size)
+    return placed
+
+
 def _place(rng: random.Random, value: Value) -> tuple[Layout, int]:
     layout, size = odd_layout(
         rng, value.shape, writable=value.memory.written or bool(value.memory.values)
     )
-    return (
-        (replace(Layout.dense(value.shape), offset=layout.offset), size)
-        if value.memory.dense
-        else (layout, size)
-    )
+    if value.memory.dense:
+        layout = replace(Layout.dense(value.shape), offset=layout.offset)
+    return layout, size
 
 
 def _plain_views(rng: random.Random, draft: Draft, homes: list[int]) -> list[View]:
@@ -48,20 +61,7 @@ def _plain_views(rng: random.Random, draft: Draft, homes: list[int]) -> list[Vie
     for at, value in enumerate(draft.inputs):
         memory, leaf = value.memory, value.name in draft.leaves
         alone = homes.count(homes[at]) == 1
-        lazy: Lazy = ""
-        if value.dtype in COMPLEX and rng.random() < 0.2:
-            lazy = "conj"
-        elif (
-            value.dtype in INEXACT
-            and memory.fill == "mixed"
-            and not memory.values
-            and rng.random() < 0.025
-        ):
-            lazy = (
-                "zero"
-                if alone and not (memory.written or leaf or memory.reach) and rng.random() < 0.2
-                else "neg"
-            )
+        lazy = _lazy_bit(rng, value, may_be_zero=alone and not leaf)
         role: Role = "argument"
         # Moving a module to a device makes its members dense, so their layout must not matter.
         if as_module and at and alone and not (memory.reach or memory.may_be_copied or lazy):
@@ -69,6 +69,17 @@ def _plain_views(rng: random.Random, draft: Draft, homes: list[int]) -> list[Vie
         lazy = "" if memory.reinterpreted or draft.changes_metadata else lazy
         views.append(View(0, Layout((), ()), leaf, lazy, role, memory.values))
     return views
+
+
+def _lazy_bit(rng: random.Random, value: Value, *, may_be_zero: bool) -> Lazy:
+    memory = value.memory
+    if value.dtype in COMPLEX and rng.random() < 0.2:
+        return "conj"
+    takes_any_value = value.dtype in INEXACT and memory.fill == "mixed" and not memory.values
+    if not takes_any_value or rng.random() >= 0.025:
+        return ""
+    needs_memory = memory.written or memory.reach
+    return "zero" if may_be_zero and not needs_memory and rng.random() < 0.2 else "neg"
 
 
 def _homes(rng: random.Random, draft: Draft, sharing: float) -> list[int]:
@@ -125,13 +136,7 @@ def _call(
         covered = set().union(*(v.layout.addresses() for v in views if v.storage == number))
         fill = value.memory.fill
         if wild and fill == "mixed" and not value.memory.reinterpreted:
-            fill = (
-                "special"
-                if value.dtype in FLOAT
-                else "large"
-                if value.dtype in ("int32", "int64")
-                else fill
-            )
+            fill = _WILD.get(value.dtype, fill)
         storages.append(Storage(value.dtype, size, fill, seed, marked=len(covered) < size))
     return Call(tuple(storages), tuple(views))
 

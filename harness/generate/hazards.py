@@ -58,12 +58,18 @@ def store(draft: Draft, x: Value) -> None:
     _store(draft, x, draft.operand(x.shape, x.dtype, not_in=x.memory))
 
 
+def store_then_clobber(draft: Draft, x: Value) -> None:
+    store(draft, x)
+    clobber(draft, x)
+
+
 def _store(draft: Draft, x: Value, y: Value) -> None:
     """One of the many ways to write all of `y` to all of `x`."""
     forms = [f"{x}.copy_({y})", f"{x}.add_({y})", f"{x}[...] = {y}"]
     forms += [f"torch._foreach_{draft.rng.choice(('add', 'mul', 'copy'))}_([{x}], [{y}])"]
     if x.rank:
-        forms += [f"{x}[0:] = {y}", f"{x}[0:] += {y}"]
+        whole = f"[{', '.join(['0:', ':'][: x.rank])}]"
+        forms += [f"{x}[0:] = {y}", f"{x}[0:] += {y}", f"{x}{whole} = {y}{whole}"]
     if x.rank and 0 < x.shape[0] < 10:
         rows = f"torch.tensor({draft.rng.sample(range(x.shape[0]), x.shape[0])})"
         forms += [f"{x}[{rows}] = {y}", f"{x}.index_put_(({rows},), {y}, accumulate=True)"]

@@ -74,6 +74,6 @@ def _outputs(draft: Draft, theme: Theme) -> tuple[str, ...]:
     unread = [name for step in steps for name in step.results if name not in read]
     chance = 0.5 if draft.changes_metadata else 0.04 if theme.chained else 0.15
     others = [value.name for value in draft.values if draft.rng.random() < chance]
-    return tuple(dict.fromkeys([*unread, *others])) or tuple(
-        value.name for value in draft.values[-1:]
-    )
+    # Returning a temporary forces a compiler to keep it, which hides a write that overtakes a read.
+    written = [name for step in steps for name in step.writes]
+    return tuple(dict.fromkeys([*unread, *others] or written[-1:] or [draft.inputs[0].name]))

@@ -18,6 +18,7 @@ class Registration:
     summary: str
     stages: tuple[str, ...] = ()
     shares_device: bool = True  # False: its devices are its own, and its stages run on the CPU
+    picks_device: bool = False  # it may use an accelerator although its name gives none
     share: int = 10  # of the time, in a run with a budget
 
 
@@ -25,12 +26,13 @@ _COMPILED = "harness.backends.compiled"
 _TRACED = ("dynamo", "aot_eager")
 BUILT_IN = {
     "inductor": Registration(
-        f"{_COMPILED}:Inductor", "torch.compile's default backend", _TRACED, share=40
+        "harness.backends.inductor:Inductor", "torch.compile's default backend", _TRACED, share=40
     ),
     "cudagraph-trees": Registration(
         "harness.backends.cudagraphs:CudagraphTrees",
         "inductor with mode='reduce-overhead'",
         (*_TRACED, "inductor"),
+        picks_device=True,
         share=3,
     ),
     "xla": Registration(
@@ -38,12 +40,14 @@ BUILT_IN = {
         "torch_xla's lazy tensors",
         ("functionalize",),
         shares_device=False,
+        picks_device=True,
     ),
     "xla-dynamo": Registration(
         "harness.backends.xla_dynamo:XlaDynamo",
         "torch.compile with torch_xla's backend",
         ("functionalize", *_TRACED, "xla"),
         shares_device=False,
+        picks_device=True,
     ),
     "export": Registration(
         "harness.backends.exported:Export", "torch.export, saved and loaded", share=4
@@ -72,9 +76,17 @@ BUILT_IN = {
         "harness.backends.eager:Eager", "fn against its reference, or a device against the CPU"
     ),
 }
-_CUSTOM = Registration(f"{_COMPILED}:Custom", "a torch.compile backend", _TRACED, share=40)
+_CUSTOM = Registration(
+    "harness.backends.custom:Custom",
+    "a torch.compile backend",
+    _TRACED,
+    picks_device=True,
+    share=40,
+)
 HELPER = "helper"
-_HELPER = Registration("harness.backends.helper:Rebuilding", "a function that rebuilds a tensor")
+_HELPER = Registration(
+    "harness.backends.helper:Rebuilding", "a function that rebuilds a tensor", picks_device=True
+)
 DYNAMIC = "dynamic"
 _USUAL_SETTINGS = (DYNAMIC, "cpp_wrapper", "freezing")
 # Entry-point groups. The second is PyTorch's own.

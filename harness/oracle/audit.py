@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from harness.oracle import undefined
+from harness.oracle.arithmetic import differing, is_inexact, widen
 from harness.oracle.operators import (
     ANY_ZERO,
     CONSTANT,
@@ -25,11 +26,15 @@ from harness.oracle.operators import (
     UNINITIALISED,
     Invocation,
 )
-from harness.oracle.shadow import UNDEFINED, WORLDS, Mark, Shadow, is_inexact, widen
+from harness.oracle.shadow import MOST_WORLDS, UNDEFINED, Mark, Shadow
 from harness.oracle.tensors import has_memory, layout_of, storage_key, tensors_in
 
 # What an operator raises when it has no float64 kernel, or rejects the substituted arguments.
 _REFUSALS = (RuntimeError, TypeError, IndexError, ValueError)
+
+
+# With one pair of worlds, it takes larger errors to be sure of crossing each nearby discontinuity.
+_COARSE_GAIN = 4
 
 
 class AuditError(BaseException):
@@ -82,6 +87,10 @@ class _Trace:
         if not outputs:  # a number or a truth value goes to Python
             differs = isinstance(result, bool | int) and any(w != result for w, _ in self.worlds)
             shadow.escaped = max(shadow.escaped, self.worst, Mark(Mark.MAGNIFIED * differs))
+        if call.name.startswith("unsafe_"):  # by its schema, it returns new tensors
+            shadow.note_untracked_views(call.read[0])
+        if any(map(shadow.is_untracked, call.written)):
+            shadow.escaped = max(shadow.escaped, Mark.UNTRACKED)
         operands = {storage_key(t) for t in tensors_in(call.arguments) if has_memory(t)}
         for at, output in enumerate(outputs):
             if has_memory(output) and storage_key(output) not in operands:
@@ -123,7 +132,7 @@ class _Trace:
             if self._always_rounds or not twins:
                 at_least(Mark.ROUNDED, call.name not in CONSTANT and not call.is_movement)
             else:
-                at_least(Mark.ROUNDED, _differ(widen(output), twins[0]))
+                at_least(Mark.ROUNDED, differing(widen(output), twins[0]))
         else:
             marks[marks <= Mark.ROUNDED] = Mark.MOVED
             if self.worst >= Mark.COMPUTED or not call.is_pointwise:
@@ -175,11 +184,12 @@ class _Trace:
         if call.is_random or call.name in UNINITIALISED:
             return []
         inexact = [t for t in tensors_in(call.arguments) if is_inexact(t)]
-        twins = {id(tensor): self.shadow.worlds(tensor) for tensor in inexact}
+        twins = {id(tensor): self.shadow.worlds_to_read(tensor) for tensor in inexact}
+        count = self.shadow.world_count
         try:
             if call.is_pointwise and not any(map(is_inexact, call.read)) and self._promotes(twins):
-                twins |= {id(tensor): [widen(tensor)] * WORLDS for tensor in call.read}
-            return [self._run_world(world, twins) for world in range(WORLDS)]
+                twins |= {id(tensor): [widen(tensor)] * count for tensor in call.read}
+            return [self._run_world(world, twins) for world in range(count)]
         except _REFUSALS:
             return []
 
@@ -217,6 +227,7 @@ class _Trace:
                 (max(t.numel() // output.numel(), *t.shape, 1) for t in call.read), default=1
             )
             error += min(error, _roundoff(torch.float32)) * math.sqrt(terms)
+        error *= _COARSE_GAIN if self.shadow.is_coarse else 1
         for world, target in enumerate(self.shadow.worlds(output)):
             value = widen(twins[world] if twins else output)
             narrows = any(tensor.dtype != output.dtype for tensor in call.read)
@@ -233,7 +244,7 @@ class _Noise:
 
     def __init__(self, serial: int, world: int) -> None:
         self._sign = 0 if not world else 1 if world % 2 else -1
-        self._generator = torch.Generator().manual_seed(serial * WORLDS + (world + 1) // 2)
+        self._generator = torch.Generator().manual_seed(serial * MOST_WORLDS + (world + 1) // 2)
 
     def add(self, values: Tensor, size: float) -> Tensor:
         if not self._sign:
@@ -263,10 +274,6 @@ def _worst(marks: Tensor) -> Mark:
 def _fits(operand: Tensor, result: Tensor) -> bool:
     sizes = zip(reversed(operand.shape), reversed(result.shape), strict=False)
     return operand.dim() <= result.dim() and all(a in (1, b) for a, b in sizes)
-
-
-def _differ(a: Tensor, b: Tensor) -> Tensor:
-    return (a != b) & ~(a.isnan() & b.isnan())
 
 
 def _assign(target: Tensor, value: Tensor) -> None:

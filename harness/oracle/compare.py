@@ -8,10 +8,11 @@ from torch import Tensor
 from harness.model.dtypes import ITEMSIZE
 from harness.model.verdict import Diff, Kind
 from harness.oracle import values
+from harness.oracle.arithmetic import differing
 from harness.oracle.contract import Contract
 from harness.oracle.loading import describe_error
 from harness.oracle.observe import Observation, Snapshot
-from harness.oracle.shadow import UNDEFINED
+from harness.oracle.shadow import UNDEFINED, Mark
 
 Pair = tuple[Snapshot, Snapshot]
 _MOST_MARKS = 128
@@ -121,6 +122,9 @@ def _alias_diffs(c: Comparison) -> Iterator[Diff]:
     for names in sorted(c.expected.sharing ^ c.actual.sharing):
         if not all(name in pairs for name in names):
             continue
+        if any(pairs[name][0].is_untracked for name in names):
+            c.left_out.add(UNDEFINED[Mark.UNTRACKED])
+            continue
         lost = names in c.expected.sharing
         side = 0 if lost or c.contract.layout == "none" else 1
         a, b = (pairs[name][side] for name in names)
@@ -181,9 +185,9 @@ def _stale_diffs(c: Comparison) -> Iterator[Diff]:
             assert want.values is not None and got.values is not None
             if len({t.shape for t in (eager, later, want.values, got.values)}) > 1:
                 continue
-            changed = values.differing(got.values, later)
+            changed = differing(got.values, later)
             # In eager too, a later call may write to memory that an output is a view of.
-            if changed.any() and not values.differing(want.values, eager).any():
+            if changed.any() and not differing(want.values, eager).any():
                 old, new, how = values.describe(got.values, later, values.Outcome(changed))
                 yield c.diff(Kind.STALE_OUTPUT, want, old, new, f"after a later call, {how}")
 

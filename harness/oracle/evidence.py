@@ -7,9 +7,10 @@ from torch import Tensor
 
 from harness.model.traits import Placed
 from harness.model.verdict import Field, Picture
+from harness.oracle.arithmetic import differing
 from harness.oracle.loading import describe_error
 from harness.oracle.observe import Observation
-from harness.oracle.values import differing, preview
+from harness.oracle.values import preview
 
 _WIDTH = 32
 

@@ -137,8 +137,7 @@ def describe_error(error: BaseException) -> str:
     while isinstance(inner := getattr(error, "inner_exception", None), BaseException):
         error = inner
     first = next((line.strip() for line in str(error).splitlines() if line.strip()), "")
-    if cause := re.search(
-        r"with fake tensors: .*: got (\w+\(.*)", str(error)
-    ):  # the rest is boilerplate
+    # The rest of such a message is boilerplate.
+    if cause := re.search(r"with fake tensors: .*: got (\w+\(.*)", str(error)):
         first = f"on fake tensors, {cause[1]}"
     return f"{type(error).__name__}: {first:.300}".rstrip(": ")

@@ -39,6 +39,10 @@ class Snapshot:
     text: str = ""
     allowance: Allowance | None = None
 
+    @property
+    def is_untracked(self) -> bool:
+        return self.allowance is not None and self.allowance.is_untracked
+
 
 @dataclass(slots=True)
 class Observation:

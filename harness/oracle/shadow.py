@@ -4,15 +4,21 @@ Beside every storage it keeps a mark per byte, and several float64 copies. The f
 plain float64 run. The others get rounding errors of both signs after each inexact op, so their
 spread is that element's sensitivity: wide after a cancellation or next to a discontinuity.
 Shadows are addressed with the layout of the real tensor, so views and aliasing need no rules.
+
+A real model would not fit in memory that way, so the shadow then turns coarse: fewer copies, larger
+errors, and one spread for each whole tensor.
 """
 
 import enum
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.multiprocessing.reductions import StorageWeakRef
 
+from harness.oracle.arithmetic import distance, is_inexact, widen
 from harness.oracle.tensors import (
     byte_view,
     has_memory,
@@ -24,7 +30,9 @@ from harness.oracle.tensors import (
     with_flags_of,
 )
 
-WORLDS = 7
+MOST_WORLDS = 7
+_COARSE_WORLDS = 3
+_MOST_FINE_BYTES = 16 << 20  # of the live storages
 
 
 class Mark(enum.IntEnum):
@@ -41,6 +49,7 @@ class Mark(enum.IntEnum):
     OVERLAP = 8
     UNINITIALISED = 9
     RANDOM = 10
+    UNTRACKED = 11
 
 
 UNDEFINED = {
@@ -52,37 +61,38 @@ UNDEFINED = {
     Mark.OVERLAP: "a write that depends on the order of overlapping elements",
     Mark.UNINITIALISED: "uninitialised memory",
     Mark.RANDOM: "random draws",
+    Mark.UNTRACKED: "what shares memory through an unsafe split",
 }
 
 
 @dataclass(frozen=True, slots=True)
 class Allowance:
     marks: Tensor
-    worlds: list[Tensor]  # empty unless the values are floating point
+    truth: Tensor | None  # the plain float64 run, if the values are floating point
+    spread: Tensor | None  # how far the other runs lie from it
     escaped: Mark = Mark.MOVED  # if undefined, the shape is undefined too
+    is_untracked: bool = False
 
 
 @dataclass(slots=True)
 class _Entry:
-    storage: torch.UntypedStorage  # held, so that its address is not given to another
+    storage: StorageWeakRef  # it frees the data, but keeps the key from being given to another
     marks: Tensor
     component: torch.dtype | None = None
     worlds: list[Tensor] | None = None
-
-
-def is_inexact(tensor: Tensor) -> bool:
-    return tensor.is_floating_point() or tensor.is_complex()
-
-
-def widen(tensor: Tensor) -> Tensor:
-    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
+    is_untracked: bool = False  # it has views that a compiler is free to make copies of
 
 
 class Shadow:
     def __init__(self) -> None:
+        self.is_coarse = False
         self._entries: dict[int, _Entry] = {}
         self.escaped = Mark.MOVED  # the worst mark that has reached Python, as through .item()
         self.met: set[Mark] = set()
+
+    @property
+    def world_count(self) -> int:
+        return _COARSE_WORLDS if self.is_coarse else MOST_WORLDS
 
     def adopt(self, tensors: Iterable[Tensor], mark: Mark = Mark.MOVED) -> None:
         """Start to track the storages of `tensors`, unless they are tracked already."""
@@ -110,16 +120,22 @@ class Shadow:
         else:
             target.copy_(marks.unsqueeze(-1))
 
+    def worlds_to_read(self, tensor: Tensor) -> list[Tensor]:
+        """As `worlds`, but a coarse shadow keeps no copies of what nothing has written to."""
+        if has_memory(tensor) and self._entry(tensor).worlds is None and self.is_coarse:
+            return [widen(tensor.detach())] * self.world_count
+        return self.worlds(tensor)
+
     def worlds(self, tensor: Tensor) -> list[Tensor]:
         """The float64 twins of `tensor`, with its layout. Writing to them changes the shadow."""
         if not has_memory(tensor):
-            return [widen(read(tensor)).to(tensor.device) for _ in range(WORLDS)]
+            return [widen(read(tensor)).to(tensor.device) for _ in range(self.world_count)]
         entry, component = self._entry(tensor), tensor.dtype.to_real()
-        count = entry.storage.nbytes() // component.itemsize
+        count = tensor.untyped_storage().nbytes() // component.itemsize
         if entry.worlds is None or entry.component != component or len(entry.worlds[0]) < count:
             flat = whole_storage(tensor, component)
             entry.component = component
-            entry.worlds = [flat.to(torch.float64, copy=True) for _ in range(WORLDS)]
+            entry.worlds = [flat.to(torch.float64, copy=True) for _ in range(self.world_count)]
         dtype = torch.complex128 if tensor.is_complex() else torch.float64
         twins = (on_storage(w.untyped_storage(), dtype, layout_of(tensor)) for w in entry.worlds)
         return [with_flags_of(tensor, twin) for twin in twins]
@@ -129,16 +145,32 @@ class Shadow:
         if has_memory(tensor):
             self._entry(tensor).worlds = None
 
+    def note_untracked_views(self, tensor: Tensor) -> None:
+        if has_memory(tensor):
+            self._entry(tensor).is_untracked = True
+
+    def is_untracked(self, tensor: Tensor) -> bool:
+        return has_memory(tensor) and self._entry(tensor).is_untracked
+
     def allowance(self, tensor: Tensor) -> Allowance:
         marks = self.marks(tensor).cpu()
         if self.escaped in UNDEFINED:
             marks = marks.clamp(min=self.escaped)
-        worlds = [read(world) for world in self.worlds(tensor)] if is_inexact(tensor) else []
-        return Allowance(marks, worlds, self.escaped)
+        if not is_inexact(tensor):
+            return Allowance(marks, None, None, self.escaped, self.is_untracked(tensor))
+        worlds = map(read, self.worlds_to_read(tensor))
+        truth = next(worlds)
+        spread = functools.reduce(torch.maximum, (distance(world, truth) for world in worlds))
+        if self.is_coarse and spread.numel():
+            widest = spread.nan_to_num(0, 0).max()
+            spread = widest if spread.isfinite().all() else spread.clamp(min=widest)
+        return Allowance(marks, truth, spread, self.escaped, self.is_untracked(tensor))
 
     def scalar_allowance(self, number: Tensor) -> Allowance:
         mark = torch.tensor(max(self.escaped, Mark.COMPUTED), dtype=torch.uint8, device="cpu")
-        return Allowance(mark, [widen(number)] * WORLDS if is_inexact(number) else [])
+        if not is_inexact(number):
+            return Allowance(mark, None, None)
+        return Allowance(mark, widen(number), torch.zeros((), dtype=torch.float64, device="cpu"))
 
     def _bytes(self, tensor: Tensor) -> Tensor:
         return byte_view(self._entry(tensor).marks, layout_of(tensor), tensor.element_size())
@@ -148,9 +180,16 @@ class Shadow:
         entry = self._entries.get(storage_key(tensor))
         if entry is None:
             marks = torch.full((storage.nbytes(),), mark, dtype=torch.uint8, device=tensor.device)
-            entry = self._entries[storage_key(tensor)] = _Entry(storage, marks)
+            entry = self._entries[storage_key(tensor)] = _Entry(StorageWeakRef(storage), marks)
+            self._stay_small()
         if (grown := storage.nbytes() - len(entry.marks)) > 0:  # by resize_
             entry.marks = torch.cat(
                 [entry.marks, entry.marks.new_full((grown,), Mark.UNINITIALISED)]
             )
         return entry
+
+    def _stay_small(self) -> None:
+        self._entries = {key: e for key, e in self._entries.items() if not e.storage.expired()}
+        self.is_coarse |= sum(len(e.marks) for e in self._entries.values()) > _MOST_FINE_BYTES
+        for entry in self._entries.values():
+            entry.worlds = entry.worlds and entry.worlds[: self.world_count]

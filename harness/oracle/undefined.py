@@ -132,13 +132,9 @@ def _first_and_last_differ(call: Invocation, ranks: Tensor) -> Tensor:
         def change(name: str, leaf: object) -> object:
             if not isinstance(leaf, Tensor):
                 return leaf
-            return (
-                keys
-                if name == "self"
-                else leaf.double()
-                if leaf.is_floating_point()
-                else leaf.clone()
-            )
+            if name == "self":
+                return keys
+            return leaf.double() if leaf.is_floating_point() else leaf.clone()
 
         return tensors_in(call(change))[-1]
 

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.testing._comparison import default_tolerances
 
-from harness.oracle.shadow import UNDEFINED, Allowance, Mark, is_inexact, widen
+from harness.oracle.arithmetic import differing, distance, is_inexact, widen
+from harness.oracle.shadow import UNDEFINED, Allowance, Mark
 
 # An error counts when it is this many times what eager's own rounding can explain.
 _MARGIN = 4
@@ -21,13 +22,6 @@ class Outcome:
     plain: bool = True  # `assert_close` on the whole tensor fails now, and passes on a right answer
 
 
-def differing(a: Tensor, b: Tensor) -> Tensor:
-    """Where two tensors of one shape differ at all. NaN equals NaN."""
-    if a.dtype != b.dtype or (is_inexact(a) and a.element_size() == 1):
-        a, b = widen(a), widen(b)
-    return (a != b) & ~((a != a) & (b != b))
-
-
 def judge(expected: Tensor, actual: Tensor, allowance: Allowance | None) -> Outcome:
     """Without an allowance, every difference is wrong: the caller then audits, and asks again."""
     wrong = differing(expected, actual)
@@ -37,20 +31,18 @@ def judge(expected: Tensor, actual: Tensor, allowance: Allowance | None) -> Outc
     left_out = [text for mark, text in UNDEFINED.items() if (wrong & (marks == mark)).any()]
     wrong &= marks < min(UNDEFINED)
     defined = bool((marks < min(UNDEFINED)).all())
-    if not allowance.worlds:
+    if allowance.truth is None or allowance.spread is None:
         return Outcome(wrong, None, tuple(left_out), defined)
 
     rtol, atol = default_tolerances(expected.dtype)
-    eager, got, truth = widen(expected), widen(actual), allowance.worlds[0]
-    spread = _distance(eager, truth).nan_to_num(0, 0)
-    for world in allowance.worlds[1:]:
-        spread = torch.maximum(spread, _distance(world, truth))
+    eager, got, truth = widen(expected), widen(actual), allowance.truth
+    spread = torch.maximum(distance(eager, truth).nan_to_num(0, 0), allowance.spread)
     size = torch.where(eager.isfinite(), eager, truth).abs().nan_to_num(0, 0)
     usual = atol + rtol * size
     allowed = torch.where(marks == Mark.MOVED, 0, usual + _MARGIN * spread)
     # Eager may overflow in a narrow type where a backend that keeps wider intermediates does not.
-    error = torch.minimum(_distance(got, eager), _distance(got, widen(truth.to(expected.dtype))))
-    error = torch.where(marks == Mark.MOVED, _distance(got, eager), error)
+    error = torch.minimum(distance(got, eager), distance(got, widen(truth.to(expected.dtype))))
+    error = torch.where(marks == Mark.MOVED, distance(got, eager), error)
     if (wrong & (error <= allowed) & (error > size / 4 + usual)).any():
         left_out.append(UNDEFINED[Mark.MAGNIFIED])
     wrong &= error > allowed
@@ -58,20 +50,11 @@ def judge(expected: Tensor, actual: Tensor, allowance: Allowance | None) -> Outc
     return Outcome(wrong, allowed, tuple(dict.fromkeys(left_out)), plain)
 
 
-def _distance(a: Tensor, b: Tensor) -> Tensor:
-    """Zero between equal values, and infinite between different ones that are not both finite."""
-    gap = (a - b).abs().nan_to_num(torch.inf, torch.inf)
-    same = ~differing(a, b)
-    if a.is_complex():  # C leaves open which part of a complex infinity is NaN
-        same |= ~a.isfinite() & ~b.isfinite()
-    return torch.where(same, 0, gap)
-
-
 def worst_element(
     expected: Tensor, actual: Tensor, outcome: Outcome
 ) -> tuple[tuple[int, ...], float]:
     """The index of the largest error, and what was allowed there."""
-    worst = torch.where(outcome.wrong, _distance(widen(actual), widen(expected)), -1).argmax()
+    worst = torch.where(outcome.wrong, distance(widen(actual), widen(expected)), -1).argmax()
     index = tuple(int(i) for i in np.unravel_index(int(worst), expected.shape))
     return index, 0.0 if outcome.allowed is None else float(outcome.allowed[index])
 

@@ -1,13 +1,15 @@
 """How a standalone script reaches each backend."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from harness.model.names import BUILT_IN, DYNAMIC, HELPER, BackendName
+from harness.model.names import DYNAMIC, HELPER, BackendName
 from harness.model.probes import helper_for
 from harness.render.source import define
 
-_DYNAMO_NAMES = {"dynamo": "eager", "decompositions": "aot_eager_decomp_partition"}
+_NO_GRAD = "torch.set_grad_enabled(False)\n"
+_FUNCTIONALIZE = 'lambda f: torch.func.functionalize(f, remove="mutations_and_views")'
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,76 +28,76 @@ class Route:
         return self.style in ("uploads", "functional")
 
 
+@dataclass(frozen=True, slots=True)
+class _Request:
+    name: BackendName
+    fn: str  # the variable that holds the callable
+    has_options: bool  # the case defines COMPILE
+    torch: str
+
+    @property
+    def device(self) -> str:
+        return "" if self.name.device == "cpu" else self.name.device
+
+    def compiled(self, choice: str) -> str:
+        options = ', dynamic=COMPILE.get("dynamic")' if self.has_options else ""
+        return f"torch.compile({self.fn}, {choice}{options})"
+
+
 def route_to(backend: str, fn: str = "fn", *, has_options: bool = False, torch: str = "") -> Route:
     name = BackendName.parse(backend)
-    if name.path in ("export", "aoti"):
-        route = _exported(name, fn, is_old=torch.startswith("2.5."))
-    else:
-        route = _route(name, fn, has_options)
+    route = _ROUTES.get(name.path, _custom)(_Request(name, fn, has_options, torch))
     return replace(route, imports=(*route.imports, *filter(None, [name.device_module])))
 
 
-def _route(name: BackendName, fn: str, has_options: bool) -> Route:
-    if name.path in ("contiguous", "fake"):
-        return (
-            Route(f"on_fakes({fn})", ("torch._dispatch.python",))
-            if name.path == "fake"
-            else Route(fn, reference="on_dense_copies({})")
-        )
-    device = "" if name.device == "cpu" else name.device
-    if name.path == "xla":
-        return Route(fn, ("torch_xla",), "xla", "uploads")
-    if name.path == "xla-dynamo":
-        return Route(f'torch.compile({fn}, backend="openxla")', ("torch_xla",), "xla", "uploads")
-    if name.path == HELPER:
-        helper = helper_for(name.settings)
-        candidate = f"(lambda *args: tree_map_only(torch.Tensor, rebuilt, {fn}(*args)))"
-        return Route(candidate, helper.imports, device, setup=(define("rebuilt(x)", helper.body),))
-    if name.path == "eager":
-        return Route(fn, device=device, style="moves" if device else "both")
-    if name.path == "functionalize":
-        wrap = 'lambda f: torch.func.functionalize(f, remove="mutations_and_views")'
-        return Route(wrap, style="functional")
-    if name.path == "cudagraph-trees":
-        options = ', dynamic=COMPILE.get("dynamic")' * has_options
-        compiled = f'torch.compile({fn}, mode="reduce-overhead"{options})'
-        return Route(compiled, device=device or "cuda", style="graphs")
-    if name.path == "inductor":
-        return _inductor(name, fn, has_options, device)
-    options = ', dynamic=COMPILE.get("dynamic")' * has_options
-    if name.path in BUILT_IN:
-        chosen = _DYNAMO_NAMES.get(name.path, name.path)
-        return Route(f'torch.compile({fn}, backend="{chosen}"{options})', device=device)
-    module, _, attribute = name.compiler.partition(":")
-    return Route(f"torch.compile({fn}, backend={module}.{attribute}{options})", (module,), device)
+def _stage(compiler: str) -> Callable[[_Request], Route]:
+    return lambda r: Route(r.compiled(f'backend="{compiler}"'), device=r.device)
 
 
-def _inductor(name: BackendName, fn: str, has_options: bool, device: str) -> Route:
-    options = ", **COMPILE" * has_options
-    if DYNAMIC in name.settings:
-        options = ', **COMPILE | {"dynamic": True}' if has_options else ", dynamic=True"
-    lines = [f"torch._inductor.config.{key} = {value!r}\n" for key, value in name.config.items()]
-    lines += ["torch.set_grad_enabled(False)\n"] * bool(name.config.get("freezing"))
-    route = Route(f"torch.compile({fn}{options})", device=device)
-    return (
-        replace(route, imports=("torch._inductor.config",), setup=("".join(lines),))
-        if lines
-        else route
-    )
+def _custom(r: _Request) -> Route:
+    module, _, attribute = r.name.compiler.partition(":")
+    return Route(r.compiled(f"backend={module}.{attribute}"), (module,), r.device)
 
 
-def _exported(name: BackendName, fn: str, *, is_old: bool) -> Route:
+def _inductor(r: _Request) -> Route:
+    options = ", **COMPILE" if r.has_options else ""
+    if DYNAMIC in r.name.settings:
+        options = ', **COMPILE | {"dynamic": True}' if r.has_options else ", dynamic=True"
+    route = Route(f"torch.compile({r.fn}{options})", device=r.device)
+    if not r.name.config:
+        return route
+    lines = [f"torch._inductor.config.{key} = {value!r}\n" for key, value in r.name.config.items()]
+    if r.name.config.get("freezing"):
+        lines.append(_NO_GRAD)
+    return replace(route, imports=("torch._inductor.config",), setup=("".join(lines),))
+
+
+def _cudagraph_trees(r: _Request) -> Route:
+    return Route(r.compiled('mode="reduce-overhead"'), device=r.device or "cuda", style="graphs")
+
+
+def _xla(r: _Request) -> Route:
+    return Route(r.fn, ("torch_xla",), "xla", "uploads")
+
+
+def _helper(r: _Request) -> Route:
+    helper = helper_for(r.name.settings)
+    candidate = f"(lambda *args: tree_map_only(torch.Tensor, rebuilt, {r.fn}(*args)))"
+    return Route(candidate, helper.imports, r.device, setup=(define("rebuilt(x)", helper.body),))
+
+
+def _exported(r: _Request) -> Route:
     """As the backend does, it exports again for new strides, but not for a new offset."""
     export = "torch.export.export(module, args, strict=False)"
-    if name.path == "export":
+    if r.name.path == "export":
         build = [
             "file = io.BytesIO()",
             f"torch.export.save({export}, file)",
             "return torch.export.load(io.BytesIO(file.getvalue())).module()",
         ]
-    elif is_old:
+    elif r.torch.startswith("2.5."):
         library = "torch._export.aot_compile(module, args)"
-        build = [f'return torch._export.aot_load({library}, "{name.device or "cpu"}")']
+        build = [f'return torch._export.aot_load({library}, "{r.device or "cpu"}")']
     else:
         package = f"torch._inductor.aoti_compile_and_package({export})"
         build = [f"return torch._inductor.aoti_load_package({package})"]
@@ -111,8 +113,25 @@ def _exported(name: BackendName, fn: str, *, is_old: bool) -> Route:
         "    return programs[strides](*args)",
         "return call",
     ]
-    setup = ["torch.set_grad_enabled(False)\n"] * (name.path == "aoti")
+    setup = [_NO_GRAD] * (r.name.path == "aoti")
     setup += [define("built(module, args)", build), define("exported(f)", calling)]
-    imports = ("io",) if name.path == "export" else ("torch._inductor",)
-    device = "" if name.device == "cpu" else name.device
-    return Route(f"exported({fn})", imports, device, setup=tuple(setup))
+    imports = ("io",) if r.name.path == "export" else ("torch._inductor",)
+    return Route(f"exported({r.fn})", imports, r.device, setup=tuple(setup))
+
+
+_ROUTES: dict[str, Callable[[_Request], Route]] = {
+    "inductor": _inductor,
+    "cudagraph-trees": _cudagraph_trees,
+    "xla": _xla,
+    "xla-dynamo": lambda r: replace(_xla(r), candidate=r.compiled('backend="openxla"')),
+    "export": _exported,
+    "aoti": _exported,
+    "dynamo": _stage("eager"),
+    "aot_eager": _stage("aot_eager"),
+    "decompositions": _stage("aot_eager_decomp_partition"),
+    "functionalize": lambda _: Route(_FUNCTIONALIZE, style="functional"),
+    "contiguous": lambda r: Route(r.fn, reference="on_dense_copies({})"),
+    "fake": lambda r: Route(f"on_fakes({r.fn})", ("torch._dispatch.python",)),
+    "eager": lambda r: Route(r.fn, device=r.device, style="moves" if r.device else "both"),
+    HELPER: _helper,
+}

@@ -10,7 +10,8 @@ import pandas as pd
 from harness.model.case import CASE_VERSION, GeneratedCase, StoredCase
 from harness.model.codec import encode
 from harness.model.errors import StridediffError
-from harness.model.records import RECORDS_VERSION, Run
+from harness.model.records import RECORDS_VERSION
+from harness.model.run import Run
 from harness.report import markdown, summary, tables
 from harness.report.junit import junit
 from harness.report.page import page

@@ -3,7 +3,7 @@
 import re
 import xml.etree.ElementTree as ET
 
-from harness.model.records import Run
+from harness.model.run import Run
 from harness.model.verdict import Status, Verdict
 from harness.report.failure import failure_text
 from harness.report.tables import ordered_verdicts

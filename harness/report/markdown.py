@@ -8,7 +8,7 @@ import pandas as pd
 
 from harness.generate import catalogue
 from harness.model.finding import Finding, headline
-from harness.model.records import Run
+from harness.model.run import Run
 from harness.model.verdict import Status, backend_label
 from harness.report import summary, tables
 from harness.report.failure import picture_lines

@@ -6,7 +6,7 @@ import jinja2
 import pandas as pd
 
 from harness.model.finding import headline
-from harness.model.records import Run
+from harness.model.run import Run
 from harness.model.traits import TRAITS
 from harness.model.verdict import Diff, backend_label
 from harness.report import summary, tables

@@ -3,7 +3,8 @@
 from collections import Counter
 
 from harness.model.case import FileCase
-from harness.model.records import Night, Run
+from harness.model.records import Night
+from harness.model.run import Run
 from harness.model.verdict import Status
 
 

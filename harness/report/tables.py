@@ -11,7 +11,7 @@ from harness.generate import catalogue
 from harness.model.case import GeneratedCase
 from harness.model.finding import Finding
 from harness.model.names import DEFAULT_BACKENDS
-from harness.model.records import Run
+from harness.model.run import Run
 from harness.model.step import base_op
 from harness.model.traits import TRAITS
 from harness.model.verdict import Status, Verdict, backend_label

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.model.errors import InputError
 from harness.model.messages import Availability
-from harness.model.names import BUILT_IN, BackendName
+from harness.model.names import BackendName
 from harness.runner.cache import kernel_folder
 
 # Imports `harness` from our own folder without putting that folder's parent on the path: another
@@ -84,10 +84,7 @@ def worker_environment(python: str, backend: str) -> dict[str, str]:
     if python == sys.executable:  # so that it can import what a test or a notebook can
         environment["STRIDEDIFF_PATH"] = os.pathsep.join(sys.path)
     name = BackendName.parse(backend)
-    picks_device = (
-        name.path in ("cudagraph-trees", "xla", "xla-dynamo") or name.path not in BUILT_IN
-    )
-    if name.device == "cpu" or not (name.device or picks_device):
+    if name.device == "cpu" or not (name.device or name.registration.picks_device):
         environment["CUDA_VISIBLE_DEVICES"] = ""  # or dynamo opens the GPU to save its RNG state
     return environment
 

@@ -13,7 +13,9 @@ from pathlib import Path
 import harness
 from harness.model.codec import decode, encode
 from harness.model.errors import InputError, StridediffError
-from harness.model.records import RECORDS_VERSION, Header, Options, Record, Run
+from harness.model.options import Options
+from harness.model.records import RECORDS_VERSION, Header, Record
+from harness.model.run import Run
 
 RECORDS = "records.jsonl"
 RESUME_ADVICE = "make room, and repeat the command with --resume"

@@ -14,7 +14,8 @@ from harness.campaign.plan import generated_entries
 from harness.campaign.rows import Referee, Ruling
 from harness.model.errors import InputError
 from harness.model.names import DEFAULT_BACKENDS, stages_through
-from harness.model.records import Entry, Options
+from harness.model.options import Options
+from harness.model.records import Entry
 from harness.runner.files import (
     corpus_folder,
     is_repro,

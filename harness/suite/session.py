@@ -12,7 +12,9 @@ from harness.campaign.rows import Referee
 from harness.model.codec import decode, encode
 from harness.model.errors import InputError
 from harness.model.names import parse_backends
-from harness.model.records import Ending, Options, Record, Run
+from harness.model.options import Options
+from harness.model.records import Ending, Record
+from harness.model.run import Run
 from harness.report import summary
 from harness.runner.store import Store, load_run, new_run, require_unused
 from harness.runner.trust import vouch_for

@@ -15,7 +15,7 @@ from harness.model.case import GeneratedCase
 from harness.model.codec import encode
 from harness.model.errors import InputError
 from harness.model.finding import Finding
-from harness.model.records import Run
+from harness.model.run import Run
 from harness.runner.files import read_text
 from harness.triage.known import KNOWN_VERSION, Known, KnownCase, KnownFinding, applies, parse_known
 

@@ -42,9 +42,8 @@ def first_stage(probe: Probe, case: Case, target: Target) -> tuple[str, str, tup
     showing = [stop for stop in stops if probe.shows(case, target.on(stop))]
     first = next(iter(showing), target.backend)
     if BackendName.parse(first).path == _DECOMPOSITIONS and first != target.backend:
-        inductor = stops[
-            stops.index(first) + 1
-        ]  # they are inductor's, and users know it by that name
+        # They are inductor's, and users know it by that name.
+        inductor = stops[stops.index(first) + 1]
         return inductor, _DECOMPOSITIONS, tuple(trials)
     return first, "", tuple(trials)
 

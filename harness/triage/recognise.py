@@ -77,27 +77,7 @@ class Recogniser:
         """A `[[case]]` entry is fixed if its case matches, unless another row still shows it."""
         for entry in self._expectations(case, row.backend):
             if row.status == Status.MATCH and entry.finding not in self._entries:
-                severity = min(
-                    map(severity_of, entry.kinds), key=lambda s: s.rank, default=Severity.DRIFT
-                )
-                fixed = Finding(
-                    entry.finding,
-                    "fixed",
-                    entry.stage,
-                    severity,
-                    join_kinds(entry.kinds),
-                    entry.note,
-                    case,
-                )
-                self._emit(
-                    Record(
-                        finding=replace(
-                            fixed,
-                            upstream=entry.upstream,
-                            emulated=row.emulated and entry.stage == row.backend,
-                        )
-                    )
-                )
+                self._emit(Record(finding=_fixed(entry, case, row)))
 
     def _is_alive(self, finding: Finding) -> bool:
         return finding.state == "new" or self.replay(finding.id)
@@ -170,4 +150,19 @@ def _stand_in(entry: KnownFinding) -> Finding:
         key,
         entry.cure,
         upstream=entry.upstream,
+    )
+
+
+def _fixed(entry: KnownCase, case: Case, row: Verdict) -> Finding:
+    severity = min(map(severity_of, entry.kinds), key=lambda s: s.rank, default=Severity.DRIFT)
+    return Finding(
+        entry.finding,
+        "fixed",
+        entry.stage,
+        severity,
+        join_kinds(entry.kinds),
+        entry.note,
+        case,
+        upstream=entry.upstream,
+        emulated=row.emulated and entry.stage == row.backend,
     )

@@ -212,11 +212,8 @@ class Triage:
             return replace(attempt, finding=finding, finished=True)
         except OutOfTimeError:
             return attempt
-        except (
-            ValueError,
-            LookupError,
-            AssertionError,
-        ) as error:  # ours, and not worth the night's run
+        except (ValueError, LookupError, AssertionError) as error:
+            # The fault is ours, and not worth the night's run.
             row = attempt.lead.row
             self._store.add(Record(fault=f"{row.case_id} on {row.backend}: {error!r:.200}"))
             return replace(

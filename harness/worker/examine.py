@@ -25,7 +25,15 @@ from harness.oracle.shadow import UNDEFINED, Mark, Shadow
 from harness.render.source import case_source
 
 # The kinds that rounding, or something that eager leaves undefined, can explain.
-_NEEDS_AUDIT = {Kind.VALUES, Kind.MUTATION, Kind.GUARD, Kind.GRAD, Kind.SHAPE, Kind.ERROR}
+_NEEDS_AUDIT = {
+    Kind.VALUES,
+    Kind.MUTATION,
+    Kind.GUARD,
+    Kind.GRAD,
+    Kind.SHAPE,
+    Kind.ALIAS,
+    Kind.ERROR,
+}
 _MOST_DIFFS = 40
 _NOT_THE_BACKEND = ("autograd's threading in combination with fork", DISK_FULL)
 _PACKAGE = f"{pathlib.Path(__file__).parents[1]}/"

@@ -4,7 +4,7 @@ from harness.campaign.plan import generated_entries
 from harness.campaign.steering import Steering
 from harness.generate.cases import featured_op
 from harness.model.finding import KEY_VERSION, Key
-from harness.model.records import Options
+from harness.model.options import Options
 from harness.model.verdict import Kind
 
 

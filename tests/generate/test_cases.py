@@ -78,3 +78,15 @@ def test_aim_chooses_indices_and_changes_no_case():
         assert {"kron", "tril"} & set(map(base_op, case.program.ops)) and "stepped" in case.traits
     with pytest.raises(InputError, match="Did you mean 'kron'"):
         parse_ops("krone")
+
+
+def test_temporary_that_feeds_a_write_is_rarely_returned():
+    programs = [generate_case(0, index).program for index in range(1500)]
+    fed = [
+        (program.steps[0].results[0], program.outputs)
+        for program in programs
+        if len(program.lines) == 2
+        and program.steps[1].writes == ("a",)
+        and set(program.steps[0].results) & set(program.steps[1].reads)
+    ]
+    assert len(fed) >= 10 and sum(name in outputs for name, outputs in fed) < len(fed) / 2

@@ -100,3 +100,18 @@ def test_parts_of_a_gradient_may_be_added_in_another_order(verdict_of):
     inputs = "(torch.arange(25.0).view(5, 5) / 7).bfloat16().requires_grad_(),"
     verdict = verdict_of("aot_eager", "return torch.diff(x, 2, 1), x", inputs, "BACKWARD = True")
     assert verdict.status == "match", verdict.detail
+
+
+def test_views_of_an_unsafe_split_may_be_copies(judged):
+    assert judged("x.unsafe_chunk(2)[1]", "x.chunk(2)[1].clone()").severity != "wrong"
+    assert judged("x.unsafe_chunk(2)[0].add_(1) * 2", "(x[:3] + 1) * 2").status == "match"
+    assert judged("x.chunk(2)[0]", "x.chunk(2)[0].clone()").kinds == "alias"
+
+
+@pytest.mark.parametrize(
+    ("candidate", "kinds"),
+    [("(x.flip(1) @ y.flip(0)).relu()", ""), ("(x[:, 1:] @ y[1:]).relu()", "values")],
+)
+def test_large_case_may_round_but_not_lose_a_term(judged, candidate, kinds):
+    inputs = "torch.randn(3, 2100), torch.randn(2100, 2100)"
+    assert judged("(x @ y).relu()", candidate, inputs).kinds == kinds

@@ -8,7 +8,8 @@ import pytest
 
 from harness.model.case import FileCase
 from harness.model.messages import Availability
-from harness.model.records import Entry, Options, Record
+from harness.model.options import Options
+from harness.model.records import Entry, Record
 from harness.model.verdict import Diff, Kind, Status, Verdict
 from harness.report.folder import write_reports
 from harness.runner.store import Store, load_run, new_run

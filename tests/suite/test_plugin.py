@@ -7,7 +7,8 @@ import pytest
 
 from harness.model.case import FileCase
 from harness.model.messages import Availability
-from harness.model.records import Entry, Options, Record
+from harness.model.options import Options
+from harness.model.records import Entry, Record
 from harness.model.verdict import Status, Verdict
 from harness.report import tables
 from harness.runner.store import new_run

@@ -1,0 +1,45 @@
+"""Any torch.compile backend that a user names."""
+
+import pkgutil
+from typing import Any
+
+from harness.backends.compiled import Compiled, warm_up_with
+from harness.model.codec import decode, encode
+from harness.model.errors import InputError
+from harness.oracle.contract import Contract
+from harness.oracle.loading import describe_error
+
+
+class Custom(Compiled):
+    """`package.module:callable`, or the name that an entry point gives to one."""
+
+    contract = Contract(layout="order")  # most wrap inductor, or promise no more than it does
+
+    def prepare(self) -> None:
+        try:
+            self.compiler = pkgutil.resolve_name(self.name.compiler)
+        except Exception as error:
+            raise InputError(f"backend {self.name}: {describe_error(error)}") from None
+        if not callable(self.compiler):
+            raise InputError(f"backend {self.name}: it is not callable")
+        self._adopt_declaration(getattr(self.compiler, "stridediff", {}))
+        super().prepare()
+
+    def _adopt_declaration(self, declared: dict[str, Any]) -> None:
+        try:
+            terms = dict(declared)
+            self._unsupported = tuple(terms.pop("unsupported", ()))
+            self.batches = bool(terms.pop("batches", False)) and self.device == "cpu"
+            if not all(issubclass(kind, BaseException) for kind in self._unsupported):
+                raise ValueError("`unsupported` must hold exception types")
+            self.contract = decode(Contract, encode(self.contract) | terms)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"backend {self.name}: its `stridediff` attribute: {error}") from None
+
+    def refusal(self, error: BaseException) -> str:
+        declared = isinstance(getattr(error, "inner_exception", error), self._unsupported)
+        return describe_error(error) if declared else super().refusal(error)
+
+    def warm_up(self) -> None:
+        """The user's backend may crash or start threads, so only its forks may run it."""
+        warm_up_with("aot_eager")

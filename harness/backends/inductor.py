@@ -1,0 +1,67 @@
+"""torch.compile's default backend, and its variants."""
+
+import functools
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch._dynamo
+import torch._functorch.config
+import torch._inductor.config
+
+from harness.backends.compiled import Compiled
+from harness.backends.shortcuts import remember_instruction_sets
+from harness.model.errors import InputError, UnavailableError
+from harness.model.names import DYNAMIC, BackendName
+from harness.oracle.contract import Contract
+from harness.oracle.loading import Loaded
+
+
+class Inductor(Compiled):
+    compiler = "inductor"
+    contract = Contract(layout="order")
+    takes_options = True
+
+    def prepare(self) -> None:
+        if self.device == "cpu":
+            require_cxx()
+            self.builds_every_isa = remember_instruction_sets()
+            self.batches = not self.emulated and not self.name.config.get("cpp_wrapper")
+        for option, value in self.name.config.items():
+            _configure(option, value, self.name)
+        if torch._inductor.config.freezing:
+            self.contract = replace(self.contract, gradients=False, grad_mode=False)
+        super().prepare()
+
+    def compile_options(self, loaded: Loaded) -> dict[str, Any]:
+        dynamic = {"dynamic": True} if DYNAMIC in self.name.settings else {}
+        return super().compile_options(loaded) | dynamic
+
+    def keep_artifacts(self, folder: Path) -> None:
+        super().keep_artifacts(folder)
+        torch._inductor.config.trace.enabled = True
+        torch._inductor.config.trace.debug_dir = str(folder)
+
+
+def _configure(option: str, value: object, name: BackendName) -> None:
+    *groups, last = option.split(".")
+    try:
+        owner = functools.reduce(getattr, groups, torch._inductor.config)
+        getattr(owner, last)
+    except AttributeError:
+        cause = f"torch {torch.__version__} has no torch._inductor.config.{option}"
+        raise InputError(f"backend {name}: {cause}") from None
+    setattr(owner, last, value)
+
+
+def require_cxx() -> str:
+    compiler = os.environ.get("CXX", "g++")
+    if not shutil.which(compiler):
+        raise UnavailableError(
+            f"it needs a C++ compiler and {compiler!r} was not found; "
+            "install one (apt install g++), or point CXX at it"
+        )
+    return compiler
