@@ -1,19 +1,52 @@
+"""The manual's examples, as a reader would copy them."""
+
+import os
 import re
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 
+import pytest
+import typer
+
+from harness.cli.app import app
 from harness.triage.known import parse_known
 
-DOCS = Path(__file__).parents[1] / "docs"
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md")), ROOT / "reports/ledger/README.md"]
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
 
 
-def test_python_examples_run(odd_layout):
+def save_files(page, folder):
+    """The blocks that start with a file's name."""
+    for name, text in re.findall(
+        r"```\w+\n# (\S+)\n(.*?)```", (DOCS / page).read_text(), re.DOTALL
+    ):
+        (folder / name).write_text(text)
+
+
+def shell(line, folder, **environment):
+    programs = {"stridediff": "-m harness", "pytest": "-m pytest", "python": ""}
+    program, _, arguments = line.partition(" ")
+    command = f"{shlex.quote(sys.executable)} {programs[program]} {arguments}"
+    return subprocess.run(
+        command,
+        shell=True,
+        cwd=folder,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
+
+
+def test_fixture_example_runs(odd_layout):
     namespace = {}
-    examples = blocks("own-code.md", "python")
-    exec("import torch\n" + examples[1], namespace)
+    exec("import torch\n" + blocks("own-code.md", "python")[1], namespace)
     namespace["test_softmax_ignores_layout"](odd_layout)
 
 
@@ -23,6 +56,63 @@ def test_check_example_gives_a_row_for_each_layout():
     assert list(namespace["table"].status) == ["match"] * 4
 
 
+def test_case_file_example_runs(cli, table, tmp_path):
+    (tmp_path / "case.py").write_text(blocks("own-code.md", "python")[-1])
+    cli("run", "case.py", "-b", "dynamo", "--out", "run", expect=0)
+    assert [row["status"] for row in table("run/results.csv")] == ["match"]
+
+
 def test_known_findings_example_loads():
     known = parse_known(blocks("triage.md", "toml")[0], "triage.md")
     assert known.findings[0].key.id == known.findings[0].id
+
+
+def test_ci_is_green_once_accepted_and_red_for_a_new_fault(tmp_path):
+    save_files("ci.md", tmp_path)
+    first, accept, later = "".join(blocks("ci.md", "sh")).splitlines()
+    (tmp_path / "cases").mkdir()
+    for size in (2, 3):
+        source = (
+            f"import torch\nfn = lambda x: x * 2\nmake_inputs = lambda: (torch.ones({size}, 3),)"
+        )
+        (tmp_path / f"cases/rows_{size}.py").write_text(source)
+
+    def status(line, faulty_rows):
+        (tmp_path / "my_package.py").write_text(
+            "def my_backend(graph, example_inputs):\n"
+            f"    return lambda *args: [x + (len(x) in {faulty_rows}) for x in graph(*args)]"
+        )
+        done = shell(line, tmp_path, PYTEST_ADDOPTS="-k 'rows_ or executes'")
+        return done.returncode, re.findall(r"^FAILED \S+::(\w+)", done.stdout, re.MULTILINE)
+
+    assert status(first, [2]) == (1, ["rows_2"])
+    assert status(accept, [2]) == (0, [])
+    assert status(later, [2, 3]) == (1, ["rows_3"])
+
+
+def test_reproducing_example_ends_in_a_script_that_fails(tmp_path):
+    save_files("reproducing.md", tmp_path)
+    shrink, script = (
+        shell(line, tmp_path) for line in blocks("reproducing.md", "sh")[0].splitlines()
+    )
+    assert shrink.returncode == 1 and "(reproduces)" in shrink.stdout
+    assert script.returncode == 1 and "AssertionError" in script.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_every_option_that_a_page_shows_exists(page):
+    commands = typer.main.get_command(app).commands
+    code = re.findall(r"```.*?```|`.*?`", page.read_text(), re.DOTALL)
+    for name, rest in re.findall(r"\bstridediff (\w+)([^`\n#]*)", "\n".join(code)):
+        offered = {option for parameter in commands[name].params for option in parameter.opts}
+        assert set(re.findall(r" (--?[a-z][\w-]*)", rest)) <= offered
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]

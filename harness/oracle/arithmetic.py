@@ -21,8 +21,8 @@ def differing(a: Tensor, b: Tensor) -> Tensor:
 
 def distance(a: Tensor, b: Tensor) -> Tensor:
     """Zero between equal values, and infinite between different ones that are not both finite."""
-    gap = (a - b).abs().nan_to_num(torch.inf, torch.inf)
+    gap = (a - b).abs().nan_to_num_(torch.inf, torch.inf)
     same = ~differing(a, b)
     if a.is_complex():  # C leaves open which part of a complex infinity is NaN
         same |= ~a.isfinite() & ~b.isfinite()
-    return torch.where(same, 0, gap)
+    return gap.masked_fill_(same, 0)

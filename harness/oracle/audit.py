@@ -46,11 +46,14 @@ class Audit(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self._shadow = shadow
         self._serial = 0
+        self._leaf_overlaps = False
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         call = Invocation.bind(func, args, kwargs or {})
+        self._leaf_overlaps |= undefined.has_overlapping_leaf(call)
+        self._shadow.splits_gradient |= self._leaf_overlaps and call.name.startswith("as_strided")
         if call.is_view or any(tensor.is_meta for tensor in tensors_in(call.arguments)):
             self._shadow.adopt(tensors_in(args), Mark.COMPUTED)  # before resize_ grows a storage
             return func(*args, **(kwargs or {}))
@@ -144,6 +147,7 @@ class _Trace:
                 at_least(Mark.TIE, undefined.tied_indices(call, output))
         at_least(Mark.OVERLAP, self.racing.get(id(output), False))
         at_least(Mark.OVERLAP, self.repeated)
+        at_least(Mark.SPLIT_GRADIENT, self.shadow.splits_gradient and _in_backward())
         at_least(Mark.NAN_SIGN, self.nan_sign)
         at_least(Mark.BASIS, at in FACTORS.get(call.name, ()))
         at_least(Mark.UNINITIALISED, call.name in UNINITIALISED or undefined.stray_indices(call))
@@ -153,7 +157,7 @@ class _Trace:
     @property
     def _always_rounds(self) -> bool:
         name = self.call.name.removeprefix("_foreach_")
-        if name == "add" and torch._C._current_graph_task_id() != -1:
+        if name == "add" and _in_backward():
             return True  # the parts of a gradient may be added up in any order
         return not self.call.is_movement and name not in SELECTING | CORRECTLY_ROUNDED | CONSTANT
 
@@ -249,11 +253,15 @@ class _Noise:
     def add(self, values: Tensor, size: float) -> Tensor:
         if not self._sign:
             return values
-        draw = torch.rand(values.shape, generator=self._generator, device="cpu").double() * 2 - 1
-        error = self._sign * size * (draw + draw.sign()).to(values.device)
+        draw = torch.rand(values.shape, generator=self._generator, device="cpu").mul_(2).sub_(1)
+        error = draw.add_(draw.sign()).to(values.device, torch.float64).mul_(self._sign * size)
         if values.is_complex():  # the error of a product is relative to its modulus, not its parts
             return torch.where(values.isfinite(), values * torch.complex(1 + error, error), values)
-        return values * (1 + error)
+        return values * error.add_(1)
+
+
+def _in_backward() -> bool:
+    return torch._C._current_graph_task_id() != -1
 
 
 def _roundoff(dtype: torch.dtype) -> float:

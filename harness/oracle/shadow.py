@@ -11,8 +11,8 @@ errors, and one spread for each whole tensor.
 
 import enum
 import functools
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -50,6 +50,7 @@ class Mark(enum.IntEnum):
     UNINITIALISED = 9
     RANDOM = 10
     UNTRACKED = 11
+    SPLIT_GRADIENT = 12
 
 
 UNDEFINED = {
@@ -57,11 +58,12 @@ UNDEFINED = {
     Mark.TIE: "the order of ties",
     Mark.BASIS: "the signs and order of the factors of a matrix",
     Mark.NAN_SIGN: "the sign of a NaN",
-    Mark.OUT_OF_RANGE: "a value converted to an integer type that cannot hold it",
+    Mark.OUT_OF_RANGE: "a value that its integer type cannot hold",
     Mark.OVERLAP: "a write that depends on the order of overlapping elements",
     Mark.UNINITIALISED: "uninitialised memory",
     Mark.RANDOM: "random draws",
     Mark.UNTRACKED: "what shares memory through an unsafe split",
+    Mark.SPLIT_GRADIENT: "how a gradient is shared among elements that have one address",
 }
 
 
@@ -72,6 +74,16 @@ class Allowance:
     spread: Tensor | None  # how far the other runs lie from it
     escaped: Mark = Mark.MOVED  # if undefined, the shape is undefined too
     is_untracked: bool = False
+
+    def split(self, size: int) -> Iterator["Allowance"]:
+        """For each run of `size` elements of the flattened tensor."""
+        for start in range(0, self.marks.numel(), size):
+            marks, truth, spread = (
+                part.reshape(-1)[start : start + size] if part is not None and part.dim() else part
+                for part in (self.marks, self.truth, self.spread)
+            )
+            assert marks is not None
+            yield replace(self, marks=marks, truth=truth, spread=spread)
 
 
 @dataclass(slots=True)
@@ -88,6 +100,7 @@ class Shadow:
         self.is_coarse = False
         self._entries: dict[int, _Entry] = {}
         self.escaped = Mark.MOVED  # the worst mark that has reached Python, as through .item()
+        self.splits_gradient = False
         self.met: set[Mark] = set()
 
     @property

@@ -60,6 +60,12 @@ def repeated_indices(call: Invocation) -> Tensor | bool:
     return counts > 1
 
 
+def has_overlapping_leaf(call: Invocation) -> bool:
+    """The backward of as_strided shares out such a leaf's gradient among elements with one address."""
+    leaves = (t for t in tensors_in(call.arguments) if t.requires_grad and t.is_leaf)
+    return any(layout_of(leaf).repeats_addresses for leaf in leaves)
+
+
 def stray_indices(call: Invocation) -> bool:
     """Whether an operator that checks no bounds follows an index out of its tensor."""
     if not call.name.startswith("_unsafe") or "indices" not in call.arguments:
@@ -82,7 +88,10 @@ def _ones(like: Tensor) -> Tensor:
 
 
 def out_of_range(call: Invocation, result: Tensor) -> Tensor | bool:
-    """Where a float is converted to an integer type that cannot hold it."""
+    """Where a converted float, or a power, does not fit its integer type."""
+    if call.name == "pow":
+        base, exponent = (torch.as_tensor(call.get(name)).double() for name in ("self", "exponent"))
+        return result.dtype != torch.bool and base.abs() ** exponent > torch.iinfo(result.dtype).max
     if call.name not in ("_to_copy", "copy") or result.dtype == torch.bool:
         return False
     source = call.read[0]

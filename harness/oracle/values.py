@@ -12,6 +12,7 @@ from harness.oracle.shadow import UNDEFINED, Allowance, Mark
 
 # An error counts when it is this many times what eager's own rounding can explain.
 _MARGIN = 4
+_PIECE = 2**20  # elements that are judged at once; each takes a dozen float64 temporaries
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +28,21 @@ def judge(expected: Tensor, actual: Tensor, allowance: Allowance | None) -> Outc
     wrong = differing(expected, actual)
     if allowance is None or allowance.marks.shape != expected.shape or not wrong.any():
         return Outcome(wrong)
-    marks = allowance.marks
+    if expected.numel() <= _PIECE:
+        return _judge_piece(expected, actual, allowance)
+    sides = (side.reshape(-1).split(_PIECE) for side in (expected, actual))
+    pieces = list(map(_judge_piece, *sides, allowance.split(_PIECE)))
+    allowed = [piece.allowed for piece in pieces if piece.allowed is not None]
+    return Outcome(
+        torch.cat([piece.wrong for piece in pieces]).view(expected.shape),
+        torch.cat(allowed).view(expected.shape) if allowed else None,
+        tuple(dict.fromkeys(text for piece in pieces for text in piece.left_out)),
+        plain=False,
+    )
+
+
+def _judge_piece(expected: Tensor, actual: Tensor, allowance: Allowance) -> Outcome:
+    wrong, marks = differing(expected, actual), allowance.marks
     left_out = [text for mark, text in UNDEFINED.items() if (wrong & (marks == mark)).any()]
     wrong &= marks < min(UNDEFINED)
     defined = bool((marks < min(UNDEFINED)).all())

@@ -128,6 +128,12 @@ class _Script:
         return all(call.is_plain for call in self.case.calls)
 
     @property
+    def _has_backward(self) -> bool:
+        asked = re.search(r"^BACKWARD\s*=\s*True", self.source, re.MULTILINE) is not None
+        matters = self.diff.kind in (*FAILURES, Kind.GRAD)
+        return asked and matters and self.route.style != "functional"
+
+    @property
     def _last_call(self) -> int | None:
         """How many calls it takes, if we know."""
         if self.diff.kind in (Kind.CRASH, Kind.TIMEOUT, Kind.STALE_OUTPUT):
@@ -146,17 +152,21 @@ class _Script:
         reference = route.reference.format(
             "reference" if _binds(self.source, "reference") else "fn"
         )
-        twin = ["twin = copy.deepcopy(fn)"] if "twin" in route.candidate else []
+        first = ["twin = copy.deepcopy(fn)"] if "twin" in route.candidate else []
         calls = self._on_storages() if route.starts_from_storages else self._calls()
         if calls == ["args = make_inputs()", "result = f(*args)"] and seen == "result":
             sides = [f"{f}(*make_inputs())" for f in (reference, route.candidate)]
-            return [_block([*twin, *comparison(self.diff, *sides, across_devices=False)])]
+            return [_block([*first, *comparison(self.diff, *sides, across_devices=False)])]
 
         moves = route.style in ("moves", "uploads")
+        if moves and self._has_backward:  # autograd counts the devices at its first backward pass
+            first.insert(0, f'torch.zeros(1).to("{route.device}")')
         if route.style == "functional":
             signature, sides = "run(wrap)", ["run(lambda f: f)", f"run({route.candidate})"]
         elif moves:
-            candidate = f'{route.candidate}.to("{route.device}")' if twin else route.candidate
+            candidate = (
+                f'{route.candidate}.to("{route.device}")' if self.stateful else route.candidate
+            )
             signature = "run(f, device)"
             sides = [f'run({reference}, "cpu")', f'run({candidate}, "{route.device}")']
         else:
@@ -168,7 +178,7 @@ class _Script:
         if route.style == "uploads" and self.diff.kind in FAILURES:
             calls.append("torch_xla.sync(wait=True)")
         run = define(signature, [*calls, f"return {seen}"])
-        return [run, _block([*twin, *comparison(self.diff, *sides, across_devices=moves)])]
+        return [run, _block([*first, *comparison(self.diff, *sides, across_devices=moves)])]
 
     def _calls(self) -> list[str]:
         before = ["torch.manual_seed(1)"] * (
@@ -192,12 +202,7 @@ class _Script:
             contexts = ["CONTEXT()"] * _binds(self.source, "CONTEXT")
             contexts += ["torch.device(device)"] * (self.route.style == "uploads")
             lines = [f"with {', '.join(contexts)}:", *_indented(lines)]
-        backward = re.search(r"^BACKWARD\s*=\s*True", self.source, re.MULTILINE)
-        if (
-            not backward
-            or self.route.style == "functional"
-            or self.diff.kind not in (*FAILURES, Kind.GRAD)
-        ):
+        if not self._has_backward:
             return lines
         incoming = "torch.linspace(1, 2, x.numel()).view(x.shape).to(x)"
         if _binds(self.source, "lay_out_gradient"):

@@ -4,8 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from harness.model.case import FileCase
+from harness.model.finding import unshrunk_finding
 from harness.model.messages import Job
 from harness.runner.files import corpus_folder, read_case
+from harness.triage.scripts import with_tried_script
 
 ON_CPU = [
     "dynamo",
@@ -130,3 +133,13 @@ def test_xla_names_the_ops_that_fell_back(verdict_of):
 def test_artifacts_are_kept(verdict_of, tmp_path, backend, pattern):
     verdict_of(backend, "return x * 2", artifacts=str(tmp_path))
     assert list(Path(tmp_path).rglob(pattern))
+
+
+def test_script_for_a_gradient_on_xla_gets_as_far_as_its_comparison(pool):
+    if missing := pool.availability("xla").missing:
+        pytest.skip(missing)
+    source = "import torch\ndef fn(x):\n    return x * 2\nreference = lambda x: x * 2 + (x - x.detach())\n"
+    source += "make_inputs = lambda: (torch.ones(3).requires_grad_(),)\nBACKWARD = True\n"
+    case = FileCase("case", source)
+    finding = unshrunk_finding(case, pool.execute(Job(case, "xla")))
+    assert (finding.kinds, with_tried_script(pool, finding).script_state) == ("grad", "reproduces")

@@ -28,6 +28,7 @@ TIES = "torch.tensor([3.0, 1, 3, 2]),"
         ("torch._unsafe_masked_index(x, x > 0, [x.long() * 9], 0)", "x + 9", TIES, "uninitialised"),
         ("x.argmax()", "torch.tensor(2)", TIES, "ties"),
         ("(x * 1e20).int()", "torch.full((4,), 7).int()", TIES, "cannot hold"),
+        ("3**x", "3 ** (x % 64)", "torch.tensor([2, 70]),", "cannot hold"),
         ("(x / 10 * 10).floor()", "(x - 1e-6).floor()", TIES, "discontinuous"),
         (
             "(x * -1).signbit()",
@@ -51,6 +52,7 @@ def test_another_right_answer_matches(judged, reference, candidate, inputs, left
         ("x.flip(0)", "x.flip(0) * (1 + 2e-7)", TIES),
         ("x + 1", "x + 0", "torch.tensor([2**40]),"),
         ("x.sum()", "x[1:].sum()", "(torch.arange(1000.0) % 7 + 1),"),
+        ("3**x", "3 ** (x % 8)", "torch.tensor([9, 70]),"),
         ("x * 3", "x * 3.2", HALF),
         ("x.argmax()", "torch.tensor(1)", "torch.tensor([4.0, 1, 3, 2]),"),
         ("x + 1", "torch.where(x > 2, float('nan'), x + 1)", TIES),
@@ -115,3 +117,10 @@ def test_views_of_an_unsafe_split_may_be_copies(judged):
 def test_large_case_may_round_but_not_lose_a_term(judged, candidate, kinds):
     inputs = "torch.randn(3, 2100), torch.randn(2100, 2100)"
     assert judged("(x @ y).relu()", candidate, inputs).kinds == kinds
+
+
+def test_gradient_may_be_shared_otherwise_among_overlapping_elements(verdict_of):
+    inputs = "torch.arange(51.0).sin().as_strided((2, 26), (25, 1)).requires_grad_(),"
+    body = "return torch.stft(x, 16, 4, center=False, return_complex=True)"
+    verdict = verdict_of("contiguous", body, inputs, "BACKWARD = True")
+    assert verdict.status == "match" and "one address" in verdict.detail
