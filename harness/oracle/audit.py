@@ -76,7 +76,8 @@ class _Trace:
 
     def __init__(self, call: Invocation, shadow: Shadow, serial: int) -> None:
         self.call, self.shadow, self.serial = call, shadow, serial
-        self.marks = {id(tensor): shadow.marks(tensor) for tensor in call.read}
+        self.picks = self._picks()
+        self.marks = {id(t): shadow.marks(t) for t in call.read if id(t) not in self.picks}
         self.worst = Mark(max((_worst(marks) for marks in self.marks.values()), default=0))
         self.racing = {id(target): undefined.racing_writes(call, target) for target in call.written}
         self.repeated = undefined.repeated_indices(call)
@@ -108,8 +109,21 @@ class _Trace:
                 self._store(output, twins, marks)
             elif any(output is target for target in call.written):
                 shadow.forget_worlds(output)
+            elif call.name in PICKS_IN_WINDOW and self.worst == Mark.ROUNDED:
+                shadow.set_picks(output, twins)
         if torch.Tag.dynamic_output_shape in call.op.tags and not call.is_movement:
             shadow.escaped = max(shadow.escaped, self.worst)
+
+    def _picks(self) -> dict[int, list[Tensor]]:
+        """A pool's backward follows each world's own indices, so a near tie becomes a spread.
+
+        Otherwise the zeros of one ReLU would leave every gradient before the pool undefined.
+        """
+        if not (self.call.name.endswith("_backward") and "max_pool" in self.call.name):
+            return {}
+        indices = self.call.arguments["indices"]
+        picks = self.shadow.picks(indices)
+        return {id(indices): picks} if picks else {}
 
     def _marks_of(self, output: Tensor, at: int, twins: list[Tensor], *, is_last: bool) -> Tensor:
         call = self.call
@@ -211,6 +225,8 @@ class _Trace:
                 return torch.complex128 if leaf.is_complex else torch.float64
             if not isinstance(leaf, Tensor):
                 return leaf
+            if id(leaf) in self.picks:
+                return self.picks[id(leaf)][world]
             if id(leaf) not in given:
                 twin = twins[id(leaf)][world] if id(leaf) in twins else leaf
                 if id(leaf) in twins and self._always_rounds and call.name not in TESTING:

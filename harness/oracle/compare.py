@@ -24,7 +24,7 @@ class Comparison:
     expected: Observation
     actual: Observation
     contract: Contract
-    left_out: set[str] = field(default_factory=set)
+    left_out: list[tuple[str, str]] = field(default_factory=list)  # why, and of which field
 
     def diffs(self) -> list[Diff]:
         return [diff for check in _CHECKS for diff in check(self)]
@@ -63,7 +63,8 @@ class Comparison:
         elif want.values.shape == got.values.shape and want.dtype == got.dtype:
             actual = got.values if only is None else got.values.where(only, want.values)
             outcome = values.judge(want.values, actual, want.allowance)
-            self.left_out.update(outcome.left_out)
+            name = f"the gradient of {want.name}" if kind == Kind.GRAD else want.name
+            self.left_out += [(why, name) for why in outcome.left_out]
             if outcome.wrong.any():
                 diff = self.diff(kind, want, *values.describe(want.values, actual, outcome))
                 marks = "".join(".X"[bit] for bit in outcome.wrong.flatten()[:_MOST_MARKS].tolist())
@@ -81,7 +82,7 @@ def _shape_diffs(c: Comparison) -> Iterator[Diff]:
         if want.layout.shape == got.layout.shape:
             continue
         if want.allowance and want.allowance.escaped in UNDEFINED:
-            c.left_out.add(UNDEFINED[want.allowance.escaped])
+            c.left_out.append((UNDEFINED[want.allowance.escaped], want.name))
         else:
             yield c.diff(Kind.SHAPE, want, want.layout.shape, got.layout.shape)
 
@@ -123,7 +124,7 @@ def _alias_diffs(c: Comparison) -> Iterator[Diff]:
         if not all(name in pairs for name in names):
             continue
         if any(pairs[name][0].is_untracked for name in names):
-            c.left_out.add(UNDEFINED[Mark.UNTRACKED])
+            c.left_out.append((UNDEFINED[Mark.UNTRACKED], names[0]))
             continue
         lost = names in c.expected.sharing
         side = 0 if lost or c.contract.layout == "none" else 1

@@ -92,6 +92,7 @@ class _Entry:
     marks: Tensor
     component: torch.dtype | None = None
     worlds: list[Tensor] | None = None
+    picks: list[Tensor] | None = None  # a pool's indices, as each world chose them
     is_untracked: bool = False  # it has views that a compiler is free to make copies of
 
 
@@ -157,6 +158,12 @@ class Shadow:
         """After a write through an integer view, the real bytes are all there is to go by."""
         if has_memory(tensor):
             self._entry(tensor).worlds = None
+
+    def set_picks(self, indices: Tensor, picks: list[Tensor]) -> None:
+        self._entry(indices).picks = picks
+
+    def picks(self, indices: Tensor) -> list[Tensor] | None:
+        return self._entry(indices).picks
 
     def note_untracked_views(self, tensor: Tensor) -> None:
         if has_memory(tensor):

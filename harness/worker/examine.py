@@ -157,7 +157,7 @@ class Examination:
             diffs, left_out = self._compare(_audited(expected, self._reference(shadow)), actual)
             if Mark.OVERLAP in shadow.met and [diff.kind for diff in diffs] == [Kind.ERROR]:
                 raise SkipError(f"it refuses {UNDEFINED[Mark.OVERLAP]}: {diffs[0].actual}")
-        notes = [*backend.notes(), *(f"left out: {text}" for text in sorted(left_out))]
+        notes = [*backend.notes(), *_omissions(left_out)]
         if expected[-1].error and self.error and len(expected) == len(actual):
             notes.append(f"both raise; eager: {describe_error(expected[-1].error)}")
         self.verdict = replace(
@@ -176,16 +176,16 @@ class Examination:
 
     def _compare(
         self, expected: list[Observation], actual: list[Observation]
-    ) -> tuple[list[Diff], set[str]]:
+    ) -> tuple[list[Diff], list[tuple[str, str]]]:
         diffs: list[Diff] = []
-        left_out: set[str] = set()
+        left_out: list[tuple[str, str]] = []
         for call, (want, got) in enumerate(zip(expected, actual, strict=False), 1):
             if want.error or got.error:
                 diffs += self._error_diffs(call, want.error, got.error)
             else:
                 comparison = Comparison(call, want, got, self._contract)
                 diffs += comparison.diffs()
-                left_out |= comparison.left_out
+                left_out += comparison.left_out
         return diffs, left_out
 
     def _error_diffs(
@@ -211,6 +211,12 @@ class Examination:
                 self.verdict,
                 fields=tuple(f for call, sides in calls for f in evidence.fields(call, *sides)),
             )
+
+
+def _omissions(left_out: list[tuple[str, str]]) -> Iterator[str]:
+    for why in sorted({why for why, _ in left_out}):
+        first, *others = dict.fromkeys(name for of, name in left_out if of == why)
+        yield f"left out: {why}, in {first}" + (f" and {len(others)} more" if others else "")
 
 
 def _raise_if_ours(error: BaseException | None) -> None:

@@ -124,3 +124,14 @@ def test_gradient_may_be_shared_otherwise_among_overlapping_elements(verdict_of)
     body = "return torch.stft(x, 16, 4, center=False, return_complex=True)"
     verdict = verdict_of("contiguous", body, inputs, "BACKWARD = True")
     assert verdict.status == "match" and "one address" in verdict.detail
+
+
+@pytest.mark.parametrize(
+    ("candidate", "kinds"), [("x * 3 / 3", ""), ("x * 2 - x.detach()", "grad")]
+)
+def test_gradient_before_a_relu_and_a_pool_is_compared(verdict_of, candidate, kinds):
+    net = "torch.max_pool2d(torch.conv2d({}, y).relu(), 2)"
+    inputs = "torch.randn(2, 3, 12, 12).requires_grad_(), torch.randn(4, 3, 3, 3)"
+    extra = f"BACKWARD = True\nreference = lambda x, y: {net.format('x')}"
+    verdict = verdict_of("eager", f"return {net.format(candidate)}", inputs, extra)
+    assert verdict.kinds == kinds and "ties" not in verdict.detail
