@@ -57,8 +57,9 @@ def read_any_case(path: Path) -> Case:
         return read_case(path)
     try:
         data = json.loads(read_text(path))
-        if isinstance(data, dict) and data.get("version", CASE_VERSION) != CASE_VERSION:
-            raise ValueError(f"format version {data['version']!r:.20} needs a newer stridediff")
+        version = data.get("version") if isinstance(data, dict) else None
+        if type(version) is int and version != CASE_VERSION:
+            raise ValueError(f"format version {version!r:.20} needs a newer stridediff")
         return decode(StoredCase, data).case
     except json.JSONDecodeError as error:
         raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None

@@ -90,6 +90,7 @@ def test_damaged_known_file_is_refused_with_its_line_or_loads(data):
         ("a.add_(v0)", "a.__class__.__base__", "no catalogued tensor op"),
         ("a.add_(v0)", "open('x', 'w')", "not defined"),
         ('"version": 1', '"version": 2', "needs a newer stridediff"),
+        ('"version": 1', '"version": "1"', "version: expected an integer"),
     ],
     ids=lambda text: text[:20],
 )
