@@ -21,6 +21,7 @@ _LEAST_BATCH = 4
 # Cheap backends see thousands of the cases that are built around one catalogued op. Their novelty
 # must not take all of an expensive one's time, whose own bugs mostly need several steps.
 _SCREENED = 0.75
+_AVERSION = 0.6  # what a case loses of its promise if it is sure to meet a bug that we have
 
 
 class _Lane:
@@ -32,6 +33,9 @@ class _Lane:
         self.stages = stages_through(backend)
         self.share = name.registration.share
         self.tried: Counter[tuple[str, str]] = Counter()
+        self._risked: dict[str, list[Key]] = {}  # by running case: the bugs that it could meet
+        self._exposed: Counter[Key] = Counter()
+        self._struck: Counter[Key] = Counter()
         self.started = self.finished = 0
         self.seconds = 0.0
 
@@ -43,13 +47,26 @@ class _Lane:
         def promise(entry: Entry) -> float:
             assert entry.seed is not None and entry.index is not None
             screened = len(self.stages) > 2 and featured_op(entry.seed, entry.index)
-            return _promise(entry, self.tried, met) * (_SCREENED if screened else 1)
+            risk = max(map(self._risk, _within_reach(entry, met)), default=0)
+            return _promise(entry, self.tried) * (1 - risk) * (_SCREENED if screened else 1)
 
         candidates = itertools.islice(self.entries, _CHOICES[self.cost >= _EXPENSIVE_SECONDS])
         entry = max(candidates, key=promise)
         self.tried.update(_pairs(entry))
+        self._risked[entry.case.id] = _within_reach(entry, met)
         self.started += 1
         return entry
+
+    def note(self, verdict: Verdict) -> None:
+        self.finished += 1
+        self.seconds += verdict.seconds
+        keys = self._risked.pop(verdict.case_id, ())
+        self._exposed.update(keys)
+        self._struck.update(keys if verdict.diffs else ())
+
+    def _risk(self, key: Key) -> float:
+        """How often cases with all that a bug needs diverge. Most that "need a write" do not."""
+        return _AVERSION * self._struck[key] / (self._exposed[key] + 2)
 
     @property
     def usage(self) -> float:
@@ -84,8 +101,12 @@ class Steering:
 
     def note(self, verdict: Verdict) -> None:
         if lane := self._lanes.get(verdict.backend):
-            lane.finished += 1
-            lane.seconds += verdict.seconds
+            lane.note(verdict)
+
+
+def _within_reach(entry: Entry, keys: list[Key]) -> list[Key]:
+    assert isinstance(entry.case, GeneratedCase)
+    return [key for key in keys if could_have(key, entry.case)]
 
 
 def _pairs(entry: Entry) -> set[tuple[str, str]]:
@@ -95,11 +116,11 @@ def _pairs(entry: Entry) -> set[tuple[str, str]]:
     return {*itertools.product(ops, entry.case.traits), *itertools.pairwise(ops)}
 
 
-def _promise(entry: Entry, tried: Counter[tuple[str, str]], met: list[Key]) -> float:
-    """High for pairs that have hardly been tried, and low if a bug that we have would be in the way."""
+def _promise(entry: Entry, tried: Counter[tuple[str, str]]) -> float:
+    """High for pairs that have hardly been tried."""
     case, pairs = entry.case, _pairs(entry)
     assert isinstance(case, GeneratedCase)
     novelty = sum(1 / (1 + tried[pair]) for pair in pairs) / max(len(pairs), 1)
     # Left at that, rare ops would crowd out the common ones, whose bugs need a combination.
     luck = int(case.id[:4], 16) / 0xFFFF
-    return (novelty + 2.5 * luck) * (0.5 if any(could_have(key, case) for key in met) else 1)
+    return novelty + 2.5 * luck

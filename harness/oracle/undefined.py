@@ -116,7 +116,8 @@ def tied_indices(call: Invocation, indices: Tensor) -> Tensor | bool:
     values = call.arguments["self"]
     if not values.dim() or not values.numel() or not indices.numel():
         return False
-    ranks = torch.unique(values.double().nan_to_num(), return_inverse=True)[1]
+    # A NaN wins a maximum, even against infinity.
+    ranks = torch.unique(values.double().nan_to_num(1e308, 1e307), return_inverse=True)[1]
     if call.name in PICKS_IN_WINDOW:
         return _first_and_last_differ(call, ranks)
     dim = call.get("dim")

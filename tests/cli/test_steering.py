@@ -5,29 +5,40 @@ from harness.campaign.steering import Steering
 from harness.generate.cases import featured_op
 from harness.model.finding import KEY_VERSION, Key
 from harness.model.options import Options
-from harness.model.verdict import Kind
+from harness.model.verdict import Diff, Kind, Status, Verdict
 
 
 def entries(backend=""):
     return generated_entries(Options(budget=1))
 
 
-def steered(keys):
-    tasks = Steering(["aot_eager"], entries, lambda: keys).tasks(float("inf"))
-    return [task.entries[0].case for task in itertools.islice(tasks, 400)]
+def steered(keys, diverges=lambda case: False):
+    steering, cases = Steering(["aot_eager"], entries, lambda: keys), []
+    for task in itertools.islice(steering.tasks(float("inf")), 400):
+        cases.append(case := task.entries[0].case)
+        diffs = (Diff(Kind.VALUES, "output", "1", "2"),) if diverges(case) else ()
+        status = Status.DIVERGED if diffs else Status.MATCH
+        steering.note(Verdict(case.id, case.name, "aot_eager", status, diffs, seconds=0.2))
+    return cases
 
 
-def pairs(cases):
-    return {pair for case in cases for pair in itertools.product(case.program.ops, case.traits)}
+def shares(case):
+    return "shared" in case.traits
 
 
-def test_steering_reaches_more_pairs_and_avoids_known_bugs():
+def freshness(cases):
+    """The share of their op and layout pairs that no other of the cases has tried."""
+    pairs = [pair for case in cases for pair in itertools.product(case.program.ops, case.traits)]
+    return len(set(pairs)) / len(pairs)
+
+
+def test_steering_reaches_more_pairs_and_avoids_only_the_bugs_that_do_strike():
     plain = [entry.case for entry in itertools.islice(entries(), 400)]
-    assert len(pairs(steered([]))) > 1.1 * len(pairs(plain))
-    avoiding = steered([Key(KEY_VERSION, "aot_eager", Kind.VALUES, (), ("shared",))])
+    keys = [Key(KEY_VERSION, "aot_eager", Kind.VALUES, (), ("shared",))]
+    harmless, striking = steered(keys), steered(keys, shares)
+    assert freshness(harmless) > 1.1 * freshness(plain)
     assert (
-        sum("shared" in case.traits for case in avoiding)
-        < sum("shared" in case.traits for case in plain) / 3
+        sum(map(shares, striking)) < sum(map(shares, plain)) / 3 < sum(map(shares, harmless)) / 1.5
     )
 
 

@@ -28,6 +28,12 @@ TIES = "torch.tensor([3.0, 1, 3, 2]),"
         ("torch._unsafe_masked_index(x, x > 0, [x.long() * 9], 0)", "x + 9", TIES, "uninitialised"),
         ("x.argmax()", "torch.tensor(2)", TIES, "ties"),
         ("(x * 1e20).int()", "torch.full((4,), 7).int()", TIES, "cannot hold"),
+        (
+            "torch.max_pool1d_with_indices(x, 3)[1]",
+            "torch.tensor([[0]])",
+            "torch.tensor([[torch.nan, 5, torch.nan]]),",
+            "ties",
+        ),
         ("3**x", "3 ** (x % 64)", "torch.tensor([2, 70]),", "cannot hold"),
         ("(x / 10 * 10).floor()", "(x - 1e-6).floor()", TIES, "discontinuous"),
         (
