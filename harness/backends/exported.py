@@ -43,6 +43,7 @@ _LIMITS = (
     "Unsupported argument type",
     "is not supported for serialization",
     "is not serializable",
+    "Guard failed",
     "data is not allocated",
     "is not supported for tensor subclasses",
 )

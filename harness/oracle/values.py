@@ -58,7 +58,8 @@ def _judge_piece(expected: Tensor, actual: Tensor, allowance: Allowance) -> Outc
     # Eager may overflow in a narrow type where a backend that keeps wider intermediates does not.
     error = torch.minimum(distance(got, eager), distance(got, widen(truth.to(expected.dtype))))
     error = torch.where(marks == Mark.MOVED, distance(got, eager), error)
-    if (wrong & (error <= allowed) & (error > size / 4 + usual)).any():
+    scale = size if allowance.spread.dim() else size.max()  # one spread for the whole tensor
+    if (wrong & (error <= allowed) & (error > scale / 4 + usual)).any():
         left_out.append(UNDEFINED[Mark.MAGNIFIED])
     wrong &= error > allowed
     plain = defined and bool((spread <= usual).all() and (wrong & (error > 2 * usual)).any())

@@ -31,7 +31,6 @@ class Route:
 @dataclass(frozen=True, slots=True)
 class _Request:
     name: BackendName
-    fn: str  # the variable that holds the callable
     has_options: bool  # the case defines COMPILE
     torch: str
 
@@ -41,12 +40,12 @@ class _Request:
 
     def compiled(self, choice: str) -> str:
         options = ', dynamic=COMPILE.get("dynamic")' if self.has_options else ""
-        return f"torch.compile({self.fn}, {choice}{options})"
+        return f"torch.compile(fn, {choice}{options})"
 
 
-def route_to(backend: str, fn: str = "fn", *, has_options: bool = False, torch: str = "") -> Route:
+def route_to(backend: str, *, has_options: bool = False, torch: str = "") -> Route:
     name = BackendName.parse(backend)
-    route = _ROUTES.get(name.path, _custom)(_Request(name, fn, has_options, torch))
+    route = _ROUTES.get(name.path, _custom)(_Request(name, has_options, torch))
     return replace(route, imports=(*route.imports, *filter(None, [name.device_module])))
 
 
@@ -63,7 +62,7 @@ def _inductor(r: _Request) -> Route:
     options = ", **COMPILE" if r.has_options else ""
     if DYNAMIC in r.name.settings:
         options = ', **COMPILE | {"dynamic": True}' if r.has_options else ", dynamic=True"
-    route = Route(f"torch.compile({r.fn}{options})", device=r.device)
+    route = Route(f"torch.compile(fn{options})", device=r.device)
     if not r.name.config:
         return route
     lines = [f"torch._inductor.config.{key} = {value!r}\n" for key, value in r.name.config.items()]
@@ -77,12 +76,12 @@ def _cudagraph_trees(r: _Request) -> Route:
 
 
 def _xla(r: _Request) -> Route:
-    return Route(r.fn, ("torch_xla",), "xla", "uploads")
+    return Route("fn", ("torch_xla",), "xla", "uploads")
 
 
 def _helper(r: _Request) -> Route:
     helper = helper_for(r.name.settings)
-    candidate = f"(lambda *args: tree_map_only(torch.Tensor, rebuilt, {r.fn}(*args)))"
+    candidate = "(lambda *args: tree_map_only(torch.Tensor, rebuilt, fn(*args)))"
     return Route(candidate, helper.imports, r.device, setup=(define("rebuilt(x)", helper.body),))
 
 
@@ -116,7 +115,7 @@ def _exported(r: _Request) -> Route:
     setup = [_NO_GRAD] * (r.name.path == "aoti")
     setup += [define("built(module, args)", build), define("exported(f)", calling)]
     imports = ("io",) if r.name.path == "export" else ("torch._inductor",)
-    return Route(f"exported({r.fn})", imports, r.device, setup=tuple(setup))
+    return Route("exported(fn)", imports, r.device, setup=tuple(setup))
 
 
 _ROUTES: dict[str, Callable[[_Request], Route]] = {
@@ -130,8 +129,8 @@ _ROUTES: dict[str, Callable[[_Request], Route]] = {
     "aot_eager": _stage("aot_eager"),
     "decompositions": _stage("aot_eager_decomp_partition"),
     "functionalize": lambda _: Route(_FUNCTIONALIZE, style="functional"),
-    "contiguous": lambda r: Route(r.fn, reference="on_dense_copies({})"),
-    "fake": lambda r: Route(f"on_fakes({r.fn})", ("torch._dispatch.python",)),
-    "eager": lambda r: Route(r.fn, device=r.device, style="moves" if r.device else "both"),
+    "contiguous": lambda r: Route("fn", reference="on_dense_copies({})"),
+    "fake": lambda r: Route("on_fakes(fn)", ("torch._dispatch.python",)),
+    "eager": lambda r: Route("fn", device=r.device, style="moves" if r.device else "both"),
     HELPER: _helper,
 }

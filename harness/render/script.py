@@ -71,9 +71,7 @@ def script_source(
     source = case_source(case)
     # A module may keep state, so each side gets its own.
     stateful = not re.search(r"^def fn\(", source, re.MULTILINE)
-    route = route_to(
-        backend, "twin" if stateful else "fn", has_options=_binds(source, "COMPILE"), torch=torch
-    )
+    route = route_to(backend, has_options=_binds(source, "COMPILE"), torch=torch)
     if isinstance(case, GeneratedCase):
         placed = [call.arguments for call in case.calls]
     script = _Script(case, source, route, diff, placed, stateful)
@@ -128,6 +126,10 @@ class _Script:
         return all(call.is_plain for call in self.case.calls)
 
     @property
+    def _is_module(self) -> bool:
+        return self.stateful and not re.search(r"^fn\s*=\s*lambda\b", self.source, re.MULTILINE)
+
+    @property
     def _has_backward(self) -> bool:
         asked = re.search(r"^BACKWARD\s*=\s*True", self.source, re.MULTILINE) is not None
         matters = self.diff.kind in (*FAILURES, Kind.GRAD)
@@ -149,10 +151,7 @@ class _Script:
 
     def driver(self) -> list[str]:
         route, seen = self.route, observed(self.diff)
-        reference = route.reference.format(
-            "reference" if _binds(self.source, "reference") else "fn"
-        )
-        first = ["twin = copy.deepcopy(fn)"] if "twin" in route.candidate else []
+        first, reference = self._reference()
         calls = self._on_storages() if route.starts_from_storages else self._calls()
         if calls == ["args = make_inputs()", "result = f(*args)"] and seen == "result":
             sides = [f"{f}(*make_inputs())" for f in (reference, route.candidate)]
@@ -164,9 +163,7 @@ class _Script:
         if route.style == "functional":
             signature, sides = "run(wrap)", ["run(lambda f: f)", f"run({route.candidate})"]
         elif moves:
-            candidate = (
-                f'{route.candidate}.to("{route.device}")' if self.stateful else route.candidate
-            )
+            candidate = route.candidate + f'.to("{route.device}")' * self._is_module
             signature = "run(f, device)"
             sides = [f'run({reference}, "cpu")', f'run({candidate}, "{route.device}")']
         else:
@@ -179,6 +176,16 @@ class _Script:
             calls.append("torch_xla.sync(wait=True)")
         run = define(signature, [*calls, f"return {seen}"])
         return [run, _block([*first, *comparison(self.diff, *sides, across_devices=moves)])]
+
+    def _reference(self) -> tuple[list[str], str]:
+        """The statements that it needs, and the expression."""
+        if _binds(self.source, "reference"):
+            return [], self.route.reference.format("reference")
+        if not self.stateful or self.route.style == "functional":
+            return [], self.route.reference.format("fn")
+        # A deep copy makes parameters dense, so the side under test must get the original.
+        twin = "Model()" if isinstance(self.case, GeneratedCase) else "copy.deepcopy(fn)"
+        return [f"twin = {twin}"], self.route.reference.format("twin")
 
     def _calls(self) -> list[str]:
         before = ["torch.manual_seed(1)"] * (
