@@ -1,0 +1,18 @@
+# An output that is a view of another output becomes a copy.
+import torch
+import torch_xla
+
+def fn(a):
+    v0 = a + 5
+    v1 = v0.view_as(v0)
+    return v1, v0
+
+def run(f, device):
+    s0 = torch.arange(1.0, 3).to(device)
+    args = (s0[:],)
+    result = f(*args)
+    return torch._C._is_alias_of(result[1], result[0])
+
+expected = run(fn, "cpu")
+actual = run(torch.compile(fn, backend="openxla"), "xla")
+assert actual == expected, (actual, expected)

@@ -1,0 +1,17 @@
+# `avg_pool2d` ignores `divisor_override`.
+import torch
+import torch_xla
+
+def fn(a):
+    v0 = torch.nn.functional.avg_pool2d(a, (4, 4), (2, 3), 1, True, False, 2)
+    return v0
+
+def run(f, device):
+    s0 = torch.arange(1.0, 9).to(device)
+    args = (s0.view(2, 2, 2),)
+    result = f(*args)
+    return result
+
+expected = run(fn, "cpu")
+actual = run(fn, "xla")
+torch.testing.assert_close(actual, expected, equal_nan=True, check_device=False)

@@ -1,0 +1,17 @@
+# `linalg.inv_ex` returns an `info` with the shape of the matrix.
+import torch
+import torch_xla
+
+def fn(a):
+    v0, v1 = torch.linalg.inv_ex(a)
+    return v1
+
+def run(f, device):
+    s0 = torch.arange(1.0, 5).to(device)
+    args = (s0.view(2, 2),)
+    result = f(*args)
+    return result.shape
+
+expected = run(fn, "cpu")
+actual = run(fn, "xla")
+assert actual == expected, (actual, expected)

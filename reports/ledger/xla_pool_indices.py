@@ -1,0 +1,19 @@
+# Pooling indices are 32-bit and unsigned, though they say `int64`, so -1 becomes 4294967295.
+import torch
+import torch_xla
+
+def fn(a, b):
+    v0, v1 = torch.nn.functional.max_pool2d(a, 5, return_indices=True)
+    v1.masked_fill_(b, -1)
+    return v1
+
+def run(f, device):
+    s0 = torch.arange(1.0, 126).to(device)
+    s1 = (torch.arange(4, 9) * 7 % 11 % 2 == 0).to(device)
+    args = (s0.view(5, 5, 5), s1.view(5, 1, 1))
+    result = f(*args)
+    return result
+
+expected = run(fn, "cpu")
+actual = run(fn, "xla")
+torch.testing.assert_close(actual, expected, equal_nan=True, check_device=False)
