@@ -75,19 +75,19 @@ def test_ci_is_green_once_accepted_and_red_for_a_new_fault(tmp_path):
         source = (
             f"import torch\nfn = lambda x: x * 2\nmake_inputs = lambda: (torch.ones({size}, 3),)"
         )
-        (tmp_path / f"cases/rows_{size}.py").write_text(source)
+        (tmp_path / f"cases/height_{size}.py").write_text(source)
 
     def status(line, faulty_rows):
         (tmp_path / "my_package.py").write_text(
             "def my_backend(graph, example_inputs):\n"
             f"    return lambda *args: [x + (len(x) in {faulty_rows}) for x in graph(*args)]"
         )
-        done = shell(line, tmp_path, PYTEST_ADDOPTS="-k 'rows_ or executes'")
+        done = shell(line, tmp_path, PYTEST_ADDOPTS="-k 'height_ or executes'")
         return done.returncode, re.findall(r"^FAILED \S+::(\w+)", done.stdout, re.MULTILINE)
 
-    assert status(first, [2]) == (1, ["rows_2"])
+    assert status(first, [2]) == (1, ["height_2"])
     assert status(accept, [2]) == (0, [])
-    assert status(later, [2, 3]) == (1, ["rows_3"])
+    assert status(later, [2, 3]) == (1, ["height_3"])
 
 
 def test_reproducing_example_ends_in_a_script_that_fails(tmp_path):
