@@ -95,6 +95,8 @@ class _Trace:
             shadow.note_untracked_views(call.read[0])
         if any(map(shadow.is_untracked, call.written)):
             shadow.escaped = max(shadow.escaped, Mark.UNTRACKED)
+        for target in call.written:
+            shadow.note_write(target)
         operands = {storage_key(t) for t in tensors_in(call.arguments) if has_memory(t)}
         for at, output in enumerate(outputs):
             if has_memory(output) and storage_key(output) not in operands:
@@ -165,6 +167,7 @@ class _Trace:
         at_least(Mark.NAN_SIGN, self.nan_sign)
         at_least(Mark.BASIS, at in FACTORS.get(call.name, ()))
         at_least(Mark.UNINITIALISED, call.name in UNINITIALISED or undefined.stray_indices(call))
+        at_least(Mark.NO_BAG, undefined.indices_in_no_bag(call))
         at_least(Mark.RANDOM, call.is_random)
         return marks
 

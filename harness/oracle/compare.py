@@ -127,6 +127,9 @@ def _alias_diffs(c: Comparison) -> Iterator[Diff]:
             c.left_out.append((UNDEFINED[Mark.UNTRACKED], names[0]))
             continue
         lost = names in c.expected.sharing
+        if not lost and pairs[names[0]][0].may_be_view_of(pairs[names[1]][0]):
+            c.left_out.append((UNDEFINED[Mark.OPTIONAL_COPY], names[0]))
+            continue
         side = 0 if lost or c.contract.layout == "none" else 1
         a, b = (pairs[name][side] for name in names)
         # Disjoint parts of one storage cannot be told from separate tensors by writing to them.
@@ -188,7 +191,11 @@ def _stale_diffs(c: Comparison) -> Iterator[Diff]:
                 continue
             changed = differing(got.values, later)
             # In eager too, a later call may write to memory that an output is a view of.
-            if changed.any() and not differing(want.values, eager).any():
+            if not changed.any() or differing(want.values, eager).any():
+                continue
+            if any(map(want.may_be_view_of, c.expected.inputs)):
+                c.left_out.append((UNDEFINED[Mark.OPTIONAL_COPY], want.name))
+            else:
                 old, new, how = values.describe(got.values, later, values.Outcome(changed))
                 yield c.diff(Kind.STALE_OUTPUT, want, old, new, f"after a later call, {how}")
 

@@ -43,6 +43,11 @@ class Snapshot:
     def is_untracked(self) -> bool:
         return self.allowance is not None and self.allowance.is_untracked
 
+    def may_be_view_of(self, other: "Snapshot") -> bool:
+        """Whether the two are linked by a reshape that copied in eager."""
+        mine, theirs = (s.allowance.family if s.allowance else 0 for s in (self, other))
+        return mine != 0 and mine == theirs
+
 
 @dataclass(slots=True)
 class Observation:

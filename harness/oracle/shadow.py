@@ -11,6 +11,7 @@ errors, and one spread for each whole tensor.
 
 import enum
 import functools
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -51,6 +52,8 @@ class Mark(enum.IntEnum):
     RANDOM = 10
     UNTRACKED = 11
     SPLIT_GRADIENT = 12
+    OPTIONAL_COPY = 13
+    NO_BAG = 14
 
 
 UNDEFINED = {
@@ -64,6 +67,8 @@ UNDEFINED = {
     Mark.RANDOM: "random draws",
     Mark.UNTRACKED: "what shares memory through an unsafe split",
     Mark.SPLIT_GRADIENT: "how a gradient is shared among elements that have one address",
+    Mark.OPTIONAL_COPY: "whether a reshape copies",
+    Mark.NO_BAG: "indices past the last offset of an embedding bag",
 }
 
 
@@ -74,6 +79,7 @@ class Allowance:
     spread: Tensor | None  # how far the other runs lie from it
     escaped: Mark = Mark.MOVED  # if undefined, the shape is undefined too
     is_untracked: bool = False
+    family: int = 0
 
     def split(self, size: int) -> Iterator["Allowance"]:
         """For each run of `size` elements of the flattened tensor."""
@@ -94,6 +100,7 @@ class _Entry:
     worlds: list[Tensor] | None = None
     picks: list[Tensor] | None = None  # a pool's indices, as each world chose them
     is_untracked: bool = False  # it has views that a compiler is free to make copies of
+    family: int = 0  # if not 0, a backend may keep all storages with this number as one
 
 
 class Shadow:
@@ -103,6 +110,7 @@ class Shadow:
         self.escaped = Mark.MOVED  # the worst mark that has reached Python, as through .item()
         self.splits_gradient = False
         self.met: set[Mark] = set()
+        self._families = itertools.count(1)
 
     @property
     def world_count(self) -> int:
@@ -172,25 +180,41 @@ class Shadow:
     def is_untracked(self, tensor: Tensor) -> bool:
         return has_memory(tensor) and self._entry(tensor).is_untracked
 
+    def note_optional_copy(self, source: Tensor, copy: Tensor) -> None:
+        entry = self._entry(source)
+        self._entry(copy).family = entry.family = entry.family or next(self._families)
+
+    def note_write(self, target: Tensor) -> None:
+        """The write may or may not show in the other storages of its family."""
+        if not (family := self._family(target)):
+            return
+        for key, entry in self._entries.items():
+            if entry.family == family and key != storage_key(target):
+                entry.marks.fill_(Mark.OPTIONAL_COPY)
+
     def allowance(self, tensor: Tensor) -> Allowance:
         marks = self.marks(tensor).cpu()
+        sharing = (self.is_untracked(tensor), self._family(tensor))
         if self.escaped in UNDEFINED:
             marks = marks.clamp(min=self.escaped)
         if not is_inexact(tensor):
-            return Allowance(marks, None, None, self.escaped, self.is_untracked(tensor))
+            return Allowance(marks, None, None, self.escaped, *sharing)
         worlds = map(read, self.worlds_to_read(tensor))
         truth = next(worlds)
         spread = functools.reduce(torch.maximum, (distance(world, truth) for world in worlds))
         if self.is_coarse and spread.numel():
             widest = spread.nan_to_num(0, 0).max()
             spread = widest if spread.isfinite().all() else spread.clamp(min=widest)
-        return Allowance(marks, truth, spread, self.escaped, self.is_untracked(tensor))
+        return Allowance(marks, truth, spread, self.escaped, *sharing)
 
     def scalar_allowance(self, number: Tensor) -> Allowance:
         mark = torch.tensor(max(self.escaped, Mark.COMPUTED), dtype=torch.uint8, device="cpu")
         if not is_inexact(number):
             return Allowance(mark, None, None)
         return Allowance(mark, widen(number), torch.zeros((), dtype=torch.float64, device="cpu"))
+
+    def _family(self, tensor: Tensor) -> int:
+        return self._entry(tensor).family if has_memory(tensor) else 0
 
     def _bytes(self, tensor: Tensor) -> Tensor:
         return byte_view(self._entry(tensor).marks, layout_of(tensor), tensor.element_size())

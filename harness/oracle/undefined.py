@@ -79,6 +79,13 @@ def stray_indices(call: Invocation) -> bool:
     )
 
 
+def indices_in_no_bag(call: Invocation) -> bool:
+    """A last offset that is included must be the number of indices, but eager does not check it."""
+    if not (call.name.startswith("_embedding_bag") and call.get("include_last_offset")):
+        return False
+    return bool((call.arguments["offsets"][-1:] != len(call.arguments["indices"])).any())
+
+
 def _counter(like: Tensor) -> Tensor:
     return torch.zeros(like.shape, device=like.device)
 

@@ -20,6 +20,7 @@ from harness.oracle.audit import Audit
 from harness.oracle.compare import Comparison
 from harness.oracle.loading import Loaded, describe_error, load
 from harness.oracle.observe import Direct, Observation, Observer
+from harness.oracle.reshapes import Reshapes
 from harness.oracle.schedule import Schedule
 from harness.oracle.shadow import UNDEFINED, Mark, Shadow
 from harness.render.source import case_source
@@ -32,6 +33,7 @@ _NEEDS_AUDIT = {
     Kind.GRAD,
     Kind.SHAPE,
     Kind.ALIAS,
+    Kind.STALE_OUTPUT,
     Kind.ERROR,
 }
 _MOST_DIFFS = 40
@@ -101,11 +103,13 @@ class Examination:
     def _reference(self, shadow: Shadow | None = None) -> list[Observation]:
         loaded, device = self._load(), self._backend.reference_device
         fn = on_device(loaded.fn if loaded.reference is None else loaded.reference, device)
-        audit = Audit(shadow) if shadow else contextlib.nullcontext()
+        modes = (Audit(shadow), Reshapes(shadow)) if shadow else ()
 
         @contextlib.contextmanager
         def around() -> Iterator[None]:
-            with default_device(device), audit:
+            with contextlib.ExitStack() as stack:
+                for context in (default_device(device), *modes):
+                    stack.enter_context(context)
                 yield
 
         observer = self._observer(

@@ -143,3 +143,12 @@ def test_script_for_a_gradient_on_xla_gets_as_far_as_its_comparison(pool):
     case = FileCase("case", source)
     finding = unshrunk_finding(case, pool.execute(Job(case, "xla")))
     assert (finding.kinds, with_tried_script(pool, finding).script_state) == ("grad", "reproduces")
+
+
+@pytest.mark.parametrize(
+    "reshaped", ["x.reshape(4)", "x.flatten()", "torch.ravel(x)", "x.reshape_as(torch.ones(4))"]
+)
+def test_xla_may_give_a_view_where_reshape_copies(verdict_of, reshaped):
+    for body in (f"v = {reshaped}\nreturn v, v * 2", f"return {reshaped}.add_(1) * 2"):
+        verdict = verdict_of("xla", body, "s.view(4, 3)[:2, :2],")
+        assert verdict.status == "match" and "whether a reshape copies" in verdict.detail

@@ -110,10 +110,39 @@ def test_parts_of_a_gradient_may_be_added_in_another_order(verdict_of):
     assert verdict.status == "match", verdict.detail
 
 
+@pytest.mark.parametrize(("last", "kinds"), [(2, ""), (3, "values")])
+def test_last_offset_of_a_bag_must_end_its_indices(judged, last, kinds):
+    bags = "torch.nn.functional.embedding_bag(torch.arange(3), x, y, include_last_offset=True)"
+    assert judged(bags, "x[:1] * 9", f"s.view(3, 4), torch.tensor([0, {last}])").kinds == kinds
+
+
 def test_views_of_an_unsafe_split_may_be_copies(judged):
     assert judged("x.unsafe_chunk(2)[1]", "x.chunk(2)[1].clone()").severity != "wrong"
     assert judged("x.unsafe_chunk(2)[0].add_(1) * 2", "(x[:3] + 1) * 2").status == "match"
     assert judged("x.chunk(2)[0]", "x.chunk(2)[0].clone()").kinds == "alias"
+
+
+GAPS = "torch.arange(1.0, 7).view(2, 3)[:, :2],"
+
+
+def test_write_may_show_in_an_earlier_reshape(verdict_of):
+    verdict = verdict_of("functionalize", "v = x.ravel()\nx.add_(1)\nreturn v", GAPS)
+    assert verdict.status == "match" and "whether a reshape copies" in verdict.detail
+
+
+@pytest.mark.parametrize(
+    ("reference", "candidate", "kind"),
+    [
+        ("x.flatten()[:2]", "x[0]", ""),
+        ("x.contiguous()[0]", "x[0]", "alias"),
+        ("x[0].flatten()", "x[0].clone()", "alias"),
+        ("x.flatten()", "x.t().flatten()", "values"),
+        ("x.flatten().add_(1)", "x.flatten().add_(2)", "values"),
+        ("x.flatten()", "x.add_(1).flatten() - 1", "mutation"),
+    ],
+)
+def test_only_the_copying_of_a_reshape_is_left_open(judged, reference, candidate, kind):
+    assert judged(reference, candidate, GAPS).kinds == kind
 
 
 @pytest.mark.parametrize(
