@@ -1,5 +1,7 @@
 """Finds the elements of an operator's result that eager does not define."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -37,9 +39,11 @@ def _overlap(a: Tensor, b: Tensor) -> bool:
 
 def repeated_indices(call: Invocation) -> Tensor | bool:
     """Where an indexed assignment writes more than once."""
+    given = call.arguments
+    if call.name in ("max_unpool2d", "max_unpool3d"):
+        return _unpooled_twice(call)
     if not call.is_movement:
         return False
-    given = call.arguments
     if call.name == "scatter" and "src" in given:
         counts = _counter(given["self"]).scatter_add_(
             given["dim"], given["index"], _ones(given["src"])
@@ -58,6 +62,18 @@ def repeated_indices(call: Invocation) -> Tensor | bool:
     else:
         return False
     return counts > 1
+
+
+def _unpooled_twice(call: Invocation) -> Tensor:
+    """Overlapping windows repeat an index, which matters only if the values differ."""
+    values, size = call.arguments["self"], call.arguments["output_size"]
+    values, indices = (t.flatten(-len(size)) for t in (values, call.arguments["indices"]))
+    planes = values.new_zeros((*values.shape[:-1], math.prod(size)))
+    least, most = (
+        planes.scatter_reduce(-1, indices, values, how, include_self=False)
+        for how in ("amin", "amax")
+    )
+    return torch.unflatten(least != most, -1, size)
 
 
 def has_overlapping_leaf(call: Invocation) -> bool:

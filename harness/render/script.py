@@ -51,7 +51,7 @@ _HELPERS = {
     "raises": ["try:", "    x()", "except Exception:", "    return True", "return False"],
 }
 _PYTREE = ("tree_leaves", "tree_map_only", "tree_structure")
-_FACTORY = r"torch\.(tensor|zeros|ones|full|arange|empty|eye|rand|randn|linspace)\("
+_FACTORY = r"torch\.(\w*tensor|zeros|ones|full|arange|empty\w*|eye|rand\w*|l\w+space|\w+_window)\("
 
 
 def needs_inputs(backend: str) -> bool:
@@ -267,7 +267,9 @@ class _Script:
                 lines += [f"args = views({listed})"] * ("args" in observed(self.diff))
             else:
                 lines += [f"args = {arguments}", *self._call("f(*args)")]
-        return lines
+            if self.diff.kind == Kind.STALE_OUTPUT and number == self.diff.call - 1:
+                lines.append("earlier = result")
+        return lines + ["result = earlier"] * ("earlier = result" in lines)
 
     def _storages(self, number: int, placed: Sequence[Placed]) -> list[str]:
         upload = ".to(device)" * (self.route.style == "uploads")

@@ -145,6 +145,18 @@ def test_script_for_a_gradient_on_xla_gets_as_far_as_its_comparison(pool):
     assert (finding.kinds, with_tried_script(pool, finding).script_state) == ("grad", "reproduces")
 
 
+def test_script_for_a_stale_output_on_xla_keeps_the_earlier_result(pool):
+    if missing := pool.availability("xla").missing:
+        pytest.skip(missing)
+    source = "import torch\nheld = []\ndef fn(x):\n    held[:] = held or [x * 0]\n"
+    source += "    return held[0].copy_(x * 2)\nreference = lambda x: x * 2\n"
+    source += "make_calls = lambda: [(torch.ones(3),), (torch.zeros(3),)]\n"
+    case = FileCase("case", source)
+    finding = unshrunk_finding(case, pool.execute(Job(case, "xla")))
+    assert "stale-output" in finding.kinds
+    assert with_tried_script(pool, finding).script_state == "reproduces"
+
+
 @pytest.mark.parametrize(
     "reshaped", ["x.reshape(4)", "x.flatten()", "torch.ravel(x)", "x.reshape_as(torch.ones(4))"]
 )

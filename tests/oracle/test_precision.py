@@ -116,6 +116,20 @@ def test_last_offset_of_a_bag_must_end_its_indices(judged, last, kinds):
     assert judged(bags, "x[:1] * 9", f"s.view(3, 4), torch.tensor([0, {last}])").kinds == kinds
 
 
+@pytest.mark.parametrize(
+    ("values", "other", "kinds"),
+    [
+        ([1, 2, 3], [1, 0, 3], ""),
+        ([1, 2, 3], [1, 0, 4], "values"),
+        ([2, 2, 3], [1, 0, 3], "values"),
+    ],
+)
+def test_unpool_may_keep_any_value_of_a_repeated_index(judged, values, other, kinds):
+    unpooled = "torch.nn.functional.max_unpool1d(x, torch.tensor([[0, 0, 2]]), 1)"
+    inputs = f"torch.tensor([{values}]).float(),"
+    assert judged(unpooled, f"torch.tensor([{other}]).float()", inputs).kinds == kinds
+
+
 def test_views_of_an_unsafe_split_may_be_copies(judged):
     assert judged("x.unsafe_chunk(2)[1]", "x.chunk(2)[1].clone()").severity != "wrong"
     assert judged("x.unsafe_chunk(2)[0].add_(1) * 2", "(x[:3] + 1) * 2").status == "match"
