@@ -8,7 +8,7 @@ Exits 1 if one survives 400 cases, or if the honest backend raises an alarm that
 import sys
 
 from harness.generate.cases import generate_case
-from harness.model.messages import Job
+from harness.protocol.messages import Job
 from harness.runner.pool import Pool, default_jobs
 
 CASES = 400

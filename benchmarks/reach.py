@@ -7,7 +7,7 @@ import sys
 
 from harness.generate import catalogue
 from harness.generate.cases import generate_case
-from harness.model.step import base_op
+from harness.ir.step import base_op
 
 
 def main(count="20000"):

@@ -7,7 +7,7 @@ subpackage is private and may change in any release.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from harness.model.errors import StridediffError
+from harness.errors import StridediffError
 
 if TYPE_CHECKING:
     from harness.api.check import assert_same, check

@@ -1,4 +1,4 @@
-"""The pytest door: one test for each case and backend.
+"""The pytest plugin: one test for each case and backend.
 
 Enable it with `pytest_plugins = ["harness.pytest_plugin"]` in the top-level `conftest.py`, or with
 `-p harness.pytest_plugin`. It then collects case files, and the suites that a test module names:
@@ -15,7 +15,7 @@ from typing import Any
 
 import pytest
 
-from harness.model.errors import InputError
+from harness.errors import InputError
 from harness.suite import collection, session
 from harness.suite.layouts import LAYOUTS, OddLayout
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from harness.model.case import FileCase
-from harness.model.messages import Job
+from harness.ir.case import FileCase
+from harness.protocol.messages import Job
 from harness.runner.pool import Pool
 
 ROOT = Path(__file__).parents[1]

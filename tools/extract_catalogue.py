@@ -22,14 +22,14 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.testing._internal.opinfo.core import BinaryUfuncInfo, UnaryUfuncInfo
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from harness.codec import encode
 from harness.generate import catalogue
 from harness.generate.catalogue import LETTERS, Operand, Result, Sample
-from harness.model import vocabulary
-from harness.model.case import Storage
-from harness.model.codec import encode
-from harness.model.dtypes import INEXACT
+from harness.ir import vocabulary
+from harness.ir.case import Storage
+from harness.ir.dtypes import INEXACT
+from harness.ir.tensor_source import storage_source
 from harness.oracle.tensors import dtype_name, layout_of
-from harness.render.tensors import storage_source
 from tools.spelling import UnspellableError, spellings
 
 MOST_SAMPLES, MOST_VARIANTS, MOST_VALUES, MOST_ELEMENTS = 12, 6, 130, 2400

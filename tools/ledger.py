@@ -16,12 +16,12 @@ import tomli
 import tomlkit
 from packaging.version import Version
 
-from harness.model.codec import decode, encode
-from harness.model.errors import InputError, StridediffError
-from harness.model.verdict import Severity
-from harness.runner.files import read_text
+from harness.codec import decode, encode
+from harness.errors import InputError, StridediffError
+from harness.protocol.verdict import Severity
 from harness.runner.pool import Pool, default_jobs
 from harness.runner.releases import interpreter_for
+from harness.store.case_files import read_text
 
 FOLDER = Path(__file__).parents[1] / "reports" / "ledger"
 _VERSION = 1

@@ -1,1 +1,1 @@
-"""Private. The workings of `harness.check` and `harness.assert_same`, in the caller's process."""
+"""`harness.check`: captures the caller's function and tensors, and runs them as a case."""

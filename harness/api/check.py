@@ -13,23 +13,23 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from harness.api.capture import dumps
-from harness.api.forking import ForkedTemplate
+from harness.api.forking import ForkedServer
 from harness.campaign import plan
-from harness.model.case import FileCase
-from harness.model.errors import InputError
-from harness.model.finding import Assignment
-from harness.model.messages import Job
-from harness.model.names import parse_backends
-from harness.model.options import Options
-from harness.model.records import Entry, Record
-from harness.model.run import Run
-from harness.model.verdict import Severity, Status, Verdict
+from harness.errors import InputError
+from harness.ir.case import FileCase
 from harness.oracle.captured import HELD
+from harness.protocol.messages import Job
+from harness.protocol.names import parse_backends
+from harness.protocol.verdict import Severity, Status, Verdict
 from harness.report import tables
 from harness.report.failure import failure_text
 from harness.runner.pool import Pool, default_jobs
-from harness.runner.store import new_run
 from harness.runner.supervise import Limits
+from harness.store.finding import Assignment
+from harness.store.folder import new_run
+from harness.store.options import Options
+from harness.store.records import Entry, Record
+from harness.store.run import Run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -145,7 +145,7 @@ def _run(
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="stridediff-"))
         stack.callback(HELD.clear)
         case = _as_case(Path(folder), fn, args, kwargs, backward, compile_options)
-        pool = stack.enter_context(Pool(start=ForkedTemplate)) if HELD else _pool()
+        pool = stack.enter_context(Pool(start=ForkedServer)) if HELD else _pool()
         pool.limits = Limits(options.timeout, float("inf"))
         for availability in plan.open_backends(pool, options.backends):
             run.apply(Record(backend=availability))

@@ -8,8 +8,8 @@ from typing import IO
 from harness.runner.launch import worker_environment
 
 
-class ForkedTemplate:
-    """A template that starts as a copy of this process, and so has the callable already."""
+class ForkedServer:
+    """A fork server that starts as a copy of this process, and so has the callable already."""
 
     def __init__(self, python: str, backend: str, control: int, log: IO[bytes]) -> None:
         arguments = (worker_environment(python, backend), backend, control, log.fileno())
@@ -23,7 +23,7 @@ class ForkedTemplate:
     def wait(self, timeout: float | None = None) -> int:
         self._process.join(timeout)
         if self._process.exitcode is None:
-            raise subprocess.TimeoutExpired("a forked template", timeout or 0)
+            raise subprocess.TimeoutExpired("a fork server", timeout or 0)
         return self._process.exitcode
 
 
@@ -34,7 +34,7 @@ def _serve(environment: dict[str, str], backend: str, control: int, log: int) ->
     os.dup2(log, 2)
     import torch._inductor.config
 
-    from harness.worker import template
+    from harness.worker import fork_server
 
     torch._inductor.config.compile_threads = 1  # the environment came too late for this
-    template.main(backend, str(control))
+    fork_server.main(backend, str(control))

@@ -1,1 +1,1 @@
-"""Private. One module per execution path, behind `base.Backend`."""
+"""One module for each execution path: its contract, how it is entered, and its proof that it ran."""

@@ -8,21 +8,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from harness.model.errors import SkipError, UnavailableError
-from harness.model.messages import Switch
-from harness.model.names import BackendName
+from harness.errors import SkipError, UnavailableError
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame, move
 from harness.oracle.loading import Loaded
 from harness.oracle.observe import Direct, Observation
 from harness.oracle.schedule import Turn
 from harness.oracle.tensors import sees_accelerator
+from harness.protocol.messages import Switch
+from harness.protocol.names import BackendName
 
 
 class Backend:
     """One way to execute a case.
 
-    `prepare` runs once, in the template process. Cases run in its forks, where for each one the
+    `prepare` runs once, in the fork server. Cases run in its forks, where for each one the
     worker calls `connect`, `adopt`, `place` and `start`, makes the calls, and asks for the proof.
     """
 

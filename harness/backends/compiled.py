@@ -17,11 +17,11 @@ from torch._dynamo.output_graph import OutputGraph
 from harness.backends.base import Backend, is_declared_limit
 from harness.backends.kernels import deferred_kernels
 from harness.backends.shortcuts import skip_guard_timing
-from harness.model.errors import SkipError
-from harness.model.messages import Switch
+from harness.errors import SkipError
 from harness.oracle.contract import Contract
 from harness.oracle.loading import Loaded, describe_error
 from harness.oracle.observe import Observation
+from harness.protocol.messages import Switch
 
 _SET_DURING_A_CALL = ("assume_static_by_default", "automatic_dynamic_shapes")  # by `dynamic=`
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from harness.backends.base import Backend
-from harness.model.layout import Layout
+from harness.ir.layout import Layout
 from harness.oracle.arithmetic import differing
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame

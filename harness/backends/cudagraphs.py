@@ -12,13 +12,13 @@ from torch import Tensor
 from harness.backends.emulation.graph import EmulationError
 from harness.backends.emulation.install import install
 from harness.backends.inductor import Inductor, require_cxx
-from harness.model.names import BackendName
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame
 from harness.oracle.loading import Loaded, describe_error
 from harness.oracle.observe import Observation
 from harness.oracle.schedule import Turn
 from harness.oracle.tensors import layout_of
+from harness.protocol.names import BackendName
 
 
 class CudagraphTrees(Inductor):

@@ -4,8 +4,8 @@ import pkgutil
 from typing import Any
 
 from harness.backends.compiled import Compiled, warm_up_with
-from harness.model.codec import decode, encode
-from harness.model.errors import InputError
+from harness.codec import decode, encode
+from harness.errors import InputError
 from harness.oracle.contract import Contract
 from harness.oracle.loading import describe_error
 

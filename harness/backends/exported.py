@@ -23,7 +23,7 @@ from harness.backends.base import Backend
 from harness.backends.compiled import compiler_refusal
 from harness.backends.inductor import require_cxx
 from harness.backends.shortcuts import remember_instruction_sets
-from harness.model.errors import SkipError
+from harness.errors import SkipError
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame
 from harness.oracle.loading import Arguments, Loaded, describe_error

@@ -10,7 +10,7 @@ from torch._subclasses import fake_tensor
 from torch.utils import _pytree as pytree
 
 from harness.backends.base import Backend
-from harness.model.errors import SkipError
+from harness.errors import SkipError
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame
 from harness.oracle.loading import Loaded, describe_error

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from harness.backends.base import Backend, is_declared_limit
-from harness.model.errors import SkipError
+from harness.errors import SkipError
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame
 from harness.oracle.loading import Loaded, describe_error

@@ -10,11 +10,11 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from harness.backends.base import Backend
-from harness.model.errors import InputError, UnavailableError
-from harness.model.probes import helper_for
+from harness.errors import InputError, UnavailableError
 from harness.oracle.contract import Contract
 from harness.oracle.loading import Loaded, describe_error
 from harness.oracle.observe import Observation
+from harness.protocol.helpers import helper_for
 
 
 class Rebuilding(Backend):

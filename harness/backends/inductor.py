@@ -14,10 +14,10 @@ import torch._inductor.config
 
 from harness.backends.compiled import Compiled
 from harness.backends.shortcuts import remember_instruction_sets
-from harness.model.errors import InputError, UnavailableError
-from harness.model.names import DYNAMIC, BackendName
+from harness.errors import InputError, UnavailableError
 from harness.oracle.contract import Contract
 from harness.oracle.loading import Loaded
+from harness.protocol.names import DYNAMIC, BackendName
 
 
 class Inductor(Compiled):

@@ -11,7 +11,7 @@ import torch._dynamo.guards
 from torch._inductor import cpu_vec_isa
 from torch._inductor.runtime.runtime_utils import cache_dir
 
-from harness.model.codec import digest
+from harness.codec import digest
 
 
 def skip_guard_timing() -> None:

@@ -15,13 +15,13 @@ import torch
 from torch import Tensor
 
 from harness.backends.base import Backend, holds_cpu_tensor, on_device
-from harness.model.errors import UnavailableError
-from harness.model.names import BackendName
+from harness.errors import UnavailableError
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame, upload
 from harness.oracle.loading import Loaded, describe_error
 from harness.oracle.schedule import Turn
 from harness.oracle.tensors import carve, layout_of, tensors_in
+from harness.protocol.names import BackendName
 
 _INSTALL = "the xla extra brings it, or: pip install torch==2.9.0 torch_xla==2.9.0"
 

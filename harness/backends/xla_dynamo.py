@@ -5,16 +5,16 @@ from typing import Any
 
 from harness.backends.compiled import Compiled, compiler_refusal, warm_up_with
 from harness.backends.xla import Xla
-from harness.model.names import BackendName
 from harness.oracle.loading import Loaded
 from harness.oracle.observe import Observation
+from harness.protocol.names import BackendName
 
 
 class _OpenXla(Compiled):
     compiler = "openxla"
 
     def warm_up(self) -> None:
-        """A template must not touch the device."""
+        """A fork server must not touch the device."""
         warm_up_with("aot_eager")
 
 

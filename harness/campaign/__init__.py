@@ -1,1 +1,1 @@
-"""Private. The pipeline that the command line and pytest both drive."""
+"""Spends a run's budget on executing, deduplicating and reducing. It alone owns the clock."""

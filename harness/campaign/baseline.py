@@ -10,19 +10,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.campaign.bisection import Health, health_of
-from harness.campaign.changes import Earlier, shard_number, yardstick_of
+from harness.campaign.changes import Earlier, shard_number, statistics_of
 from harness.campaign.execution import Replays
-from harness.model.errors import InputError
-from harness.model.finding import Finding, Standing, symptom_of
-from harness.model.names import BackendName, stages_through
-from harness.model.options import Options
-from harness.model.records import Entry, Record
-from harness.model.run import Run
-from harness.model.verdict import Kind, Status
+from harness.errors import InputError
+from harness.protocol.names import BackendName, stages_through
+from harness.protocol.verdict import Kind, Status
 from harness.runner.pool import Pool
-from harness.runner.store import Store, load_run
 from harness.runner.supervise import Limits
 from harness.runner.trust import Trust
+from harness.store.finding import Finding, Standing, symptom_of
+from harness.store.folder import Store, load_run
+from harness.store.options import Options
+from harness.store.records import Entry, Record
+from harness.store.run import Run
 from harness.triage.accept import entries_for
 from harness.triage.known import Known, KnownCase, KnownFinding, applies
 
@@ -37,7 +37,7 @@ class Baseline:
         self._options, self._trust = options, trust
         self._run = load_run(Path(options.baseline))
         self._earlier = Earlier(self._run)
-        self.yardstick = yardstick_of(self._run, Path(options.baseline))
+        self.statistics = statistics_of(self._run, Path(options.baseline))
 
     def added_to(self, known: Known) -> Known:
         """Of the shipped entries, only those stay that could have held for the baseline too."""

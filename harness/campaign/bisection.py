@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 
 from packaging.version import Version
 
-from harness.model.case import Case
-from harness.model.finding import diff_showing
-from harness.model.messages import Job
-from harness.model.verdict import Kind, Severity, Verdict
+from harness.ir.case import Case
+from harness.protocol.messages import Job
+from harness.protocol.verdict import Kind, Severity, Verdict
 from harness.runner.pool import Pool
+from harness.store.finding import diff_showing
 
 
 class Health(enum.Enum):

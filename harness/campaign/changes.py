@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from harness.model.finding import Finding, Standing, diff_showing, symptom_of
-from harness.model.records import Yardstick
-from harness.model.run import Row, Run
-from harness.model.verdict import Status
+from harness.protocol.verdict import Status
+from harness.store.finding import Finding, Standing, diff_showing, symptom_of
+from harness.store.records import BaselineStatistics
+from harness.store.run import Row, Run
 
 _LONGEST_TREND = 60
 
 
-def yardstick_of(run: Run, folder: Path) -> Yardstick:
-    trend = (*(run.baseline.trend if run.baseline else ()), run.night)[-_LONGEST_TREND:]
+def statistics_of(run: Run, folder: Path) -> BaselineStatistics:
+    trend = (*(run.baseline.trend if run.baseline else ()), run.summary)[-_LONGEST_TREND:]
     rows = Counter(backend for _, backend in run.verdicts)
-    return Yardstick(str(folder), trend, dict(rows), dict(run.executed), run.effort)
+    return BaselineStatistics(str(folder), trend, dict(rows), dict(run.executed), run.effort)
 
 
 def shard_number(finding: Finding) -> int:

@@ -8,17 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.campaign import plan
-from harness.campaign.changes import Earlier, yardstick_of
+from harness.campaign.changes import Earlier, statistics_of
 from harness.campaign.execution import Execution, Watcher
-from harness.model.case import FileCase, GeneratedCase
-from harness.model.errors import InputError
-from harness.model.finding import Finding
-from harness.model.options import Options
-from harness.model.records import Ending, Record
-from harness.model.run import Run
+from harness.errors import InputError
+from harness.ir.case import FileCase, GeneratedCase
 from harness.runner.pool import Pool
-from harness.runner.store import Store, load_run, require_unused
 from harness.runner.trust import Trust
+from harness.store.finding import Finding
+from harness.store.folder import Store, load_run, require_unused
+from harness.store.options import Options
+from harness.store.records import Ending, Record
+from harness.store.run import Run
 from harness.triage.known import Known, KnownFinding
 
 # These name files and programs, which each machine may keep in another place.
@@ -27,7 +27,7 @@ _LOCAL = ("shard", "paths", "python", "baseline", "known")
 
 def compared(old: Path, new: Path) -> Run:
     earlier, run = load_run(old), load_run(new)
-    run.apply(Record(baseline=yardstick_of(earlier, old)))
+    run.apply(Record(baseline=statistics_of(earlier, old)))
     for finding in list(Earlier(earlier).restated(run)):
         run.apply(Record(finding=finding))
     return run

@@ -6,9 +6,9 @@ that the backend declares, that a wrong answer gets noticed, and that idling is 
 
 from dataclasses import dataclass
 
-from harness.model.case import FileCase
-from harness.model.messages import Job
-from harness.model.verdict import Status, Verdict
+from harness.ir.case import FileCase
+from harness.protocol.messages import Job
+from harness.protocol.verdict import Status, Verdict
 from harness.runner.pool import Pool
 
 _SOURCE = """\

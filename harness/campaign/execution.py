@@ -8,14 +8,14 @@ from typing import Protocol
 
 from harness.campaign import plan
 from harness.campaign.steering import Steering
-from harness.campaign.tasks import BATCH_SIZE, Cutter, Task, batch_size
-from harness.model.errors import DISK_FULL, StridediffError
-from harness.model.messages import Job
-from harness.model.records import Entry, Record
-from harness.model.verdict import Verdict
+from harness.campaign.tasks import BATCH_SIZE, Batcher, Task, batch_size
+from harness.errors import DISK_FULL, StridediffError
+from harness.protocol.messages import Job
+from harness.protocol.verdict import Verdict
 from harness.runner.pool import Pool
-from harness.runner.store import RESUME_ADVICE, Store
 from harness.runner.trust import vouch_for
+from harness.store.folder import RESUME_ADVICE, Store
+from harness.store.records import Entry, Record
 from harness.triage.known import Known
 from harness.triage.session import Triage
 
@@ -47,7 +47,7 @@ class Execution:
         available = self._run.backends.items()
         self.backends = [name for name, a in available if self._options.backends or not a.missing]
         self._batching = [name for name, a in available if a.batches and self._options.batch]
-        self._cutter = Cutter(self._run, self._batching)
+        self._batcher = Batcher(self._run, self._batching)
         self.triage_seconds = 0.0
 
     def replay(self, findings: Replays, passing: Replays) -> None:
@@ -55,7 +55,7 @@ class Execution:
         self._watcher.stage("replaying the baseline")
         end = time.monotonic() + _SAMPLE_SHARE * (self._options.budget or math.inf)
         for replays, deadline in ((findings, math.inf), (passing, end)):
-            lanes = [self._cutter.tasks(backend, entries) for backend, entries in replays.items()]
+            lanes = [self._batcher.tasks(backend, entries) for backend, entries in replays.items()]
             self._execute(filter(None, itertools.chain(*itertools.zip_longest(*lanes))), deadline)
 
     def note_earlier_rows(self) -> None:
@@ -73,8 +73,8 @@ class Execution:
             min(batch_size(share, self._pool.jobs), max(1, (options.budget or math.inf) / 10))
         )
         tasks = itertools.chain(
-            self._cutter.everywhere(files, self.backends, BATCH_SIZE),
-            self._cutter.everywhere(generated, self.backends, size),
+            self._batcher.everywhere(files, self.backends, BATCH_SIZE),
+            self._batcher.everywhere(generated, self.backends, size),
         )
         self._execute(tasks, self._end)
         if count is None:

@@ -10,16 +10,16 @@ import harness
 from harness.campaign import plan
 from harness.campaign.baseline import Baseline
 from harness.campaign.execution import Execution, Watcher
-from harness.model.case import Case
-from harness.model.codec import digest
-from harness.model.errors import InputError
-from harness.model.messages import Availability
-from harness.model.names import stages_through
-from harness.model.options import Options
-from harness.model.records import Ending, Record
-from harness.model.run import Run
-from harness.runner.store import LATEST, Store, new_run, require_unused
+from harness.codec import digest
+from harness.errors import InputError
+from harness.ir.case import Case
+from harness.protocol.messages import Availability
+from harness.protocol.names import stages_through
 from harness.runner.trust import Trust, remember, vouch_for
+from harness.store.folder import LATEST, Store, new_run, require_unused
+from harness.store.options import Options
+from harness.store.records import Ending, Record
+from harness.store.run import Run
 from harness.triage.known import known_for
 
 
@@ -55,7 +55,7 @@ def execute_run(
             try:
                 execution.note_earlier_rows()
                 if baseline:
-                    store.add(Record(baseline=baseline.yardstick))
+                    store.add(Record(baseline=baseline.statistics))
                     execution.replay(*baseline.replays(execution.backends))
                 execution.run([entry for at, entry in enumerate(entries) if options.owns(at)])
                 if baseline:

@@ -3,23 +3,23 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
-from harness.generate.aim import Aim
 from harness.generate.cases import generate_case
-from harness.generate.probes import probe_case
+from harness.generate.filter import Filter
+from harness.generate.helper_cases import helper_case
 from harness.generate.variants import layout_variants
-from harness.model.case import Case, FileCase, GeneratedCase
-from harness.model.messages import Availability, Job
-from harness.model.names import DEFAULT_BACKENDS, HELPER, BackendName
-from harness.model.options import Options
-from harness.model.probes import SHIPPED
-from harness.model.records import Entry
+from harness.ir.case import Case, FileCase, GeneratedCase
+from harness.protocol.helpers import SHIPPED
+from harness.protocol.messages import Availability, Job
+from harness.protocol.names import DEFAULT_BACKENDS, HELPER, BackendName
 from harness.runner.cluster import ClusterPool
-from harness.runner.files import corpus_folder, read_cases
 from harness.runner.pool import Pool
 from harness.runner.supervise import Limits
+from harness.store.case_files import corpus_folder, read_cases
+from harness.store.options import Options
+from harness.store.records import Entry
 
 DEFAULT_CASES = 12
-_AIMED_CASES = 100
+_FILTERED_CASES = 100
 _LOADER = "eager"  # it needs nothing but torch
 
 
@@ -36,27 +36,27 @@ def backends_of(options: Options) -> tuple[str, ...]:
 
 
 def is_default(options: Options) -> bool:
-    aimed = options.ops or options.dtypes or options.traits
-    return not options.paths and not aimed and options.cases is None and options.budget is None
+    filtered = options.ops or options.dtypes or options.traits
+    return not options.paths and not filtered and options.cases is None and options.budget is None
 
 
 def generated_count(options: Options) -> int | None:
     """None: as many as the budget allows."""
     if options.cases is not None or options.budget is not None:
         return options.cases
-    return 0 if options.paths else DEFAULT_CASES if is_default(options) else _AIMED_CASES
+    return 0 if options.paths else DEFAULT_CASES if is_default(options) else _FILTERED_CASES
 
 
 def drawer(backends: Sequence[str], *, probe: bool = False) -> Callable[[int, int], GeneratedCase]:
     """Helpers need only layouts, and no programs."""
     paths = {BackendName.parse(name).path for name in backends}
-    return probe_case if probe or paths == {HELPER} else generate_case
+    return helper_case if probe or paths == {HELPER} else generate_case
 
 
 def generated_entries(options: Options, start: int = 0) -> Iterator[Entry]:
     """Those of this shard, from the index `start` on."""
-    aim, count = Aim(options.ops, options.dtypes, options.traits), generated_count(options)
-    cases = aim.cases(options.seed, drawer(options.backends, probe=options.probe), start)
+    wanted, count = Filter(options.ops, options.dtypes, options.traits), generated_count(options)
+    cases = wanted.cases(options.seed, drawer(options.backends, probe=options.probe), start)
     for position, (index, case) in enumerate(itertools.islice(cases, count)):
         if options.owns(index if count is None else position):
             yield Entry(case, options.seed, index)

@@ -1,4 +1,4 @@
-"""One case at a desk: find it, and run it again with every detail."""
+"""One case for `repro`: find it, and run it again with every detail."""
 
 import json
 import subprocess
@@ -6,14 +6,14 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.model.case import Case
-from harness.model.codec import decode
-from harness.model.errors import InputError, UnavailableError
-from harness.model.finding import Finding, symptom_of
-from harness.model.messages import Job, Progress, to_line
-from harness.model.run import Run
-from harness.model.verdict import Kind, Verdict
+from harness.codec import decode
+from harness.errors import InputError, UnavailableError
+from harness.ir.case import Case
+from harness.protocol.messages import Job, Progress, to_line
+from harness.protocol.verdict import Kind, Verdict
 from harness.runner.launch import worker_command, worker_environment
+from harness.store.finding import Finding, symptom_of
+from harness.store.run import Run
 
 
 @dataclass(frozen=True, slots=True)

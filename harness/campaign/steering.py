@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 from harness.campaign.tasks import BATCH_SIZE, Task
 from harness.generate.cases import featured_op
-from harness.model.case import GeneratedCase
-from harness.model.finding import Key
-from harness.model.names import BackendName, stages_through
-from harness.model.records import Entry
-from harness.model.verdict import Verdict
+from harness.ir.case import GeneratedCase
+from harness.protocol.names import BackendName, stages_through
+from harness.protocol.verdict import Verdict
+from harness.store.finding import Key
+from harness.store.records import Entry
 from harness.triage.cures import could_have
 
 _CHOICES = {False: 2, True: 6}  # candidates for each case that runs, by whether it is expensive

@@ -5,9 +5,9 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from harness.model.case import GeneratedCase
-from harness.model.records import Entry
-from harness.model.run import Run
+from harness.ir.case import GeneratedCase
+from harness.store.records import Entry
+from harness.store.run import Run
 
 BATCH_SIZE = 100
 
@@ -27,7 +27,7 @@ def batch_size(cases: int, jobs: int) -> int:
 
 
 @dataclass(frozen=True, slots=True)
-class Cutter:
+class Batcher:
     """Leaves out the rows that a run has already."""
 
     run: Run

@@ -1,1 +1,1 @@
-"""Private. The `stridediff` command."""
+"""The `stridediff` command: parses arguments, calls a campaign, and prints."""

@@ -29,7 +29,7 @@ from harness.cli.arguments import (
     parse_shard,
     seconds,
 )
-from harness.model.errors import InputError, StridediffError
+from harness.errors import InputError, StridediffError
 
 app = typer.Typer(
     add_completion=False,
@@ -222,7 +222,7 @@ def repro(
     ] = None,
 ) -> None:
     """Run one case or finding again, and show eager beside the backend."""
-    from harness.cli import desk
+    from harness.cli import repro as single
 
     options = options_from(
         backend,
@@ -237,9 +237,9 @@ def repro(
     if out and (pdb or keep_artifacts):
         raise InputError("--out excludes --pdb and --keep-artifacts")
     if out:
-        raise typer.Exit(desk.shrink(name, folder, index, options, out))
+        raise typer.Exit(single.shrink(name, folder, index, options, out))
     raise typer.Exit(
-        desk.repro(name, folder, index, options, pdb=pdb, keep_artifacts=keep_artifacts)
+        single.repro(name, folder, index, options, pdb=pdb, keep_artifacts=keep_artifacts)
     )
 
 
@@ -258,10 +258,10 @@ def bisect(
     timeout: Timeout = 300,
 ) -> None:
     """Walk the torch releases, and name the first that has a bug and the first that has it fixed."""
-    from harness.cli import desk
+    from harness.cli import repro as single
 
     options = options_from(backend, trust=trust, timeout=timeout)
-    raise typer.Exit(desk.bisect(name, folder, options, releases))
+    raise typer.Exit(single.bisect(name, folder, options, releases))
 
 
 @app.command()

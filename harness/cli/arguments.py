@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from harness.model.errors import InputError
+from harness.errors import InputError
 
 if TYPE_CHECKING:
-    from harness.model.options import Options
+    from harness.store.options import Options
 
 
 class FailOn(str, enum.Enum):
@@ -98,12 +98,12 @@ def options_from(
     torch: list[str] | None = None,
     **fields: Any,
 ) -> "Options":
-    from harness.generate import aim
-    from harness.model.names import parse_backends
-    from harness.model.options import Options
+    from harness.generate.filter import parse_dtypes, parse_ops, parse_traits
+    from harness.protocol.names import parse_backends
     from harness.runner.pool import default_jobs
+    from harness.store.options import Options
 
-    parsers = {"ops": aim.parse_ops, "dtypes": aim.parse_dtypes, "traits": aim.parse_traits}
+    parsers = {"ops": parse_ops, "dtypes": parse_dtypes, "traits": parse_traits}
     fields |= {name: parse(fields.get(name)) for name, parse in parsers.items()}
     fields["jobs"] = fields.get("jobs") or default_jobs()
     backends = parse_backends(",".join(backend)) if backend else ()
@@ -117,7 +117,7 @@ def options_from(
 def _interpreters(
     backends: Sequence[str], pythons: list[str], releases: list[str]
 ) -> tuple[str, ...]:
-    from harness.model.names import BackendName, parse_backends, stages_through
+    from harness.protocol.names import BackendName, parse_backends, stages_through
     from harness.runner.launch import split_choice
     from harness.runner.releases import interpreter_for
 

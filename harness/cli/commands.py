@@ -9,14 +9,14 @@ from harness.campaign.lifecycle import execute_run, resume_run
 from harness.campaign.plan import open_pool
 from harness.cli import show
 from harness.cli.progress import Display
-from harness.model.errors import InputError, UnavailableError
-from harness.model.names import BUILT_IN, registered_backends
-from harness.model.options import Options
-from harness.render.source import case_source
+from harness.errors import InputError, UnavailableError
+from harness.ir.source import case_source
+from harness.protocol.names import BUILT_IN, registered_backends
 from harness.report.folder import write_reports, write_tables
 from harness.report.history import history as history_of
 from harness.report.summary import count
-from harness.runner.store import claim_folder, load_run
+from harness.store.folder import claim_folder, load_run
+from harness.store.options import Options
 from harness.triage.accept import accept as accept_run
 
 

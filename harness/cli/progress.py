@@ -7,7 +7,7 @@ from types import TracebackType
 from rich import progress
 from rich.console import Console
 
-from harness.model.verdict import Status, Verdict
+from harness.protocol.verdict import Status, Verdict
 
 _LOG_SECONDS = 15
 

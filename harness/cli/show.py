@@ -10,15 +10,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from harness.model.case import Case
-from harness.model.finding import Finding
-from harness.model.messages import Availability
-from harness.model.names import BackendName
-from harness.model.run import Run
-from harness.model.verdict import Verdict, backend_label
-from harness.render.source import case_source
+from harness.ir.case import Case
+from harness.ir.source import case_source
+from harness.protocol.messages import Availability
+from harness.protocol.names import BackendName
+from harness.protocol.verdict import Verdict, backend_label
 from harness.report import summary
 from harness.report.failure import case_lines, picture_lines, title
+from harness.store.finding import Finding
+from harness.store.run import Run
 
 _MOST_FINDINGS = 15
 

@@ -1,1 +1,1 @@
-"""Private. Turns a seed and an index into a case, without torch."""
+"""Turns a seed and an index into a case, without torch and without a global RNG."""

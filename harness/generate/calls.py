@@ -3,37 +3,39 @@
 import random
 from dataclasses import replace
 
-from harness.generate.draft import Draft, Value
+from harness.generate.builder import Builder, Value
 from harness.generate.layouts import moved, odd_layout
-from harness.model.case import Call, Fill, Lazy, Role, Storage, View
-from harness.model.dtypes import COMPLEX, FLOAT, INEXACT
-from harness.model.layout import Layout
+from harness.ir.case import Call, Fill, Lazy, Role, Storage, View
+from harness.ir.dtypes import COMPLEX, FLOAT, INEXACT
+from harness.ir.layout import Layout
 
 _WILD: dict[str, Fill] = {"int32": "large", "int64": "large", **dict.fromkeys(FLOAT, "special")}
 
 
-def draw_calls(rng: random.Random, draft: Draft, sharing: float) -> tuple[Call, ...]:
+def draw_calls(rng: random.Random, builder: Builder, sharing: float) -> tuple[Call, ...]:
     """Calls with the same shapes and types. A later one changes the offsets or the layouts."""
-    homes = _homes(rng, draft, sharing)
-    plain = _plain_views(rng, draft, homes)
-    first = _first_placement(rng, draft, homes)
+    homes = _homes(rng, builder, sharing)
+    plain = _plain_views(rng, builder, homes)
+    first = _first_placement(rng, builder, homes)
     placements = [first]
     for _ in range(rng.choices((0, 1, 2), weights=(70, 24, 6))[0]):
         if rng.random() < 0.55:
             placements.append([(moved(rng, layout), size) for layout, size in first])
         else:
-            placements.append([_place(rng, value) for value in draft.inputs])
-    wild = not (draft.tame or draft.backward) and rng.random() < 0.22
-    return tuple(_call(rng, draft, homes, plain, placement, wild=wild) for placement in placements)
+            placements.append([_place(rng, value) for value in builder.inputs])
+    wild = not (builder.tame or builder.backward) and rng.random() < 0.22
+    return tuple(
+        _call(rng, builder, homes, plain, placement, wild=wild) for placement in placements
+    )
 
 
 def _first_placement(
-    rng: random.Random, draft: Draft, homes: list[int]
+    rng: random.Random, builder: Builder, homes: list[int]
 ) -> list[tuple[Layout, int]]:
     """Inputs of one shape often get one layout: only then does a compiler take one for the other."""
-    placed = [_place(rng, value) for value in draft.inputs]
-    shapes, alike = [value.shape for value in draft.inputs], rng.random() < 0.3
-    for at, value in enumerate(draft.inputs):
+    placed = [_place(rng, value) for value in builder.inputs]
+    shapes, alike = [value.shape for value in builder.inputs], rng.random() < 0.3
+    for at, value in enumerate(builder.inputs):
         is_shared = homes[at] != at
         model = homes[at] if is_shared else shapes.index(value.shape)
         twin, size = placed[model]
@@ -55,18 +57,18 @@ def _place(rng: random.Random, value: Value) -> tuple[Layout, int]:
     return layout, size
 
 
-def _plain_views(rng: random.Random, draft: Draft, homes: list[int]) -> list[View]:
+def _plain_views(rng: random.Random, builder: Builder, homes: list[int]) -> list[View]:
     """For each input, all that stays the same from call to call."""
-    views, as_module = [], not draft.changes_metadata and rng.random() < 0.08
-    for at, value in enumerate(draft.inputs):
-        memory, leaf = value.memory, value.name in draft.leaves
+    views, as_module = [], not builder.changes_metadata and rng.random() < 0.08
+    for at, value in enumerate(builder.inputs):
+        memory, leaf = value.memory, value.name in builder.leaves
         alone = homes.count(homes[at]) == 1
         lazy = _lazy_bit(rng, value, may_be_zero=alone and not leaf)
         role: Role = "argument"
         # Moving a module to a device makes its members dense, so their layout must not matter.
         if as_module and at and alone and not (memory.reach or memory.may_be_copied or lazy):
             role = "parameter" if leaf or not (memory.written or rng.random() < 0.5) else "buffer"
-        lazy = "" if memory.reinterpreted or draft.changes_metadata else lazy
+        lazy = "" if memory.reinterpreted or builder.changes_metadata else lazy
         views.append(View(0, Layout((), ()), leaf, lazy, role, memory.values))
     return views
 
@@ -82,17 +84,17 @@ def _lazy_bit(rng: random.Random, value: Value, *, may_be_zero: bool) -> Lazy:
     return "zero" if may_be_zero and not needs_memory and rng.random() < 0.2 else "neg"
 
 
-def _homes(rng: random.Random, draft: Draft, sharing: float) -> list[int]:
+def _homes(rng: random.Random, builder: Builder, sharing: float) -> list[int]:
     """For each input, the first input of the storage that it lives in."""
-    homes = list(range(len(draft.inputs)))
+    homes = list(range(len(builder.inputs)))
     # Views of one storage share a version counter, so autograd refuses a write to any of them.
-    if draft.backward and any(value.memory.written for value in draft.inputs):
+    if builder.backward and any(value.memory.written for value in builder.inputs):
         return homes
     if rng.random() < sharing:
-        for at, value in enumerate(draft.inputs):
+        for at, value in enumerate(builder.inputs):
             mates = [
                 home
-                for home, other in enumerate(draft.inputs[:at])
+                for home, other in enumerate(builder.inputs[:at])
                 if _contents(other) == _contents(value)
                 and not (value.memory.values or other.memory.values)
             ]
@@ -107,7 +109,7 @@ def _contents(value: Value) -> tuple[str, int | None, str]:
 
 def _call(
     rng: random.Random,
-    draft: Draft,
+    builder: Builder,
     homes: list[int],
     plain: list[View],
     placement: list[tuple[Layout, int]],
@@ -117,10 +119,10 @@ def _call(
     numbers = {home: number for number, home in enumerate(dict.fromkeys(homes))}
     sizes = [0] * len(numbers)
     views: list[View] = []
-    for value, home, (layout, size) in zip(draft.inputs, homes, placement, strict=True):
+    for value, home, (layout, size) in zip(builder.inputs, homes, placement, strict=True):
         number = numbers[home]
         neighbours = [
-            v for v, view in zip(draft.inputs, views, strict=False) if view.storage == number
+            v for v, view in zip(builder.inputs, views, strict=False) if view.storage == number
         ]
         if any(_clash(value, other) for other in neighbours):
             layout = replace(layout, offset=layout.offset + sizes[number])
@@ -129,7 +131,7 @@ def _call(
 
     storages = []
     for home, number in numbers.items():
-        value, size, seed = draft.inputs[home], sizes[number], rng.randrange(1000)
+        value, size, seed = builder.inputs[home], sizes[number], rng.randrange(1000)
         if value.memory.bound is not None:  # a canary would be an index out of range
             storages.append(Storage(value.dtype, size, "index", seed, value.memory.bound))
             continue

@@ -4,23 +4,23 @@ import random
 
 from harness.generate import catalogue
 from harness.generate.calls import draw_calls
+from harness.generate.profiles import PROFILES, Profile
 from harness.generate.programs import draw_program
-from harness.generate.themes import THEMES, Theme
-from harness.model.case import Context, GeneratedCase, Gradient
+from harness.ir.case import Context, GeneratedCase, Gradient
 
 _GRADIENTS: tuple[Gradient, ...] = ("dense", "dense", "permuted", "stepped", "expanded")
 _CONTEXTS: tuple[Context, ...] = ("", "no_grad", "inference_mode")
 
 
 def generate_case(seed: int, index: int) -> GeneratedCase:
-    rng, theme, op = _opening(seed, index)
-    program, draft = draw_program(rng, theme, op)
+    rng, profile, op = _opening(seed, index)
+    program, builder = draw_program(rng, profile, op)
     return GeneratedCase(
         program,
-        draw_calls(rng, draft, theme.sharing),
-        rng.choice(_GRADIENTS) if draft.backward else "",
+        draw_calls(rng, builder, profile.sharing),
+        rng.choice(_GRADIENTS) if builder.backward else "",
         dynamic=rng.random() < 0.08,
-        context="" if draft.backward else rng.choices(_CONTEXTS, (90, 5, 5))[0],
+        context="" if builder.backward else rng.choices(_CONTEXTS, (90, 5, 5))[0],
     )
 
 
@@ -29,7 +29,9 @@ def featured_op(seed: int, index: int) -> str:
     return _opening(seed, index)[2]
 
 
-def _opening(seed: int, index: int) -> tuple[random.Random, Theme, str]:
+def _opening(seed: int, index: int) -> tuple[random.Random, Profile, str]:
     rng = random.Random(f"{seed}/{index}")
-    theme = rng.choices(list(THEMES.values()), [theme.weight for theme in THEMES.values()])[0]
-    return rng, theme, rng.choice(catalogue.op_names()) if theme.catalogued else ""
+    profile = rng.choices(
+        list(PROFILES.values()), [profile.weight for profile in PROFILES.values()]
+    )[0]
+    return rng, profile, rng.choice(catalogue.op_names()) if profile.catalogued else ""

@@ -9,9 +9,9 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.model.case import Fill
-from harness.model.codec import decode
-from harness.model.layout import Shape
+from harness.codec import decode
+from harness.ir.case import Fill
+from harness.ir.layout import Shape
 
 PATH = Path(__file__).with_name("catalogue.jsonl")
 LETTERS = {

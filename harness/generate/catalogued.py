@@ -4,36 +4,38 @@ import random
 from dataclasses import replace
 
 from harness.generate import catalogue
+from harness.generate.builder import DTYPES, Builder, Value, at_dim, require, with_dim
 from harness.generate.catalogue import LETTERS, Operand, Sample
 from harness.generate.computations import with_scalar
-from harness.generate.draft import DTYPES, Draft, Value, at_dim, require, with_dim
-from harness.model.dtypes import NUMERIC
-from harness.model.layout import Shape
+from harness.ir.dtypes import NUMERIC
+from harness.ir.layout import Shape
 
 
-def start_with(draft: Draft, name: str) -> None:
+def start_with(builder: Builder, name: str) -> None:
     """The op `name` as the heart of a new program."""
-    rng = draft.rng
+    rng = builder.rng
     samples = catalogue.samples_of(name)
-    sample = rng.choice([s for s in samples if s.differentiable or not draft.backward] or samples)
-    draft.backward &= bool(sample.differentiable)
-    letters = sample.differentiable if draft.backward else sample.dtypes + sample.promoted
+    sample = rng.choice([s for s in samples if s.differentiable or not builder.backward] or samples)
+    builder.backward &= bool(sample.differentiable)
+    letters = sample.differentiable if builder.backward else sample.dtypes + sample.promoted
     dtypes = [dtype for dtype in DTYPES if LETTERS[dtype] in letters]
     dtype = rng.choices(dtypes, [DTYPES[dtype] for dtype in dtypes])[0]
     if sample.any_shape:
-        sample = _reshaped(rng, sample, draft.shape())
-    draft.tame |= not sample.any_shape
-    _apply(draft, sample, dtype, [_operand(draft, operand, dtype) for operand in sample.operands])
+        sample = _reshaped(rng, sample, builder.shape())
+    builder.tame |= not sample.any_shape
+    _apply(
+        builder, sample, dtype, [_operand(builder, operand, dtype) for operand in sample.operands]
+    )
 
 
-def elementwise(draft: Draft, x: Value) -> None:
+def elementwise(builder: Builder, x: Value) -> None:
     """Any catalogued op that takes every shape and every value, on `x`."""
     for _ in range(8):
-        sample = draft.rng.choice(catalogue.samples_of(draft.rng.choice(catalogue.op_names())))
-        letters = sample.differentiable if draft.backward else sample.dtypes
+        sample = builder.rng.choice(catalogue.samples_of(builder.rng.choice(catalogue.op_names())))
+        letters = sample.differentiable if builder.backward else sample.dtypes
         if sample.any_shape and sample.operands[0].fill == "mixed" and LETTERS[x.dtype] in letters:
-            others = [draft.partner(x, not_in=x.memory) for _ in sample.operands[1:]]
-            return _apply(draft, _reshaped(None, sample, x.shape), x.dtype, [x, *others])
+            others = [builder.partner(x, not_in=x.memory) for _ in sample.operands[1:]]
+            return _apply(builder, _reshaped(None, sample, x.shape), x.dtype, [x, *others])
     require(False)
 
 
@@ -49,10 +51,10 @@ def _reshaped(rng: random.Random | None, sample: Sample, shape: Shape) -> Sample
     )
 
 
-def _operand(draft: Draft, operand: Operand, dtype: str) -> Value:
+def _operand(builder: Builder, operand: Operand, dtype: str) -> Value:
     """A new input, which may reach the op through a view or a computation inside the function."""
-    rng, shape, dtype = draft.rng, operand.shape, operand.dtype or dtype
-    free = not operand.values and len(draft.lines) < 2 and not operand.written
+    rng, shape, dtype = builder.rng, operand.shape, operand.dtype or dtype
+    free = not operand.values and len(builder.lines) < 2 and not operand.written
     way = (
         rng.choices(("direct", "transposed", "sliced", "computed"), (70, 12, 9, 9))[0]
         if free
@@ -60,7 +62,7 @@ def _operand(draft: Draft, operand: Operand, dtype: str) -> Value:
     )
 
     def new(shape: Shape) -> Value:
-        return draft.new_input(
+        return builder.new_input(
             shape,
             dtype,
             fill=operand.fill,
@@ -71,41 +73,41 @@ def _operand(draft: Draft, operand: Operand, dtype: str) -> Value:
     if way == "transposed" and len(shape) > 1:
         a, b = rng.sample(range(len(shape)), 2)
         x = new(with_dim(with_dim(shape, a, shape[b]), b, shape[a]))
-        return draft.view(f"{x}.transpose({a}, {b})", x, shape)
+        return builder.view(f"{x}.transpose({a}, {b})", x, shape)
     if way == "sliced" and shape:
         dim, step = rng.randrange(len(shape)), rng.choice((1, 2))
         x = new(with_dim(shape, dim, 1 + shape[dim] * step))
-        return draft.view(f"{x}{at_dim(dim, '1:' + ':2' * (step > 1))}", x, shape)
+        return builder.view(f"{x}{at_dim(dim, '1:' + ':2' * (step > 1))}", x, shape)
     x = new(shape)
     if way == "computed" and operand.fill == "mixed" and dtype in NUMERIC and dtype != "uint8":
-        with_scalar(draft, x, rng.choice(("* 2", "* -1")))
-        return draft.values[-1]
+        with_scalar(builder, x, rng.choice(("* 2", "* -1")))
+        return builder.values[-1]
     return x
 
 
-def _apply(draft: Draft, sample: Sample, dtype: str, operands: list[Value]) -> None:
+def _apply(builder: Builder, sample: Sample, dtype: str, operands: list[Value]) -> None:
     results = [
         (r.shape, r.dtype or dtype) for r in sample.results if LETTERS[dtype] in sample.dtypes
     ]
     x, text = operands[0], sample.call.format(*operands)
     for operand, spec in zip(operands, sample.operands, strict=True):
         operand.memory.written |= spec.written
-    form = draft.rng.random()
-    if results and not draft.backward and sample.in_place and form < 0.25:
-        draft.write(sample.in_place.format(*operands), x, *operands[1:])
-    elif results and not draft.backward and sample.out and form > 0.8:
-        outs = [draft.new_input(*result) for result in results]
+    form = builder.rng.random()
+    if results and not builder.backward and sample.in_place and form < 0.25:
+        builder.write(sample.in_place.format(*operands), x, *operands[1:])
+    elif results and not builder.backward and sample.out and form > 0.8:
+        outs = [builder.new_input(*result) for result in results]
         listed = f"({', '.join(map(str, outs))})" if len(outs) > 1 else outs[0]
-        draft.write(f"{text[:-1]}, out={listed})", outs[0], *operands)
+        builder.write(f"{text[:-1]}, out={listed})", outs[0], *operands)
         for out in outs:
             out.memory.written = True
             out.memory.apart += [other.memory for other in (*operands, *outs) if other is not out]
     elif sample.view and len(results) == 1:
         x.memory.may_be_copied = True
-        draft.amend(
-            draft.view(text, x, results[0][0], writable=not draft.backward), dtype=results[0][1]
+        builder.amend(
+            builder.view(text, x, results[0][0], writable=not builder.backward), dtype=results[0][1]
         )
     elif sample.view or not results:
-        draft.finish_with(text, *operands)
+        builder.finish_with(text, *operands)
     else:
-        draft.compute_several(text, results, *operands)
+        builder.compute_several(text, results, *operands)

@@ -3,7 +3,7 @@
 import random
 from dataclasses import replace
 
-from harness.model.layout import Layout, Shape, channels_last
+from harness.ir.layout import Layout, Shape, channels_last
 
 _MAX_STORAGE = 20_000
 # Multiples of 16 keep every dtype aligned; the others misalign most.

@@ -1,8 +1,8 @@
 """Steps that change how a tensor is read, and not what its storage holds."""
 
-from harness.generate.draft import Draft, Value, listed, require, with_dim
-from harness.model.dtypes import COMPLEX, COMPONENT
-from harness.model.layout import Layout
+from harness.generate.builder import Builder, Value, listed, require, with_dim
+from harness.ir.dtypes import COMPLEX, COMPONENT
+from harness.ir.layout import Layout
 
 # No view goes to bool or to a float type from integers: not every bit pattern is a value there.
 _SAME_SIZE = {
@@ -17,21 +17,21 @@ _NARROWER = {
 }
 
 
-def _through_alias(draft: Draft, x: Value) -> Value:
+def _through_alias(builder: Builder, x: Value) -> Value:
     """`x`, or a view that a compiler may mistake for `x`."""
     require(not x.memory.has_grad and not x.memory.frozen)
-    if draft.rng.random() < 0.5:
+    if builder.rng.random() < 0.5:
         return x
     forms = [
         f"view_as({x})",
         "detach()",
         *([f"view({listed(x.shape)})", f"expand({listed(x.shape)})"] * bool(x.numel)),
     ]
-    return draft.view(f"{x}.{draft.rng.choice(forms)}", x, x.shape)
+    return builder.view(f"{x}.{builder.rng.choice(forms)}", x, x.shape)
 
 
-def reshape_in_place(draft: Draft, x: Value) -> None:
-    x, rng = _through_alias(draft, x), draft.rng
+def reshape_in_place(builder: Builder, x: Value) -> None:
+    x, rng = _through_alias(builder, x), builder.rng
     dim = rng.randint(0, x.rank)
     forms = {f"unsqueeze_({dim})": (*x.shape[:dim], 1, *x.shape[dim:])}
     if 1 in x.shape:
@@ -43,13 +43,13 @@ def reshape_in_place(draft: Draft, x: Value) -> None:
             *x.shape[2:],
         )
     text = rng.choice(list(forms))
-    draft.change(f"{x}.{text}", x, forms[text])
+    builder.change(f"{x}.{text}", x, forms[text])
 
 
-def resize(draft: Draft, x: Value) -> None:
+def resize(builder: Builder, x: Value) -> None:
     """Fewer elements than there were, so that none is uninitialised."""
-    require(x.numel > 1 and x is draft.owner(x))
-    x, rng = _through_alias(draft, x), draft.rng
+    require(x.numel > 1 and x is builder.owner(x))
+    x, rng = _through_alias(builder, x), builder.rng
     count = rng.randint(1, min(x.numel - 1, 6))
     layout = Layout.dense(rng.choice(((count,), (1, count))))
     x.memory.reach = max(x.memory.reach, count)
@@ -57,18 +57,18 @@ def resize(draft: Draft, x: Value) -> None:
         (f"resize_({listed(layout.shape)})",) * 2
         + (f"as_strided_({layout.shape}, {layout.stride})",)
     )
-    draft.change(f"{x}.{text}", x, layout.shape)
+    builder.change(f"{x}.{text}", x, layout.shape)
 
 
-def repoint(draft: Draft, x: Value) -> None:
+def repoint(builder: Builder, x: Value) -> None:
     """Makes a tensor look at the memory of another."""
-    rng = draft.rng
+    rng = builder.rng
     require(not x.memory.has_grad)
     if rng.random() < 0.4:
-        handle = draft.compute(f"{x}.new_empty(0)", (0,), x.dtype)
+        handle = builder.compute(f"{x}.new_empty(0)", (0,), x.dtype)
     else:
-        handle = _through_alias(draft, draft.operand(x.shape, x.dtype, not_in=x.memory))
-    draft.change(
+        handle = _through_alias(builder, builder.operand(x.shape, x.dtype, not_in=x.memory))
+    builder.change(
         rng.choice((f"{handle}.set_({x})",) * 2 + (f"{handle}.data = {x}",)),
         handle,
         x.shape,
@@ -76,14 +76,14 @@ def repoint(draft: Draft, x: Value) -> None:
     )
 
 
-def view_dtype(draft: Draft, x: Value) -> None:
+def view_dtype(builder: Builder, x: Value) -> None:
     require(not x.memory.has_grad)
     if (
         x.dtype in _NARROWER
-        and x in draft.inputs
+        and x in builder.inputs
         and x.rank
         and x.numel
-        and draft.rng.random() < 0.4
+        and builder.rng.random() < 0.4
     ):
         dtype, factor = _NARROWER[x.dtype]
         shape = with_dim(x.shape, x.rank - 1, x.shape[-1] * factor)
@@ -92,17 +92,17 @@ def view_dtype(draft: Draft, x: Value) -> None:
         require(x.dtype in _SAME_SIZE)
         dtype, shape = _SAME_SIZE[x.dtype], x.shape
     x.memory.reinterpreted = True
-    draft.amend(
-        draft.view(f"{x}.view(torch.{dtype})", x, shape, writable=x.dtype != "bool"), dtype=dtype
+    builder.amend(
+        builder.view(f"{x}.view(torch.{dtype})", x, shape, writable=x.dtype != "bool"), dtype=dtype
     )
 
 
-def conjugate(draft: Draft, x: Value) -> None:
+def conjugate(builder: Builder, x: Value) -> None:
     require(x.dtype in COMPLEX)
-    if draft.rng.random() < 0.5:
-        draft.view(f"{x}.conj()", x, x.shape)
+    if builder.rng.random() < 0.5:
+        builder.view(f"{x}.conj()", x, x.shape)
     else:
-        draft.amend(draft.view(f"{x}.conj().imag", x, x.shape), dtype=COMPONENT[x.dtype])
+        builder.amend(builder.view(f"{x}.conj().imag", x, x.shape), dtype=COMPONENT[x.dtype])
 
 
 METADATA = {reshape_in_place: 3, resize: 3, repoint: 2, view_dtype: 4, conjugate: 6}

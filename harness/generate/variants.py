@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from harness.generate.layouts import odd_layout
-from harness.model.case import FileCase, Relayout
-from harness.model.traits import Placed
+from harness.ir.case import FileCase, Relayout
+from harness.ir.traits import Placed
 
 
 def layout_variants(

@@ -1,22 +1,22 @@
 """Steps whose result is a position, or comes from a window: both depend on the order of dims."""
 
-from harness.generate.draft import Draft, Value, require, with_dim
-from harness.model.dtypes import FLOAT, REAL
+from harness.generate.builder import Builder, Value, require, with_dim
+from harness.ir.dtypes import FLOAT, REAL
 
 
-def position(draft: Draft, x: Value) -> None:
+def position(builder: Builder, x: Value) -> None:
     require(x.numel > 1 and x.dtype in REAL)
-    if draft.rng.random() < 0.7:
-        draft.compute(f"{x}.{draft.rng.choice(('argmax', 'argmin'))}()", (), "int64")
+    if builder.rng.random() < 0.7:
+        builder.compute(f"{x}.{builder.rng.choice(('argmax', 'argmin'))}()", (), "int64")
         return
-    dim = draft.dim(x)
+    dim = builder.dim(x)
     shape = with_dim(x.shape, dim)
-    text = f"{x}.{draft.rng.choice(('max', 'min'))}({draft.spell(x, dim)})"
-    draft.compute_several(text, [(shape, x.dtype), (shape, "int64")], x)
+    text = f"{x}.{builder.rng.choice(('max', 'min'))}({builder.spell(x, dim)})"
+    builder.compute_several(text, [(shape, x.dtype), (shape, "int64")], x)
 
 
-def pool(draft: Draft, x: Value) -> None:
-    rng, dims = draft.rng, 3 if x.rank == 5 else 2
+def pool(builder: Builder, x: Value) -> None:
+    rng, dims = builder.rng, 3 if x.rank == 5 else 2
     require(x.rank in (3, 4, 5) and x.numel and x.dtype in FLOAT and min(x.shape[-dims:]) > 1)
     require(dims == 2 or x.dtype in ("float32", "float64"))
     widest = min(*x.shape[-dims:], 8)
@@ -28,11 +28,11 @@ def pool(draft: Draft, x: Value) -> None:
         f"torch.nn.functional.{name}_pool{dims}d({x}, {window}",
     )
     if name.endswith("max") and rng.random() < 0.6:
-        draft.compute_several(
+        builder.compute_several(
             f"{text}, return_indices=True)", [(shape, x.dtype), (shape, "int64")], x
         )
     else:
-        draft.compute(f"{text})", shape, x.dtype, x)
+        builder.compute(f"{text})", shape, x.dtype, x)
 
 
 WINDOWS = {position: 2, pool: 5}

@@ -1,1 +1,1 @@
-"""Private. Builds inputs, observes a call, and compares two observations."""
+"""Builds a case's inputs, observes a call, and judges one observation against another."""

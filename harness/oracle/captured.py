@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harness.model.layout import Layout
+from harness.ir.layout import Layout
 from harness.oracle.tensors import on_storage, strided
 
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 
 from torch import Tensor
 
-from harness.model.dtypes import ITEMSIZE
-from harness.model.verdict import Diff, Kind
+from harness.ir.dtypes import ITEMSIZE
 from harness.oracle import values
 from harness.oracle.arithmetic import differing
 from harness.oracle.contract import Contract
 from harness.oracle.loading import describe_error
 from harness.oracle.observe import Observation, Snapshot
 from harness.oracle.shadow import UNDEFINED, Mark
+from harness.protocol.verdict import Diff, Kind
 
 Pair = tuple[Snapshot, Snapshot]
 _MOST_MARKS = 128
@@ -62,15 +62,17 @@ class Comparison:
                 yield self.diff(kind, want, want.text, got.text)
         elif want.values.shape == got.values.shape and want.dtype == got.dtype:
             actual = got.values if only is None else got.values.where(only, want.values)
-            outcome = values.judge(want.values, actual, want.allowance)
+            mismatch = values.judge(want.values, actual, want.tolerance)
             name = f"the gradient of {want.name}" if kind == Kind.GRAD else want.name
-            self.left_out += [(why, name) for why in outcome.left_out]
-            if outcome.wrong.any():
-                diff = self.diff(kind, want, *values.describe(want.values, actual, outcome))
-                marks = "".join(".X"[bit] for bit in outcome.wrong.flatten()[:_MOST_MARKS].tolist())
+            self.left_out += [(why, name) for why in mismatch.left_out]
+            if mismatch.wrong.any():
+                diff = self.diff(kind, want, *values.describe(want.values, actual, mismatch))
+                marks = "".join(
+                    ".X"[bit] for bit in mismatch.wrong.flatten()[:_MOST_MARKS].tolist()
+                )
                 diff = replace(diff, shape=tuple(actual.shape), marks=marks)
-                index, allowed = values.worst_element(want.values, actual, outcome)
-                plain = outcome.plain and only is None
+                index, allowed = values.worst_element(want.values, actual, mismatch)
+                plain = mismatch.plain and only is None
                 yield diff if plain else replace(diff, element=index, allowed=allowed)
 
 
@@ -81,8 +83,8 @@ def _shape_diffs(c: Comparison) -> Iterator[Diff]:
     for want, got in (*c.pairs("outputs"), *c.inputs, *c.state):
         if want.layout.shape == got.layout.shape:
             continue
-        if want.allowance and want.allowance.escaped in UNDEFINED:
-            c.left_out.append((UNDEFINED[want.allowance.escaped], want.name))
+        if want.tolerance and want.tolerance.escaped in UNDEFINED:
+            c.left_out.append((UNDEFINED[want.tolerance.escaped], want.name))
         else:
             yield c.diff(Kind.SHAPE, want, want.layout.shape, got.layout.shape)
 
@@ -196,7 +198,7 @@ def _stale_diffs(c: Comparison) -> Iterator[Diff]:
             if any(map(want.may_be_view_of, c.expected.inputs)):
                 c.left_out.append((UNDEFINED[Mark.OPTIONAL_COPY], want.name))
             else:
-                old, new, how = values.describe(got.values, later, values.Outcome(changed))
+                old, new, how = values.describe(got.values, later, values.Mismatch(changed))
                 yield c.diff(Kind.STALE_OUTPUT, want, old, new, f"after a later call, {how}")
 
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from harness.model.traits import Placed
-from harness.model.verdict import Field, Picture
+from harness.ir.traits import Placed
 from harness.oracle.arithmetic import differing
 from harness.oracle.loading import describe_error
 from harness.oracle.observe import Observation
 from harness.oracle.values import preview
+from harness.protocol.verdict import Field, Picture
 
 _WIDTH = 32
 

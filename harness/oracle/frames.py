@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from harness.model.errors import SkipError
-from harness.model.traits import Placed
+from harness.errors import SkipError
+from harness.ir.traits import Placed
 from harness.oracle.loading import Arguments
 from harness.oracle.tensors import (
     byte_view,

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from harness.model.errors import InputError, SkipError
+from harness.errors import InputError, SkipError
 from harness.oracle.tensors import sees_accelerator
 
 Arguments = tuple[Any, ...]

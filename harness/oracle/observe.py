@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from harness.model.layout import Layout
-from harness.model.verdict import Spot
+from harness.ir.layout import Layout
 from harness.oracle.frames import Frame
 from harness.oracle.loading import Loaded, reseed
 from harness.oracle.schedule import Turn
-from harness.oracle.shadow import Allowance, Shadow
+from harness.oracle.shadow import Shadow, Tolerance
 from harness.oracle.tensors import dtype_name, has_memory, layout_of, read, version_of
+from harness.protocol.verdict import Spot
 
 
 class Label(NamedTuple):
@@ -37,15 +37,15 @@ class Snapshot:
     is_view: bool = False
     is_number: bool = False  # a Python one
     text: str = ""
-    allowance: Allowance | None = None
+    tolerance: Tolerance | None = None
 
     @property
     def is_untracked(self) -> bool:
-        return self.allowance is not None and self.allowance.is_untracked
+        return self.tolerance is not None and self.tolerance.is_untracked
 
     def may_be_view_of(self, other: "Snapshot") -> bool:
         """Whether the two are linked by a reshape that copied in eager."""
-        mine, theirs = (s.allowance.family if s.allowance else 0 for s in (self, other))
+        mine, theirs = (s.tolerance.family if s.tolerance else 0 for s in (self, other))
         return mine != 0 and mine == theirs
 
 
@@ -218,14 +218,14 @@ class Observer:
                 layout_of(value),
                 tuple(flag for flag, on in flags.items() if on),
                 value._is_view() or value.is_inference(),  # which keep no record of it
-                allowance=self.shadow.allowance(value) if self.shadow else None,
+                tolerance=self.shadow.tolerance(value) if self.shadow else None,
             )
         kind = type(value).__name__
         if isinstance(value, float | complex) or (isinstance(value, int) and abs(value) < 2**63):
             # A Python float usually comes from a float32 tensor, and is no more exact than that.
             number = torch.tensor(value, device="cpu")
-            allowance = self.shadow.scalar_allowance(number) if self.shadow else None
-            return Snapshot(name, spot, number, kind, is_number=True, allowance=allowance)
+            tolerance = self.shadow.scalar_tolerance(number) if self.shadow else None
+            return Snapshot(name, spot, number, kind, is_number=True, tolerance=tolerance)
         plain = value is None or isinstance(value, str | bytes | int | torch.dtype)
         return Snapshot(name, spot, None, kind, text=repr(value) if plain else kind)
 

@@ -1,4 +1,4 @@
-"""What the audit needs to know about ATen operators."""
+"""What the shadow run needs to know about ATen operators."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

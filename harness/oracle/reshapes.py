@@ -12,7 +12,7 @@ _VIEW_OR_COPY = frozenset({"reshape", "reshape_as", "flatten", "ravel"})
 
 
 class Reshapes(TorchFunctionMode):
-    """The audit cannot see them: by the time it is called, they are a clone like any other."""
+    """The shadow run cannot see them: by the time it is called, they are a clone like any other."""
 
     def __init__(self, shadow: Shadow) -> None:
         self._shadow = shadow

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from harness.model.errors import InputError
+from harness.errors import InputError
 from harness.oracle.frames import Frame
 from harness.oracle.loading import Loaded
 

@@ -31,8 +31,8 @@ from harness.oracle.tensors import (
     with_flags_of,
 )
 
-MOST_WORLDS = 7
-_COARSE_WORLDS = 3
+MOST_RUNS = 7
+_COARSE_RUNS = 3
 _MOST_FINE_BYTES = 16 << 20  # of the live storages
 
 
@@ -73,7 +73,7 @@ UNDEFINED = {
 
 
 @dataclass(frozen=True, slots=True)
-class Allowance:
+class Tolerance:
     marks: Tensor
     truth: Tensor | None  # the plain float64 run, if the values are floating point
     spread: Tensor | None  # how far the other runs lie from it
@@ -81,7 +81,7 @@ class Allowance:
     is_untracked: bool = False
     family: int = 0
 
-    def split(self, size: int) -> Iterator["Allowance"]:
+    def split(self, size: int) -> Iterator["Tolerance"]:
         """For each run of `size` elements of the flattened tensor."""
         for start in range(0, self.marks.numel(), size):
             marks, truth, spread = (
@@ -97,8 +97,8 @@ class _Entry:
     storage: StorageWeakRef  # it frees the data, but keeps the key from being given to another
     marks: Tensor
     component: torch.dtype | None = None
-    worlds: list[Tensor] | None = None
-    picks: list[Tensor] | None = None  # a pool's indices, as each world chose them
+    perturbed: list[Tensor] | None = None
+    picks: list[Tensor] | None = None  # a pool's indices, as each perturbed run chose them
     is_untracked: bool = False  # it has views that a compiler is free to make copies of
     family: int = 0  # if not 0, a backend may keep all storages with this number as one
 
@@ -113,8 +113,8 @@ class Shadow:
         self._families = itertools.count(1)
 
     @property
-    def world_count(self) -> int:
-        return _COARSE_WORLDS if self.is_coarse else MOST_WORLDS
+    def run_count(self) -> int:
+        return _COARSE_RUNS if self.is_coarse else MOST_RUNS
 
     def adopt(self, tensors: Iterable[Tensor], mark: Mark = Mark.MOVED) -> None:
         """Start to track the storages of `tensors`, unless they are tracked already."""
@@ -142,30 +142,34 @@ class Shadow:
         else:
             target.copy_(marks.unsqueeze(-1))
 
-    def worlds_to_read(self, tensor: Tensor) -> list[Tensor]:
-        """As `worlds`, but a coarse shadow keeps no copies of what nothing has written to."""
-        if has_memory(tensor) and self._entry(tensor).worlds is None and self.is_coarse:
-            return [widen(tensor.detach())] * self.world_count
-        return self.worlds(tensor)
+    def perturbed_to_read(self, tensor: Tensor) -> list[Tensor]:
+        """As `perturbed`, but a coarse shadow keeps no copies of what nothing has written to."""
+        if has_memory(tensor) and self._entry(tensor).perturbed is None and self.is_coarse:
+            return [widen(tensor.detach())] * self.run_count
+        return self.perturbed(tensor)
 
-    def worlds(self, tensor: Tensor) -> list[Tensor]:
+    def perturbed(self, tensor: Tensor) -> list[Tensor]:
         """The float64 twins of `tensor`, with its layout. Writing to them changes the shadow."""
         if not has_memory(tensor):
-            return [widen(read(tensor)).to(tensor.device) for _ in range(self.world_count)]
+            return [widen(read(tensor)).to(tensor.device) for _ in range(self.run_count)]
         entry, component = self._entry(tensor), tensor.dtype.to_real()
         count = tensor.untyped_storage().nbytes() // component.itemsize
-        if entry.worlds is None or entry.component != component or len(entry.worlds[0]) < count:
+        if (
+            entry.perturbed is None
+            or entry.component != component
+            or len(entry.perturbed[0]) < count
+        ):
             flat = whole_storage(tensor, component)
             entry.component = component
-            entry.worlds = [flat.to(torch.float64, copy=True) for _ in range(self.world_count)]
+            entry.perturbed = [flat.to(torch.float64, copy=True) for _ in range(self.run_count)]
         dtype = torch.complex128 if tensor.is_complex() else torch.float64
-        twins = (on_storage(w.untyped_storage(), dtype, layout_of(tensor)) for w in entry.worlds)
+        twins = (on_storage(w.untyped_storage(), dtype, layout_of(tensor)) for w in entry.perturbed)
         return [with_flags_of(tensor, twin) for twin in twins]
 
-    def forget_worlds(self, tensor: Tensor) -> None:
+    def forget_perturbed(self, tensor: Tensor) -> None:
         """After a write through an integer view, the real bytes are all there is to go by."""
         if has_memory(tensor):
-            self._entry(tensor).worlds = None
+            self._entry(tensor).perturbed = None
 
     def set_picks(self, indices: Tensor, picks: list[Tensor]) -> None:
         self._entry(indices).picks = picks
@@ -192,26 +196,26 @@ class Shadow:
             if entry.family == family and key != storage_key(target):
                 entry.marks.fill_(Mark.OPTIONAL_COPY)
 
-    def allowance(self, tensor: Tensor) -> Allowance:
+    def tolerance(self, tensor: Tensor) -> Tolerance:
         marks = self.marks(tensor).cpu()
         sharing = (self.is_untracked(tensor), self._family(tensor))
         if self.escaped in UNDEFINED:
             marks = marks.clamp(min=self.escaped)
         if not is_inexact(tensor):
-            return Allowance(marks, None, None, self.escaped, *sharing)
-        worlds = map(read, self.worlds_to_read(tensor))
-        truth = next(worlds)
-        spread = functools.reduce(torch.maximum, (distance(world, truth) for world in worlds))
+            return Tolerance(marks, None, None, self.escaped, *sharing)
+        perturbed = map(read, self.perturbed_to_read(tensor))
+        truth = next(perturbed)
+        spread = functools.reduce(torch.maximum, (distance(run, truth) for run in perturbed))
         if self.is_coarse and spread.numel():
             widest = spread.nan_to_num(0, 0).max()
             spread = widest if spread.isfinite().all() else spread.clamp(min=widest)
-        return Allowance(marks, truth, spread, self.escaped, *sharing)
+        return Tolerance(marks, truth, spread, self.escaped, *sharing)
 
-    def scalar_allowance(self, number: Tensor) -> Allowance:
+    def scalar_tolerance(self, number: Tensor) -> Tolerance:
         mark = torch.tensor(max(self.escaped, Mark.COMPUTED), dtype=torch.uint8, device="cpu")
         if not is_inexact(number):
-            return Allowance(mark, None, None)
-        return Allowance(mark, widen(number), torch.zeros((), dtype=torch.float64, device="cpu"))
+            return Tolerance(mark, None, None)
+        return Tolerance(mark, widen(number), torch.zeros((), dtype=torch.float64, device="cpu"))
 
     def _family(self, tensor: Tensor) -> int:
         return self._entry(tensor).family if has_memory(tensor) else 0
@@ -236,4 +240,4 @@ class Shadow:
         self._entries = {key: e for key, e in self._entries.items() if not e.storage.expired()}
         self.is_coarse |= sum(len(e.marks) for e in self._entries.values()) > _MOST_FINE_BYTES
         for entry in self._entries.values():
-            entry.worlds = entry.worlds and entry.worlds[: self.world_count]
+            entry.perturbed = entry.perturbed and entry.perturbed[: self.run_count]

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from harness.model.layout import Layout
-from harness.model.recipe import find_recipe
+from harness.ir.layout import Layout
+from harness.ir.recipe import find_recipe
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.testing._comparison import default_tolerances
 
 from harness.oracle.arithmetic import differing, distance, is_inexact, widen
-from harness.oracle.shadow import UNDEFINED, Allowance, Mark
+from harness.oracle.shadow import UNDEFINED, Mark, Tolerance
 
 # An error counts when it is this many times what eager's own rounding can explain.
 _MARGIN = 4
@@ -16,24 +16,24 @@ _PIECE = 2**20  # elements that are judged at once; each takes a dozen float64 t
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class Mismatch:
     wrong: Tensor
     allowed: Tensor | None = None
     left_out: tuple[str, ...] = ()
     plain: bool = True  # `assert_close` on the whole tensor fails now, and passes on a right answer
 
 
-def judge(expected: Tensor, actual: Tensor, allowance: Allowance | None) -> Outcome:
-    """Without an allowance, every difference is wrong: the caller then audits, and asks again."""
+def judge(expected: Tensor, actual: Tensor, tolerance: Tolerance | None) -> Mismatch:
+    """Without an tolerance, every difference is wrong: the caller then makes a shadow run, and asks again."""
     wrong = differing(expected, actual)
-    if allowance is None or allowance.marks.shape != expected.shape or not wrong.any():
-        return Outcome(wrong)
+    if tolerance is None or tolerance.marks.shape != expected.shape or not wrong.any():
+        return Mismatch(wrong)
     if expected.numel() <= _PIECE:
-        return _judge_piece(expected, actual, allowance)
+        return _judge_piece(expected, actual, tolerance)
     sides = (side.reshape(-1).split(_PIECE) for side in (expected, actual))
-    pieces = list(map(_judge_piece, *sides, allowance.split(_PIECE)))
+    pieces = list(map(_judge_piece, *sides, tolerance.split(_PIECE)))
     allowed = [piece.allowed for piece in pieces if piece.allowed is not None]
-    return Outcome(
+    return Mismatch(
         torch.cat([piece.wrong for piece in pieces]).view(expected.shape),
         torch.cat(allowed).view(expected.shape) if allowed else None,
         tuple(dict.fromkeys(text for piece in pieces for text in piece.left_out)),
@@ -41,46 +41,46 @@ def judge(expected: Tensor, actual: Tensor, allowance: Allowance | None) -> Outc
     )
 
 
-def _judge_piece(expected: Tensor, actual: Tensor, allowance: Allowance) -> Outcome:
-    wrong, marks = differing(expected, actual), allowance.marks
+def _judge_piece(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> Mismatch:
+    wrong, marks = differing(expected, actual), tolerance.marks
     left_out = [text for mark, text in UNDEFINED.items() if (wrong & (marks == mark)).any()]
     wrong &= marks < min(UNDEFINED)
     defined = bool((marks < min(UNDEFINED)).all())
-    if allowance.truth is None or allowance.spread is None:
-        return Outcome(wrong, None, tuple(left_out), defined)
+    if tolerance.truth is None or tolerance.spread is None:
+        return Mismatch(wrong, None, tuple(left_out), defined)
 
     rtol, atol = default_tolerances(expected.dtype)
-    eager, got, truth = widen(expected), widen(actual), allowance.truth
-    spread = torch.maximum(distance(eager, truth).nan_to_num(0, 0), allowance.spread)
+    eager, got, truth = widen(expected), widen(actual), tolerance.truth
+    spread = torch.maximum(distance(eager, truth).nan_to_num(0, 0), tolerance.spread)
     size = torch.where(eager.isfinite(), eager, truth).abs().nan_to_num(0, 0)
     usual = atol + rtol * size
     allowed = torch.where(marks == Mark.MOVED, 0, usual + _MARGIN * spread)
     # Eager may overflow in a narrow type where a backend that keeps wider intermediates does not.
     error = torch.minimum(distance(got, eager), distance(got, widen(truth.to(expected.dtype))))
     error = torch.where(marks == Mark.MOVED, distance(got, eager), error)
-    scale = size if allowance.spread.dim() else size.max()  # one spread for the whole tensor
+    scale = size if tolerance.spread.dim() else size.max()  # one spread for the whole tensor
     if (wrong & (error <= allowed) & (error > scale / 4 + usual)).any():
         left_out.append(UNDEFINED[Mark.MAGNIFIED])
     wrong &= error > allowed
     plain = defined and bool((spread <= usual).all() and (wrong & (error > 2 * usual)).any())
-    return Outcome(wrong, allowed, tuple(dict.fromkeys(left_out)), plain)
+    return Mismatch(wrong, allowed, tuple(dict.fromkeys(left_out)), plain)
 
 
 def worst_element(
-    expected: Tensor, actual: Tensor, outcome: Outcome
+    expected: Tensor, actual: Tensor, mismatch: Mismatch
 ) -> tuple[tuple[int, ...], float]:
     """The index of the largest error, and what was allowed there."""
-    worst = torch.where(outcome.wrong, distance(widen(actual), widen(expected)), -1).argmax()
+    worst = torch.where(mismatch.wrong, distance(widen(actual), widen(expected)), -1).argmax()
     index = tuple(int(i) for i in np.unravel_index(int(worst), expected.shape))
-    return index, 0.0 if outcome.allowed is None else float(outcome.allowed[index])
+    return index, 0.0 if mismatch.allowed is None else float(mismatch.allowed[index])
 
 
-def describe(expected: Tensor, actual: Tensor, outcome: Outcome) -> tuple[str, str, str]:
+def describe(expected: Tensor, actual: Tensor, mismatch: Mismatch) -> tuple[str, str, str]:
     """The worst element on each side, and a sentence on the whole difference."""
-    index, allowed = worst_element(expected, actual, outcome)
+    index, allowed = worst_element(expected, actual, mismatch)
     want, got = (_number(tensor[index]) for tensor in (expected, actual))
     limit = f"{allowed:.3g} allowed" if allowed else "must be exact"
-    count = f"{int(outcome.wrong.sum())} of {expected.numel()} elements differ"
+    count = f"{int(mismatch.wrong.sum())} of {expected.numel()} elements differ"
     return want, got, f"{count}; the worst, at {list(index)}, is {got} for {want} ({limit})"
 
 

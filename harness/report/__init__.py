@@ -1,1 +1,1 @@
-"""Private. A run's tables and pages, all derived from its records."""
+"""A run's tables and pages, all derived from its records."""

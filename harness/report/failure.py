@@ -3,10 +3,10 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from harness.model.case import Case, FileCase, GeneratedCase
-from harness.model.finding import headline
-from harness.model.records import Entry
-from harness.model.verdict import Diff, Picture, Verdict
+from harness.ir.case import Case, FileCase, GeneratedCase
+from harness.protocol.verdict import Diff, Picture, Verdict
+from harness.store.finding import headline
+from harness.store.records import Entry
 
 _MOST_DIFFS = 6
 _DIGITS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"

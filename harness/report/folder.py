@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from harness.model.case import CASE_VERSION, GeneratedCase, StoredCase
-from harness.model.codec import encode
-from harness.model.errors import StridediffError
-from harness.model.records import RECORDS_VERSION
-from harness.model.run import Run
+from harness.codec import encode
+from harness.errors import StridediffError
+from harness.ir.case import CASE_VERSION, GeneratedCase, StoredCase
 from harness.report import markdown, summary, tables
 from harness.report.junit import junit
 from harness.report.page import page
+from harness.store.records import RECORDS_VERSION
+from harness.store.run import Run
 
 
 def write_reports(run: Run, folder: Path) -> None:
@@ -94,10 +94,10 @@ def _write(folder: Path, name: str, content: bytes) -> None:
         if path.parent != folder and path.parent.is_symlink():
             path.parent.unlink()
         path.parent.mkdir(exist_ok=True)
-        draft = path.with_name(f".{path.name}.part")
-        draft.unlink(missing_ok=True)
-        draft.write_bytes(content)
-        draft.replace(path)
+        partial = path.with_name(f".{path.name}.part")
+        partial.unlink(missing_ok=True)
+        partial.write_bytes(content)
+        partial.replace(path)
     except OSError as error:
         raise StridediffError(
             f"{path}: {error.strerror}; `stridediff report {folder}` tries again"

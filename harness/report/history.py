@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from harness.model.errors import InputError
-from harness.model.verdict import backend_label
-from harness.runner.store import RECORDS, load_run
+from harness.errors import InputError
+from harness.protocol.verdict import backend_label
+from harness.store.folder import RECORDS, load_run
 
 _COLUMNS = [
     "finding",
@@ -29,10 +29,10 @@ def history(parent: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
         raise InputError(
             f"{parent}: {'it holds no run folders' if parent.is_dir() else 'no such folder'}"
         )
-    nights, sightings = [], []
+    runs, sightings = [], []
     for folder in sorted(folders):
         run = load_run(folder)
-        nights.append({"run": folder.name, **asdict(run.night)})
+        runs.append({"run": folder.name, **asdict(run.summary)})
         sightings += [
             (run.header.started, folder.name, f)
             for f in run.listed_findings()
@@ -48,6 +48,6 @@ def history(parent: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
         if f.state != "fixed":
             life |= {"first_seen": life["first_seen"] or started, "last_seen": started}
             life["runs"] += 1
-    trend = pd.DataFrame(nights).sort_values(["started", "run"])
+    trend = pd.DataFrame(runs).sort_values(["started", "run"])
     findings = pd.DataFrame(list(lives.values()), columns=_COLUMNS)
     return trend, findings.sort_values(["last_seen", "first_seen"], ascending=False, kind="stable")

@@ -3,10 +3,10 @@
 import re
 import xml.etree.ElementTree as ET
 
-from harness.model.run import Run
-from harness.model.verdict import Status, Verdict
+from harness.protocol.verdict import Status, Verdict
 from harness.report.failure import failure_text
 from harness.report.tables import ordered_verdicts
+from harness.store.run import Run
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _COUNTERS = {"failure": "failures", "error": "errors", "skipped": "skipped"}

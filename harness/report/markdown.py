@@ -7,15 +7,15 @@ from dataclasses import asdict
 import pandas as pd
 
 from harness.generate import catalogue
-from harness.model.finding import Finding, headline
-from harness.model.run import Run
-from harness.model.verdict import Status, backend_label
+from harness.protocol.verdict import Status, backend_label
 from harness.report import summary, tables
 from harness.report.failure import picture_lines
+from harness.store.finding import Finding, headline
+from harness.store.run import Run
 
 _MOST_ROWS = 100  # a CI job summary holds 1 MB
 _LONGEST_CELL = 400
-_MOST_NIGHTS = 14
+_MOST_RUNS = 14
 
 
 def escaped(text: object) -> str:
@@ -51,8 +51,8 @@ def report(run: Run, results: pd.DataFrame, findings: pd.DataFrame, coverage: pd
     for state in ("new", "fixed", "known"):
         if (findings.state == state).any():
             parts += [f"## {state.capitalize()} findings", table(shown[findings.state == state])]
-    if nights := summary.trend(run):
-        parts += ["## Trend", table(pd.DataFrame(map(asdict, reversed(nights[-_MOST_NIGHTS:]))))]
+    if runs := summary.trend(run):
+        parts += ["## Trend", table(pd.DataFrame(map(asdict, reversed(runs[-_MOST_RUNS:]))))]
     for status, heading in (
         (Status.FLAKY, "Flaky: did not repeat"),
         (Status.HARNESS_ERROR, "Faults of stridediff"),

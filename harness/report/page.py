@@ -5,12 +5,12 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from harness.model.finding import headline
-from harness.model.run import Run
-from harness.model.traits import TRAITS
-from harness.model.verdict import Diff, backend_label
+from harness.ir.traits import TRAITS
+from harness.protocol.verdict import Diff, backend_label
 from harness.report import summary, tables
 from harness.report.failure import case_lines
+from harness.store.finding import headline
+from harness.store.run import Run
 
 _ROW_COLUMNS = ["case", "backend", "status", "kinds", "finding", "traits", "ops", "detail"]
 _WIDEST, _TALLEST = 40, 12

@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from harness.model.case import FileCase
-from harness.model.records import Night
-from harness.model.run import Run
-from harness.model.verdict import Status
+from harness.ir.case import FileCase
+from harness.protocol.verdict import Status
+from harness.store.records import RunSummary
+from harness.store.run import Run
 
 
 def count(number: int, noun: str) -> str:
@@ -73,6 +73,6 @@ def environment(run: Run) -> dict[str, str]:
     return facts
 
 
-def trend(run: Run) -> list[Night]:
+def trend(run: Run) -> list[RunSummary]:
     """This run, after the chain of its baselines."""
-    return [*run.baseline.trend, run.night] if run.baseline else []
+    return [*run.baseline.trend, run.summary] if run.baseline else []

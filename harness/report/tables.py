@@ -8,13 +8,13 @@ from typing import Any
 import pandas as pd
 
 from harness.generate import catalogue
-from harness.model.case import GeneratedCase
-from harness.model.finding import Finding
-from harness.model.names import DEFAULT_BACKENDS
-from harness.model.run import Run
-from harness.model.step import base_op
-from harness.model.traits import TRAITS
-from harness.model.verdict import Status, Verdict, backend_label
+from harness.ir.case import GeneratedCase
+from harness.ir.step import base_op
+from harness.ir.traits import TRAITS
+from harness.protocol.names import DEFAULT_BACKENDS
+from harness.protocol.verdict import Status, Verdict, backend_label
+from harness.store.finding import Finding
+from harness.store.run import Run
 
 _RESULTS = "case_id case backend status severity kinds detail emulated finding traits ops seed index seconds batched"
 _FINDINGS = "finding state severity backend stage kinds cases repro emulated location explanation repro_state upstream"

@@ -1,1 +1,1 @@
-"""Private. Starts workers, schedules jobs and keeps the run folder."""
+"""Starts fork servers, here or on Dask, hands them jobs, and turns a death into a verdict."""

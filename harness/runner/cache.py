@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness.model.errors import InputError
+from harness.errors import InputError
 
 _LIMIT = "STRIDEDIFF_CACHE_GB"
 _USUAL_GIGABYTES = "4"

@@ -12,11 +12,11 @@ from concurrent.futures import CancelledError
 from typing import Any
 
 import harness
-from harness.model.errors import InputError, UnavailableError
-from harness.model.messages import Availability, Job
-from harness.model.verdict import Verdict
+from harness.errors import InputError, UnavailableError
+from harness.protocol.messages import Availability, Job
+from harness.protocol.verdict import Verdict
 from harness.runner import remote
-from harness.runner.pool import Hygiene, Pool
+from harness.runner.pool import Isolation, Pool
 from harness.runner.supervise import Limits
 
 _CONNECT_SECONDS = 10
@@ -70,8 +70,8 @@ class ClusterPool(Pool):
             raise InputError(self._chosen[backend].missing)
         return self._chosen[backend]
 
-    def execute(self, job: Job, hygiene: Hygiene = "clean") -> Verdict:
-        verdict: Verdict = self._ask(job.backend, "execute", job, hygiene)
+    def execute(self, job: Job, isolation: Isolation = "clean") -> Verdict:
+        verdict: Verdict = self._ask(job.backend, "execute", job, isolation)
         return verdict
 
     def screen(self, jobs: Sequence[Job]) -> dict[str, Verdict]:

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.model.errors import InputError
-from harness.model.messages import Availability
-from harness.model.names import BackendName
+from harness.errors import InputError
+from harness.protocol.messages import Availability
+from harness.protocol.names import BackendName
 from harness.runner.cache import kernel_folder
 
 # Imports `harness` from our own folder without putting that folder's parent on the path: another

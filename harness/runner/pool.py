@@ -1,4 +1,4 @@
-"""Runs jobs, a few at a time, in forks of their backend's template."""
+"""Runs jobs, a few at a time, in forks of their backend's fork server."""
 
 import concurrent.futures as futures
 import contextlib
@@ -9,22 +9,22 @@ from dataclasses import replace
 from types import TracebackType
 from typing import Literal, TypeVar
 
-from harness.model.case import FileCase
-from harness.model.errors import InputError, UnavailableError
-from harness.model.messages import Availability, Job
-from harness.model.verdict import Status, Verdict
+from harness.errors import InputError, UnavailableError
+from harness.ir.case import FileCase
+from harness.protocol.messages import Availability, Job
+from harness.protocol.verdict import Status, Verdict
 from harness.runner.cache import tidy_cache
+from harness.runner.fork_server import ForkServer, Start, start_interpreter
 from harness.runner.launch import Interpreters, script_environment
 from harness.runner.scripts import run_script
 from harness.runner.supervise import Limits, Supervisor, supervise_batch
-from harness.runner.template import Start, Template, start_interpreter
 
 T = TypeVar("T")
 R = TypeVar("R")
 # A fork's first case costs several times what a later one does, because it copies the pages that
 # it touches. "fresh": a process of its own. "clean": one that is dropped after a divergence, which
 # may have corrupted it. "any": one that is kept even then, for trials that get confirmed later.
-Hygiene = Literal["fresh", "clean", "any"]
+Isolation = Literal["fresh", "clean", "any"]
 
 
 def default_jobs() -> int:
@@ -46,7 +46,7 @@ class Pool:
         self._start = start
         self._slots = threading.Semaphore(jobs)
         self._lock = threading.Lock()
-        self._templates: dict[str, Template] = {}
+        self._servers: dict[str, ForkServer] = {}
         self._closed = False
 
     def __enter__(self) -> "Pool":
@@ -58,40 +58,42 @@ class Pool:
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            templates, self._templates = list(self._templates.values()), {}
-        for template in templates:
-            template.close()
+            servers, self._servers = list(self._servers.values()), {}
+        for server in servers:
+            server.close()
 
     def availability(self, backend: str) -> Availability:
         """Starts the backend if need be, and waits until it is warm."""
-        found = self._template(backend).availability()
+        found = self._server(backend).availability()
         if found.misnamed:
             raise InputError(found.missing)
         return found
 
-    def execute(self, job: Job, hygiene: Hygiene = "clean") -> Verdict:
+    def execute(self, job: Job, isolation: Isolation = "clean") -> Verdict:
         """The verdict, whatever happens to the process. Raises InputError for a bad case file."""
         blank = Verdict(job.case.id, job.case.name, job.backend, Status.SKIPPED)
         if isinstance(job.case, FileCase) or job.switch or job.artifacts:
-            hygiene = "fresh"  # these leave their traces in the process
-        for _ in range(2):  # a template can be killed from outside, as by the out-of-memory killer
+            isolation = "fresh"  # these leave their traces in the process
+        for _ in range(
+            2
+        ):  # a fork server can be killed from outside, as by the out-of-memory killer
             found = self.availability(job.backend)
             if found.missing:
                 return replace(blank, reason=found.missing)
-            template = self._template(job.backend)
+            server = self._server(job.backend)
             try:
                 with self._slots:
                     supervisor = Supervisor(job, self.limits, emulated=found.emulated)
-                    return _run(supervisor, template, hygiene)
+                    return _run(supervisor, server, isolation)
             except (OSError, ValueError):
-                self._discard(job.backend, template)
-        reason = "the worker's template process died twice on this case"
+                self._discard(job.backend, server)
+        reason = "the worker's fork server died twice on this case"
         return replace(blank, status=Status.HARNESS_ERROR, reason=reason)
 
-    def verdict(self, job: Job, hygiene: Hygiene = "clean") -> Verdict:
+    def verdict(self, job: Job, isolation: Isolation = "clean") -> Verdict:
         """As `execute`, for a case that has loaded before. If it does not now, that costs one row."""
         try:
-            return self.execute(job, hygiene)
+            return self.execute(job, isolation)
         except InputError as error:
             return Verdict(
                 job.case.id, job.case.name, job.backend, Status.HARNESS_ERROR, reason=str(error)
@@ -122,10 +124,10 @@ class Pool:
 
     def _batch(self, jobs: Sequence[Job]) -> tuple[dict[int, Verdict], list[int]]:
         self.availability(jobs[0].backend)
-        template = self._template(jobs[0].backend)
-        with contextlib.suppress(OSError, ValueError), self._slots, template.borrow() as fork:
+        server = self._server(jobs[0].backend)
+        with contextlib.suppress(OSError, ValueError), self._slots, server.borrow() as fork:
             return supervise_batch(jobs, fork, self.limits)
-        return {}, []  # the template has died, which `execute` deals with
+        return {}, []  # the fork server has died, which `execute` deals with
 
     def _confirmed(self, job: Job, batched: Verdict | None) -> Verdict:
         if batched is None:
@@ -141,12 +143,12 @@ class Pool:
 
     def keep_only(self, backends: Collection[str]) -> None:
         """Give back the memory of every other backend's processes. No job may be running."""
-        for backend in self._templates.keys() - set(backends):
+        for backend in self._servers.keys() - set(backends):
             self.stop(backend)
 
     def stop(self, backend: str) -> None:
-        if template := self._templates.get(backend):
-            self._discard(backend, template)
+        if server := self._servers.get(backend):
+            self._discard(backend, server)
 
     def each(self, work: Callable[[T], R], items: Iterable[T], width: int = 0) -> Iterator[R]:
         """`work(item)` on threads, as the results come. It reads only a little ahead in `items`."""
@@ -163,29 +165,29 @@ class Pool:
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
 
-    def _template(self, backend: str) -> Template:
+    def _server(self, backend: str) -> ForkServer:
         tidy_cache()
         with self._lock:
             if self._closed:
                 raise UnavailableError("the workers have been stopped")
-            if backend not in self._templates:
-                self._templates[backend] = Template(
+            if backend not in self._servers:
+                self._servers[backend] = ForkServer(
                     self.interpreters.of(backend), backend, self._start
                 )
-            return self._templates[backend]
+            return self._servers[backend]
 
-    def _discard(self, backend: str, template: Template) -> None:
+    def _discard(self, backend: str, server: ForkServer) -> None:
         with self._lock:
-            if self._templates.get(backend) is not template:
+            if self._servers.get(backend) is not server:
                 return
-            del self._templates[backend]
+            del self._servers[backend]
         with contextlib.suppress(OSError):
-            template.close()
+            server.close()
 
 
-def _run(supervisor: Supervisor, template: Template, hygiene: Hygiene) -> Verdict:
-    with template.borrow(fresh=hygiene == "fresh") as fork:
+def _run(supervisor: Supervisor, server: ForkServer, isolation: Isolation) -> Verdict:
+    with server.borrow(fresh=isolation == "fresh") as fork:
         verdict = supervisor.run(fork)
-        trusted = {"fresh": False, "clean": not verdict.diffs, "any": True}[hygiene]
+        trusted = {"fresh": False, "clean": not verdict.diffs, "any": True}[isolation]
         fork.is_reusable &= trusted and verdict.status != Status.HARNESS_ERROR
         return verdict

@@ -13,8 +13,8 @@ from typing import Any
 
 import tomli
 
-from harness.model.codec import digest
-from harness.model.errors import InputError, UnavailableError
+from harness.codec import digest
+from harness.errors import InputError, UnavailableError
 from harness.runner.cache import cache_folder
 
 Say = Callable[[str], None]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import harness
-from harness.model.errors import UnavailableError
+from harness.errors import UnavailableError
 from harness.runner.pool import Pool
 from harness.runner.supervise import Limits
 

@@ -8,8 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from harness.runner.fork_server import signal_group
 from harness.runner.supervise import Limits, resident_bytes
-from harness.runner.template import signal_group
 
 _STARTUP_SECONDS = 60
 # The script cannot import `harness`, and dies when we do, because that closes its stdin.

@@ -12,12 +12,12 @@ from dataclasses import dataclass, replace
 
 import psutil
 
-from harness.model.case import FileCase, GeneratedCase
-from harness.model.codec import decode
-from harness.model.errors import InputError
-from harness.model.messages import Batch, Job, Phase, Progress, to_line
-from harness.model.verdict import Diff, Kind, Status, Verdict
-from harness.runner.template import Fork, last_line, signal_group
+from harness.codec import decode
+from harness.errors import InputError
+from harness.ir.case import FileCase, GeneratedCase
+from harness.protocol.messages import Batch, Job, Phase, Progress, to_line
+from harness.protocol.verdict import Diff, Kind, Status, Verdict
+from harness.runner.fork_server import Fork, last_line, signal_group
 
 _POLL_SECONDS = 0.1
 _GRACE_SECONDS = 1.0
@@ -58,9 +58,9 @@ class _Watch:
         with contextlib.suppress(ConnectionError):
             if chunk := channel.recv(1 << 20):
                 return chunk
-        if self._pid:  # the template has died, and cannot clean up after its fork
+        if self._pid:  # the fork server has died, and cannot clean up after its fork
             signal_group(self._pid, signal.SIGKILL)
-        raise ConnectionError("the worker's template process has died")
+        raise ConnectionError("the worker's fork server has died")
 
     def _enforce_limits(self) -> None:
         now, limits = time.monotonic(), self._limits

@@ -11,13 +11,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from harness.model.case import Case, FileCase
-from harness.model.codec import encode
-from harness.model.errors import InputError
-from harness.model.names import BackendName
-from harness.model.records import Record
+from harness.codec import encode
+from harness.errors import InputError
+from harness.ir.case import Case, FileCase
+from harness.protocol.names import BackendName
 from harness.runner.cache import cache_folder
-from harness.runner.files import corpus_folder, read_cases
+from harness.store.case_files import corpus_folder, read_cases
+from harness.store.records import Record
 
 
 def _marker(thing: object) -> Path:

@@ -1,1 +1,1 @@
-"""Private. The workings of the pytest plugin."""
+"""The pytest plugin's workings: cases as test items, and their rows as a run folder."""

@@ -11,12 +11,9 @@ import pytest
 
 from harness.campaign.conformance import REQUIREMENTS
 from harness.campaign.plan import generated_entries
-from harness.campaign.rows import Referee, Ruling
-from harness.model.errors import InputError
-from harness.model.names import DEFAULT_BACKENDS, stages_through
-from harness.model.options import Options
-from harness.model.records import Entry
-from harness.runner.files import (
+from harness.errors import InputError
+from harness.protocol.names import DEFAULT_BACKENDS, stages_through
+from harness.store.case_files import (
     corpus_folder,
     is_repro,
     may_be_case,
@@ -24,6 +21,9 @@ from harness.runner.files import (
     read_cases,
     top_level_names,
 )
+from harness.store.options import Options
+from harness.store.records import Entry
+from harness.suite.adapter import Outcome, PytestAdapter
 from harness.suite.session import RECORDS, state_of
 from harness.triage.known import known_for
 
@@ -50,22 +50,24 @@ def is_case_file(path: Path, config: pytest.Config) -> bool:
 
 
 class Row(pytest.Item):
-    def __init__(self, *, backend: str, ask: Callable[[Referee], Ruling], **node: Any) -> None:
+    def __init__(
+        self, *, backend: str, ask: Callable[[PytestAdapter], Outcome], **node: Any
+    ) -> None:
         super().__init__(**node)
         self.backend, self._ask = backend, ask
 
     def runtest(self) -> None:
         try:
-            ruling = self._ask(state_of(self.config).referee)
+            outcome = self._ask(state_of(self.config).adapter)
         except InputError as error:
-            ruling = Ruling("failed", str(error))
-        self.stash[RECORDS] = ruling.records
-        if ruling.outcome == "failed":
-            pytest.fail(ruling.message, pytrace=False)
-        if ruling.outcome == "xfailed":
-            pytest.xfail(ruling.message)
-        if ruling.outcome == "skipped":
-            raise pytest.skip.Exception(ruling.message, _use_item_location=True)
+            outcome = Outcome("failed", str(error))
+        self.stash[RECORDS] = outcome.records
+        if outcome.status == "failed":
+            pytest.fail(outcome.message, pytrace=False)
+        if outcome.status == "xfailed":
+            pytest.xfail(outcome.message)
+        if outcome.status == "skipped":
+            raise pytest.skip.Exception(outcome.message, _use_item_location=True)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, pytest.fail.Exception):
@@ -78,7 +80,7 @@ class Row(pytest.Item):
 
 def _rows(parent: pytest.Collector, name: str, entry: Entry) -> Iterator[Row]:
     for backend in state_of(parent.config).options.backends or DEFAULT_BACKENDS:
-        ask = functools.partial(Referee.rule_on, entry=entry, backend=backend)
+        ask = functools.partial(PytestAdapter.run_row, entry=entry, backend=backend)
         yield Row.from_parent(parent, name=f"{name}[{backend}]", backend=backend, ask=ask)
 
 
@@ -100,7 +102,7 @@ class SuiteCollector(pytest.Collector):
         if self._suite.source == "conformance":
             backends = state_of(self.config).options.backends or DEFAULT_BACKENDS
             for backend, name in itertools.product(backends, REQUIREMENTS):
-                ask = functools.partial(Referee.conforms, backend=backend, name=name)
+                ask = functools.partial(PytestAdapter.conforms, backend=backend, name=name)
                 yield Row.from_parent(self, name=f"{name}[{backend}]", backend=backend, ask=ask)
             return
         if self._suite.source == "corpus":
@@ -125,7 +127,7 @@ class SuiteCollector(pytest.Collector):
             if e.key.stage in stages
         }
         for name, stage in entries.items():
-            ask = functools.partial(Referee.replay, name=name)
+            ask = functools.partial(PytestAdapter.replay, name=name)
             yield Row.from_parent(self, name=f"known-{name}[{stage}]", backend=stage, ask=ask)
 
 

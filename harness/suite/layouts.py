@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from harness.model.layout import Layout, Shape, channels_last
-from harness.model.style import Style
+from harness.ir.layout import Layout, Shape, channels_last
+from harness.ir.style import Style
 
 _SLACK = 3
 

@@ -8,16 +8,16 @@ from pathlib import Path
 
 import pytest
 
-from harness.campaign.rows import Referee
-from harness.model.codec import decode, encode
-from harness.model.errors import InputError
-from harness.model.names import parse_backends
-from harness.model.options import Options
-from harness.model.records import Ending, Record
-from harness.model.run import Run
+from harness.codec import decode, encode
+from harness.errors import InputError
+from harness.protocol.names import parse_backends
 from harness.report import summary
-from harness.runner.store import Store, load_run, new_run, require_unused
 from harness.runner.trust import vouch_for
+from harness.store.folder import Store, load_run, new_run, require_unused
+from harness.store.options import Options
+from harness.store.records import Ending, Record
+from harness.store.run import Run
+from harness.suite.adapter import PytestAdapter
 from harness.triage.known import known_for
 
 RECORDS = pytest.StashKey[list[Record]]()
@@ -64,8 +64,8 @@ class State:
         self.options = options
 
     @functools.cached_property
-    def referee(self) -> Referee:
-        return Referee(self.options)
+    def adapter(self) -> PytestAdapter:
+        return PytestAdapter(self.options)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -78,8 +78,8 @@ class State:
         return report
 
     def pytest_unconfigure(self) -> None:
-        if "referee" in vars(self):
-            self.referee.pool.close()
+        if "adapter" in vars(self):
+            self.adapter.pool.close()
 
 
 class Controller:

@@ -1,1 +1,1 @@
-"""Private. Turns divergent rows into a short list of small, distinct bugs."""
+"""Turns one failure into a finding: reduces it, locates it, and tries its script."""

@@ -11,12 +11,12 @@ import tomlkit
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from harness.model.case import GeneratedCase
-from harness.model.codec import encode
-from harness.model.errors import InputError
-from harness.model.finding import Finding
-from harness.model.run import Run
-from harness.runner.files import read_text
+from harness.codec import encode
+from harness.errors import InputError
+from harness.ir.case import GeneratedCase
+from harness.store.case_files import read_text
+from harness.store.finding import Finding
+from harness.store.run import Run
 from harness.triage.known import KNOWN_VERSION, Known, KnownCase, KnownFinding, applies, parse_known
 
 _HEAD = f"# Known findings for stridediff. Edit `note`, `upstream` and `torch` freely.\nversion = {KNOWN_VERSION}\n"
@@ -156,14 +156,14 @@ def _inline(value: Any) -> str:
 def _replace(path: Path, text: str) -> None:
     """All at once, so that a full disk cannot cost the user their notes."""
     target = path.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    partial = target.with_name(f".{target.name}.{os.getpid()}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(text, encoding="utf-8")
+        partial.write_text(text, encoding="utf-8")
         if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+            shutil.copymode(target, partial)
+        partial.replace(target)
     except OSError as error:
-        if draft.exists():
-            draft.unlink()
+        if partial.exists():
+            partial.unlink()
         raise InputError(f"{path}: {error.strerror}") from None

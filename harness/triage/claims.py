@@ -4,10 +4,10 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from harness.model.case import GeneratedCase
-from harness.model.finding import Finding, Key, diff_showing, symptom_of
-from harness.model.names import stages_through
-from harness.model.verdict import Kind, Verdict
+from harness.ir.case import GeneratedCase
+from harness.protocol.names import stages_through
+from harness.protocol.verdict import Kind, Verdict
+from harness.store.finding import Finding, Key, diff_showing, symptom_of
 from harness.triage import inputs
 from harness.triage.cures import NO_CURE, apply_cure, could_have
 from harness.triage.features import FEATURES, SECOND_CALL
@@ -53,7 +53,7 @@ class Claims:
 
     def advance(self, lead: Lead, names: Sequence[str], cured: Sequence[GeneratedCase]) -> Lead:
         """`lead` with its first case explained, but for whatever still diverges in `cured`."""
-        asked = Target(lead.row.backend, Kind.VALUES, hygiene="clean")
+        asked = Target(lead.row.backend, Kind.VALUES, isolation="clean")
         verdicts = [(case, self._probe.verdict(case, asked)) for case in cured]
         left = [(case, verdict) for case, verdict in verdicts if verdict.diffs]
         return replace(
@@ -134,7 +134,7 @@ class Claims:
         return None
 
     def _fits(self, finding: Finding, case: GeneratedCase, symptom: Kind) -> bool:
-        key, target = key_of(finding), Target(finding.stage, symptom, hygiene="clean")
+        key, target = key_of(finding), Target(finding.stage, symptom, isolation="clean")
         if symptom not in key.symptoms or not could_have(key, case) or not self._is_alive(finding):
             return False
         diff = diff_showing(self._probe.verdict(case, target), symptom)
@@ -155,7 +155,7 @@ class Claims:
         cases: list[GeneratedCase] | None = [case]
         for finding in findings:
             cases = self.cured(finding, cases) if cases else cases
-        targets = {Target(finding.stage, symptom, hygiene="clean") for finding in findings}
+        targets = {Target(finding.stage, symptom, isolation="clean") for finding in findings}
         trials = ((cured, target) for cured in cases or () for target in targets)
         return (
             cases if all(self._probe.outcome(*trial) is Outcome.CLEAN for trial in trials) else None

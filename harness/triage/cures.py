@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from harness.model.case import GeneratedCase
-from harness.model.finding import Key
+from harness.ir.case import GeneratedCase
+from harness.store.finding import Key
 from harness.triage import inputs, operations, steps
 from harness.triage.features import FEATURES, SECOND_CALL
 

@@ -3,11 +3,11 @@
 import functools
 from dataclasses import dataclass
 
-from harness.model.case import GeneratedCase
-from harness.model.finding import KEY_VERSION, Key
-from harness.model.layout import Layout
-from harness.model.style import plainest
-from harness.model.verdict import Kind
+from harness.ir.case import GeneratedCase
+from harness.ir.layout import Layout
+from harness.ir.style import plainest
+from harness.protocol.verdict import Kind
+from harness.store.finding import KEY_VERSION, Key
 from harness.triage import inputs, operations
 from harness.triage.cures import NO_CURE, apply_cure, cures_for
 from harness.triage.features import (

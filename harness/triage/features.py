@@ -7,11 +7,11 @@ them. The table runs from the narrowest cure to the widest.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from harness.model.case import GeneratedCase
-from harness.model.dtypes import ALL, BOOL, COMPLEX, HALF, INTEGER
-from harness.model.layout import Layout
-from harness.model.style import Style
-from harness.model.traits import TRAITS
+from harness.ir.case import GeneratedCase
+from harness.ir.dtypes import ALL, BOOL, COMPLEX, HALF, INTEGER
+from harness.ir.layout import Layout
+from harness.ir.style import Style
+from harness.ir.traits import TRAITS
 from harness.triage import inputs
 
 Edit = Callable[[GeneratedCase], GeneratedCase]

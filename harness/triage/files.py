@@ -4,8 +4,14 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from harness.model.case import Case, FileCase, Relayout
-from harness.model.finding import (
+from harness.ir.case import Case, FileCase, Relayout
+from harness.ir.layout import Layout
+from harness.ir.style import Style
+from harness.ir.traits import TRAITS, Placed, tensor_traits, traits_of
+from harness.protocol.messages import Job
+from harness.protocol.names import BackendName
+from harness.protocol.verdict import Kind, Verdict
+from harness.store.finding import (
     KEY_VERSION,
     Finding,
     Key,
@@ -13,12 +19,6 @@ from harness.model.finding import (
     finding_from,
     unshrunk_finding,
 )
-from harness.model.layout import Layout
-from harness.model.messages import Job
-from harness.model.names import BackendName
-from harness.model.style import Style
-from harness.model.traits import TRAITS, Placed, tensor_traits, traits_of
-from harness.model.verdict import Kind, Verdict
 from harness.triage.claims import Lead
 from harness.triage.essence import sentence
 from harness.triage.locate import first_stage, route

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
-from harness.model.case import Call, GeneratedCase, Storage, View
-from harness.model.dtypes import COMPLEX
-from harness.model.layout import Layout
-from harness.model.style import Style
+from harness.ir.case import Call, GeneratedCase, Storage, View
+from harness.ir.dtypes import COMPLEX
+from harness.ir.layout import Layout
+from harness.ir.style import Style
 
 
 def fitted(storages: Sequence[Storage], views: Sequence[View], *, trim: bool = False) -> Call:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from harness.model.case import GeneratedCase
-from harness.model.finding import Finding, diff_showing, finding_from
-from harness.model.verdict import Verdict
+from harness.ir.case import GeneratedCase
+from harness.protocol.verdict import Verdict
+from harness.store.finding import Finding, diff_showing, finding_from
 from harness.triage.essence import Essence, explanation
 from harness.triage.locate import first_stage, route
 from harness.triage.probe import Probe, Target
@@ -25,7 +25,7 @@ def investigate(
         if diff is None:
             continue
         # A trial that corrupts its process misleads the later ones. Then take a process for each.
-        for target in (Target.of(stop, diff), replace(Target.of(stop, diff), hygiene="fresh")):
+        for target in (Target.of(stop, diff), replace(Target.of(stop, diff), isolation="fresh")):
             shrinker = Shrinker(probe, target, case)
             shrinker.shrink_program()
             if shrinker.case != case and (familiar := recognise(shrinker.case)):

@@ -9,13 +9,13 @@ import tomli
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
-from harness.model.case import GeneratedCase
-from harness.model.codec import decode
-from harness.model.errors import InputError
-from harness.model.finding import KEY_VERSION, Key, check_id
-from harness.model.names import reject_misspelling
-from harness.model.verdict import Kind
-from harness.runner.files import read_text
+from harness.codec import decode
+from harness.errors import InputError
+from harness.ir.case import GeneratedCase
+from harness.protocol.names import reject_misspelling
+from harness.protocol.verdict import Kind
+from harness.store.case_files import read_text
+from harness.store.finding import KEY_VERSION, Key, check_id
 from harness.triage.cures import check_cure, check_trait
 
 KNOWN_VERSION = 1

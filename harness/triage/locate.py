@@ -2,11 +2,11 @@
 
 import re
 
-from harness.model.case import Case
-from harness.model.finding import Trial
-from harness.model.messages import Job, Switch
-from harness.model.names import BackendName, stages_through
-from harness.model.verdict import Status
+from harness.ir.case import Case
+from harness.protocol.messages import Job, Switch
+from harness.protocol.names import BackendName, stages_through
+from harness.protocol.verdict import Status
+from harness.store.finding import Trial
 from harness.triage.probe import Outcome, Probe, Target
 
 _DECOMPOSITIONS = "decompositions"

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from harness.model.case import Program
-from harness.model.step import Step
+from harness.ir.case import Program
+from harness.ir.step import Step
 
 CLASSES = {"view": "a view", "write": "a write", "reduction": "a reduction"}
 

@@ -8,12 +8,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from harness.model.case import Case, GeneratedCase
-from harness.model.finding import diff_showing, symptom_of
-from harness.model.messages import Job
-from harness.model.traits import Placed
-from harness.model.verdict import Diff, Kind, Status, Verdict
-from harness.runner.pool import Hygiene, Pool
+from harness.ir.case import Case, GeneratedCase
+from harness.ir.traits import Placed
+from harness.protocol.messages import Job
+from harness.protocol.verdict import Diff, Kind, Status, Verdict
+from harness.runner.pool import Isolation, Pool
+from harness.store.finding import diff_showing, symptom_of
 
 _MOST_REMEMBERED = 20_000
 _BATCH = 4  # tracing this many cases costs about as much as one call of the C++ compiler
@@ -36,7 +36,7 @@ class Target:
     backend: str
     symptom: Kind
     message: str = ""  # of an error, so that shrinking cannot drift to another one
-    hygiene: Hygiene = "any"
+    isolation: Isolation = "any"
 
     @classmethod
     def of(cls, backend: str, diff: Diff) -> "Target":
@@ -90,11 +90,11 @@ class Probe:
         known = self._verdicts.get((case.id, target.backend))
         wants_error = target.symptom == Kind.MISSING_ERROR
         cut_short = known and known.reference_raised and known.status == Status.SKIPPED
-        if known and target.hygiene != "fresh" and not (wants_error and cut_short):
+        if known and target.isolation != "fresh" and not (wants_error and cut_short):
             return known
         self.require_time()
         job = Job(case, target.backend, needs_result=not wants_error)
-        verdict = self.pool.verdict(job, target.hygiene)
+        verdict = self.pool.verdict(job, target.isolation)
         self.remember(verdict)
         return verdict
 
@@ -131,7 +131,7 @@ class Probe:
 
     def _batches(self, target: Target) -> bool:
         survivable = target.symptom not in (Kind.CRASH, Kind.TIMEOUT, Kind.MISSING_ERROR)
-        allowed = self._batch and survivable and target.hygiene == "any"
+        allowed = self._batch and survivable and target.isolation == "any"
         return allowed and self.pool.availability(target.backend).batches
 
     def describe(self, case: GeneratedCase, backend: str) -> tuple[Placed, ...]:

@@ -4,11 +4,11 @@ import threading
 from collections.abc import Callable
 from dataclasses import replace
 
-from harness.model.case import Case, FileCase, GeneratedCase
-from harness.model.finding import Assignment, Finding, diff_showing, finding_from, symptom_of
-from harness.model.names import stages_through
-from harness.model.records import Record
-from harness.model.verdict import Severity, Status, Verdict, join_kinds, severity_of
+from harness.ir.case import Case, FileCase, GeneratedCase
+from harness.protocol.names import stages_through
+from harness.protocol.verdict import Severity, Status, Verdict, join_kinds, severity_of
+from harness.store.finding import Assignment, Finding, diff_showing, finding_from, symptom_of
+from harness.store.records import Record
 from harness.triage.claims import Claims, Lead
 from harness.triage.known import Known, KnownCase, KnownFinding, applies
 from harness.triage.probe import Probe, Target

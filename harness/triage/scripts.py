@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from harness.model.case import FileCase
-from harness.model.finding import Finding, headline
-from harness.model.messages import Job
-from harness.model.verdict import Kind
-from harness.render.script import Calls, needs_inputs, script_source
+from harness.ir.case import FileCase
+from harness.protocol.messages import Job
+from harness.protocol.verdict import Kind
+from harness.repro.script import Calls, needs_inputs, script_source
 from harness.runner.pool import Pool
+from harness.store.finding import Finding, headline
 
 _ON_GPU_ONLY = (
     "unconfirmed: found on emulated CUDA primitives; the script needs a GPU and was not run"

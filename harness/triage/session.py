@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from harness.model.case import FileCase, GeneratedCase
-from harness.model.finding import Assignment, Finding, Key, symptom_of, unshrunk_finding
-from harness.model.names import BackendName, stages_through
-from harness.model.records import Record
-from harness.model.verdict import Status, Verdict
+from harness.ir.case import FileCase, GeneratedCase
+from harness.protocol.names import BackendName, stages_through
+from harness.protocol.verdict import Status, Verdict
 from harness.runner.pool import Pool
-from harness.runner.store import Store
+from harness.store.finding import Assignment, Finding, Key, symptom_of, unshrunk_finding
+from harness.store.folder import Store
+from harness.store.records import Record
 from harness.triage import files
 from harness.triage.claims import MOST_FINDINGS, Lead, key_of
 from harness.triage.cures import could_have

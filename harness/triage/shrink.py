@@ -8,8 +8,8 @@ import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from harness.model.case import Call, GeneratedCase
-from harness.model.layout import Layout
+from harness.ir.case import Call, GeneratedCase
+from harness.ir.layout import Layout
 from harness.triage import inputs, operations, steps
 from harness.triage.features import FEATURES, features_of, rank_of, restyled, sizes_in
 from harness.triage.probe import Probe, Target

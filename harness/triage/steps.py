@@ -4,10 +4,10 @@ import string
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from harness.model.case import Call, GeneratedCase, Program, Storage, View
-from harness.model.dtypes import INEXACT, ITEMSIZE
-from harness.model.step import parse_step, rename
-from harness.model.traits import Placed
+from harness.ir.case import Call, GeneratedCase, Program, Storage, View
+from harness.ir.dtypes import INEXACT, ITEMSIZE
+from harness.ir.step import parse_step, rename
+from harness.ir.traits import Placed
 from harness.triage.inputs import fitted, single_calls
 
 Describe = Callable[[GeneratedCase], Sequence[Placed]]

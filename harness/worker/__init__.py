@@ -1,1 +1,1 @@
-"""Private. The process that holds torch: jobs in, verdicts out."""
+"""The process that has torch: jobs in, verdicts out."""

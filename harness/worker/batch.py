@@ -11,11 +11,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from harness.backends.base import Backend
-from harness.model.messages import Job, Progress
-from harness.worker.examine import Examination
+from harness.protocol.messages import Job, Progress
+from harness.worker.executor import Executor
 
 
-class _Strand:
+class _Coroutine:
     """A function that can stop halfway, and go on later."""
 
     def __init__(self, work: Callable[[], None]) -> None:
@@ -42,26 +42,26 @@ class _Strand:
         self._go.acquire()
 
 
-def examine_together(
+def execute_together(
     jobs: Sequence[Job], backend: Backend, announce: Callable[[Progress], None]
 ) -> None:
     """Announces whose turn it is, and each verdict. A case that fails to give one stays silent."""
 
-    def strand_for(job: Job) -> _Strand:
+    def coroutine_for(job: Job) -> _Coroutine:
         def work() -> None:
             with contextlib.suppress(BaseException):  # it runs again alone, where the cause shows
-                verdict = Examination(job, backend, lambda _: None).run()
+                verdict = Executor(job, backend, lambda _: None).run()
                 announce(Progress(verdict=replace(verdict, batched=True)))
 
-        return _Strand(work)
+        return _Coroutine(work)
 
-    waiting = dict(enumerate(map(strand_for, jobs)))
+    waiting = dict(enumerate(map(coroutine_for, jobs)))
     turn = 0
     with backend.batch(lambda: waiting[turn].pause()) as build:
         while waiting:
             for turn in waiting:
                 announce(Progress(turn=turn))
                 waiting[turn].advance()
-            waiting = {at: strand for at, strand in waiting.items() if not strand.is_done}
+            waiting = {at: coroutine for at, coroutine in waiting.items() if not coroutine.is_done}
             announce(Progress(phase="build"))
             build()

@@ -5,10 +5,10 @@ import pdb  # noqa: T100
 import sys
 from pathlib import Path
 
-from harness.model.codec import decode
-from harness.model.errors import InputError
-from harness.model.messages import Job, Progress, to_line
-from harness.worker.examine import Examination
+from harness.codec import decode
+from harness.errors import InputError
+from harness.protocol.messages import Job, Progress, to_line
+from harness.worker.executor import Executor
 from harness.worker.startup import open_backend
 
 
@@ -17,16 +17,16 @@ def main(request: str, reply: str) -> None:
     backend, availability = open_backend(job.backend)
     if backend is None:
         sys.exit(f"{job.backend} is unavailable: {availability.missing}")
-    examination = Examination(job, backend, lambda _: None)
+    executor = Executor(job, backend, lambda _: None)
 
     def pause() -> None:
         print(f"About to call {job.backend}: set breakpoints, then `continue`.")
         pdb.set_trace()  # noqa: T100
 
     try:
-        progress = Progress(verdict=examination.run(before_backend=pause))
+        progress = Progress(verdict=executor.run(before_backend=pause))
     except InputError as error:
         progress = Progress(bad_input=str(error))
     Path(reply).write_bytes(to_line(progress))
-    if examination.error:
-        pdb.post_mortem(examination.error.__traceback__)
+    if executor.error:
+        pdb.post_mortem(executor.error.__traceback__)

@@ -10,13 +10,13 @@ from dataclasses import replace
 import torch
 
 from harness.backends.base import Backend
-from harness.model.codec import decode
-from harness.model.errors import DISK_FULL, InputError
-from harness.model.messages import Batch, Job, Progress, to_line
-from harness.model.verdict import Status
+from harness.codec import decode
+from harness.errors import DISK_FULL, InputError
 from harness.oracle.loading import describe_error
-from harness.worker.batch import examine_together
-from harness.worker.examine import Examination
+from harness.protocol.messages import Batch, Job, Progress, to_line
+from harness.protocol.verdict import Status
+from harness.worker.batch import execute_together
+from harness.worker.executor import Executor
 from harness.worker.startup import poison_fresh_memory
 
 _OLDEST, _NEWEST = (2, 9), (2, 16)
@@ -33,17 +33,17 @@ def serve(backend: Backend, channel: socket.socket) -> None:
             announce(Progress(pid=os.getpid()))
             request = json.loads(line)
             if "jobs" in request:
-                examine_together(decode(Batch, request).jobs, backend, announce)
+                execute_together(decode(Batch, request).jobs, backend, announce)
                 announce(Progress(phase="done", reusable=True))
                 continue
-            examination = Examination(decode(Job, request), backend, announce)
-            ending = answer(examination)
-            announce(replace(ending, reusable=backend.is_reusable(examination.error)))
+            executor = Executor(decode(Job, request), backend, announce)
+            ending = answer(executor)
+            announce(replace(ending, reusable=backend.is_reusable(executor.error)))
 
 
-def answer(examination: Examination) -> Progress:
+def answer(executor: Executor) -> Progress:
     try:
-        return Progress(verdict=examination.run())
+        return Progress(verdict=executor.run())
     except InputError as error:
         return Progress(bad_input=str(error))
     except BaseException as error:  # our own fault: never a finding, and never hidden
@@ -55,9 +55,7 @@ def answer(examination: Examination) -> Progress:
             reason = DISK_FULL
         elif isinstance(error, AttributeError | ImportError | TypeError) and not _is_tested():
             status, reason = Status.SKIPPED, f"torch {torch.__version__} lacks an API: {reason}"
-        return Progress(
-            verdict=replace(examination.verdict, status=status, diffs=(), reason=reason)
-        )
+        return Progress(verdict=replace(executor.verdict, status=status, diffs=(), reason=reason))
 
 
 def _is_tested() -> bool:

@@ -10,13 +10,13 @@ import warnings
 import torch
 
 from harness.backends.base import Backend
-from harness.model.errors import InputError, UnavailableError
-from harness.model.messages import Availability
-from harness.model.names import BackendName
-from harness.oracle.audit import Audit
+from harness.errors import InputError, UnavailableError
 from harness.oracle.loading import describe_error
 from harness.oracle.shadow import Shadow
+from harness.oracle.shadow_run import ShadowRun
 from harness.oracle.values import judge
+from harness.protocol.messages import Availability
+from harness.protocol.names import BackendName
 
 _M_PERTURB = -6
 
@@ -58,11 +58,11 @@ def open_backend(text: str) -> tuple[Backend | None, Availability]:
 
 
 def _warm_oracle() -> None:
-    """The audit's first use imports much of torch. Do that once, and not in every fork."""
-    with Audit(Shadow()):
+    """The shadow run's first use imports much of torch. Do that once, and not in every fork."""
+    with ShadowRun(Shadow()):
         ramp = torch.arange(3.0).mul_(1.1)
     torch.broadcast_shapes((1,), (2,))  # imports the shape checks that a backward pass uses
-    judge(ramp, ramp + 1, Shadow().allowance(ramp))
+    judge(ramp, ramp + 1, Shadow().tolerance(ramp))
 
 
 def poison_fresh_memory() -> None:

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from harness.campaign.conformance import REQUIREMENTS, shortfall
-from harness.model.names import DEFAULT_BACKENDS
+from harness.protocol.names import DEFAULT_BACKENDS
 
 GUIDE = Path(__file__).parents[2] / "docs/backends.md"
 

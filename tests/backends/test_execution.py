@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from harness.model.case import FileCase
-from harness.model.finding import unshrunk_finding
-from harness.model.messages import Job
-from harness.runner.files import corpus_folder, read_case
+from harness.ir.case import FileCase
+from harness.protocol.messages import Job
+from harness.store.case_files import corpus_folder, read_case
+from harness.store.finding import unshrunk_finding
 from harness.triage.scripts import with_tried_script
 
 ON_CPU = [

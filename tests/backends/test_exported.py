@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from harness.generate.cases import generate_case
-from harness.model.case import FileCase
-from harness.model.messages import Job
-from harness.render.script import script_source
-from harness.runner.files import corpus_folder, read_case
+from harness.ir.case import FileCase
+from harness.protocol.messages import Job
+from harness.repro.script import script_source
+from harness.store.case_files import corpus_folder, read_case
 
 newest_only = pytest.mark.skipif(
     torch.__version__ < "2.13", reason="a package takes seconds; one release will do"

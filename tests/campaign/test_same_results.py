@@ -10,7 +10,7 @@ import time
 import psutil
 import pytest
 
-from harness.runner.store import load_run
+from harness.store.folder import load_run
 
 FAULTS = "empty complex bool"
 RUN = [

@@ -3,9 +3,9 @@ import itertools
 from harness.campaign.plan import generated_entries
 from harness.campaign.steering import Steering
 from harness.generate.cases import featured_op
-from harness.model.finding import KEY_VERSION, Key
-from harness.model.options import Options
-from harness.model.verdict import Diff, Kind, Status, Verdict
+from harness.protocol.verdict import Diff, Kind, Status, Verdict
+from harness.store.finding import KEY_VERSION, Key
+from harness.store.options import Options
 
 
 def entries(backend=""):

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from harness.model.codec import encode
-from harness.runner.files import read_any_case
-from harness.runner.store import load_run
+from harness.codec import encode
+from harness.store.case_files import read_any_case
+from harness.store.folder import load_run
 from harness.triage.known import load_known
 
 SAMPLES = Path(__file__).with_name("v1")

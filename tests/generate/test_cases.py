@@ -6,15 +6,15 @@ import sys
 
 import pytest
 
+from harness.errors import InputError
 from harness.generate import catalogue
-from harness.generate.aim import Aim, parse_dtypes, parse_ops, parse_traits
 from harness.generate.cases import generate_case
-from harness.generate.probes import probe_case
-from harness.model.dtypes import family
-from harness.model.errors import InputError
-from harness.model.messages import Job
-from harness.model.step import base_op, parse_step
-from harness.model.traits import TRAITS
+from harness.generate.filter import Filter, parse_dtypes, parse_ops, parse_traits
+from harness.generate.helper_cases import helper_case
+from harness.ir.dtypes import family
+from harness.ir.step import base_op, parse_step
+from harness.ir.traits import TRAITS
+from harness.protocol.messages import Job
 from harness.triage.features import FEATURES, features_of
 
 
@@ -53,7 +53,7 @@ def test_any_300_cases_mix_every_mechanism(cases):
     found = collections.Counter(name for case in cases for name in features_of(case))
     # Only a helper's input requires a gradient without a backward pass to follow.
     found["requires-grad"] = sum(
-        "requires-grad" in features_of(probe_case(0, n)) for n in range(300)
+        "requires-grad" in features_of(helper_case(0, n)) for n in range(300)
     )
     assert [name for name in FEATURES if not found[name] and name != "zero-tensor"] == []
     ops = " ".join(op for case in cases for op in case.program.ops)
@@ -70,7 +70,7 @@ def test_catalogue_loads_and_uses_only_the_vocabulary():
 
 
 def test_aim_chooses_indices_and_changes_no_case():
-    aim = Aim(
+    aim = Filter(
         parse_ops("torch.kron, aten.tril"), parse_dtypes("torch.Float32"), parse_traits("stepped")
     )
     for index, case in itertools.islice(aim.cases(0), 5):

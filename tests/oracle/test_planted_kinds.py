@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from harness.model.case import FileCase
-from harness.model.messages import Job
-from harness.model.verdict import Kind
-from harness.render.script import script_source
+from harness.ir.case import FileCase
+from harness.protocol.messages import Job
+from harness.protocol.verdict import Kind
+from harness.repro.script import script_source
 from harness.runner.pool import Pool
 from harness.runner.supervise import Limits
 

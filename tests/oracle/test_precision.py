@@ -100,7 +100,7 @@ def test_bits_of_a_rounded_float_may_differ(judged):
     assert judged("x.clone().view(torch.int32)", "x.view(torch.int32) + 1").kinds == "values"
 
 
-def test_zero_tensor_input_can_be_audited(judged):
+def test_zero_tensor_input_can_be_with_tolerances(judged):
     assert judged("x - 2", "x - 3", "torch._efficientzerotensor(3),").kinds == "values"
 
 

@@ -7,8 +7,8 @@ import os
 
 import pytest
 
-from harness.runner.files import corpus_folder
 from harness.runner.releases import environment_with
+from harness.store.case_files import corpus_folder
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("STRIDEDIFF_RELEASES"), reason="tox -e releases runs it"

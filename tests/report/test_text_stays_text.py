@@ -6,13 +6,13 @@ import xml.etree.ElementTree as ET
 
 import pytest
 
-from harness.model.case import FileCase
-from harness.model.messages import Availability
-from harness.model.options import Options
-from harness.model.records import Entry, Record
-from harness.model.verdict import Diff, Kind, Status, Verdict
+from harness.ir.case import FileCase
+from harness.protocol.messages import Availability
+from harness.protocol.verdict import Diff, Kind, Status, Verdict
 from harness.report.folder import write_reports
-from harness.runner.store import Store, load_run, new_run
+from harness.store.folder import Store, load_run, new_run
+from harness.store.options import Options
+from harness.store.records import Entry, Record
 
 HOSTILE = "=cmd|</script><img src=x>\x1b\n# [a](b)"
 

@@ -3,9 +3,9 @@
 import pytest
 
 from harness.generate.cases import generate_case
-from harness.model.case import Call, GeneratedCase, Program, Storage, View
-from harness.model.layout import Layout
-from harness.model.messages import Job
+from harness.ir.case import Call, GeneratedCase, Program, Storage, View
+from harness.ir.layout import Layout
+from harness.protocol.messages import Job
 from harness.runner.pool import Pool
 
 

@@ -12,9 +12,9 @@ import tomlkit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.model.errors import InputError
-from harness.render.source import case_source
-from harness.runner.files import read_any_case
+from harness.errors import InputError
+from harness.ir.source import case_source
+from harness.store.case_files import read_any_case
 from harness.triage.known import parse_known
 
 DOCS = Path(__file__).parents[2] / "docs"

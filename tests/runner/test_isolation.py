@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from harness.generate.cases import generate_case
-from harness.model.case import FileCase
-from harness.model.messages import Job
+from harness.ir.case import FileCase
+from harness.protocol.messages import Job
 from harness.runner.pool import Pool
 from harness.runner.supervise import Limits
 
@@ -53,8 +53,10 @@ def test_crash_of_eager_is_not_charged_to_the_backend(verdict_of):
 
 
 def test_reused_worker_gives_the_verdicts_of_fresh_ones(pool):
-    def outcomes(hygiene):
-        verdicts = (pool.execute(Job(generate_case(5, i), "aot_eager"), hygiene) for i in range(20))
+    def outcomes(isolation):
+        verdicts = (
+            pool.execute(Job(generate_case(5, i), "aot_eager"), isolation) for i in range(20)
+        )
         return [(verdict.status, verdict.diffs) for verdict in verdicts]
 
     assert outcomes("any") == outcomes("fresh")

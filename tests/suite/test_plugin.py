@@ -5,13 +5,13 @@ import sys
 
 import pytest
 
-from harness.model.case import FileCase
-from harness.model.messages import Availability
-from harness.model.options import Options
-from harness.model.records import Entry, Record
-from harness.model.verdict import Status, Verdict
+from harness.ir.case import FileCase
+from harness.protocol.messages import Availability
+from harness.protocol.verdict import Status, Verdict
 from harness.report import tables
-from harness.runner.store import new_run
+from harness.store.folder import new_run
+from harness.store.options import Options
+from harness.store.records import Entry, Record
 
 CASE = "import torch\ndef fn(x):\n    return x.{}\ndef make_inputs():\n    return (torch.arange(6.0),)\n"
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from harness.model.errors import InputError
+from harness.errors import InputError
 from harness.triage.known import SHIPPED, applies, load_known
 
 ENTRY = """\

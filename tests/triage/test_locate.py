@@ -1,7 +1,7 @@
 import pytest
 
-from harness.model.case import FileCase
-from harness.model.verdict import Kind
+from harness.ir.case import FileCase
+from harness.protocol.verdict import Kind
 from harness.triage.files import investigate_file
 from harness.triage.locate import culprit
 from harness.triage.probe import Probe, Target

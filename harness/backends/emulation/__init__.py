@@ -1,4 +1,4 @@
-"""Private. CUDA graphs on a CPU, so that PyTorch's real tree manager can run without a GPU.
+"""CUDA graphs on a CPU, so that PyTorch's real tree manager can run without a GPU.
 
 Only the primitives under the manager are replaced: the private memory pool (`pool`), and the
 capture and replay of a graph (`graph`). `install` puts them in place. It cannot show Triton

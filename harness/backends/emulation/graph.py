@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from harness.backends.emulation.pool import Pool
-from harness.model.layout import Layout
+from harness.ir.layout import Layout
 from harness.oracle.tensors import layout_of, on_storage, with_flags_of
 
 Model = Callable[[list[Any]], Any]

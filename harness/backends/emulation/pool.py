@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from torch._inductor.runtime.runtime_utils import cache_dir
 
-from harness.model.errors import UnavailableError
+from harness.errors import UnavailableError
 
 _SOURCE = Path(__file__).with_suffix(".cpp")
 

@@ -1,0 +1,126 @@
+"""The commands that work on one case: `repro` and `bisect`."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from harness.campaign import plan, single
+from harness.campaign.bisection import Bisection, Health, health_of
+from harness.campaign.lifecycle import execute_run
+from harness.cli import show
+from harness.cli.arguments import tell
+from harness.cli.progress import Display
+from harness.errors import InputError, UnavailableError
+from harness.protocol.messages import Job
+from harness.protocol.verdict import Severity, Status, Verdict
+from harness.runner.releases import RELEASES, interpreter_for
+from harness.runner.trust import Trust
+from harness.store.case_files import read_any_case
+from harness.store.folder import LATEST, load_run
+from harness.store.options import Options
+
+
+def repro(
+    name: str | None,
+    folder: Path | None,
+    index: int | None,
+    options: Options,
+    *,
+    pdb: bool,
+    keep_artifacts: bool,
+) -> int:
+    subject, options = _subject(name, folder, index, options)
+    show.show_case(subject.case)
+    verdicts = []
+    with plan.open_pool(options) as pool:
+        for backend in options.backends or subject.backends[: 1 if pdb else None]:
+            job = Job(subject.case, backend, details=True)
+            if keep_artifacts:
+                job = replace(job, artifacts=_artifacts_folder(subject.case.id))
+            verdicts.append(
+                single.debug(job, pool.interpreters.of(backend))
+                if pdb
+                else pool.execute(job, "fresh")
+            )
+            show.show_verdict(verdicts[-1])
+            if job.artifacts:
+                show.say(f"Artifacts: {job.artifacts}")
+    return _exit_status(verdicts, options)
+
+
+def shrink(
+    name: str | None, folder: Path | None, index: int | None, options: Options, out: Path
+) -> int:
+    """A run of this one case. No finding counts as known, so each is shrunk and gets its script."""
+    from harness.cli import commands  # it needs pandas, which plain `repro` must not wait for
+
+    subject, options = _subject(name, folder, index, options)
+    options = replace(options, backends=options.backends or subject.backends, known="", cases=0)
+    with Display() as display:
+        execute_run(options, out, display, given=[subject.case])
+    return commands.report(out)
+
+
+def _subject(
+    name: str | None, folder: Path | None, index: int | None, options: Options
+) -> tuple[single.Subject, Options]:
+    if (name is None) == (index is None):
+        raise InputError("name one case: an ID with --from DIR, a case file, or --seed N --index I")
+    if index is not None:
+        return single.Subject(
+            plan.drawer(options.backends)(options.seed, index), ("inductor",)
+        ), options
+    assert name is not None
+    if folder is None and name.endswith((".py", ".json")):
+        return single.Subject(read_any_case(Path(name)), ("inductor",)), options
+    run = load_run(folder or LATEST)
+    inherited = replace(
+        options, fail_on_drift=options.fail_on_drift or run.header.options.fail_on_drift
+    )
+    subject = single.find_subject(run, name, folder or LATEST)
+    trust = Trust(options.trust)
+    trust.require_backends(folder or LATEST, () if options.backends else subject.backends)
+    return replace(subject, case=trust.require(folder or LATEST, subject.case)), inherited
+
+
+def _artifacts_folder(case_id: str) -> str:
+    return tempfile.mkdtemp(prefix=f"stridediff-{case_id}-")
+
+
+def _exit_status(verdicts: list[Verdict], options: Options) -> int:
+    if any(verdict.status in (Status.SKIPPED, Status.HARNESS_ERROR) for verdict in verdicts):
+        return 3
+    return int(
+        any(v.diffs and (v.severity != Severity.DRIFT or options.fail_on_drift) for v in verdicts)
+    )
+
+
+def bisect(name: str, folder: Path | None, options: Options, releases: str | None) -> int:
+    subject, options = _subject(name, folder, None, options)
+    backend = (options.backends or subject.backends)[0]
+    listed = [part.strip() for part in releases.split(",")] if releases else RELEASES
+    try:
+        sorted(listed, key=Version)
+    except InvalidVersion as error:
+        raise InputError(f"--releases: {error}") from None
+
+    def ask(release: str) -> Health:
+        try:
+            python = interpreter_for(release, tell, xla=backend.startswith("xla"))
+            with plan.open_pool(replace(options, python=(python,))) as pool:
+                health, verdict = health_of(pool, subject.case, backend, subject.symptom)
+        except InputError as error:  # no such release for this Python, or for torch_xla
+            show.say(f"torch {release}: {Health.UNKNOWN.value} ({error})")
+            return Health.UNKNOWN
+        why = f" ({verdict.detail})" * (health is Health.UNKNOWN)
+        show.say(f"torch {release}: {verdict.label} {health.value}{why}")
+        return health
+
+    seen_in = subject.release if backend == subject.backends[0] else ""
+    conclusions = Bisection(listed, ask, seen_in).conclusions()
+    if not conclusions:
+        raise UnavailableError(f"none of these releases shows {name} on {backend}")
+    show.say("\n".join(conclusions))
+    return 0

@@ -1,0 +1,1 @@
+"""Decides whether two failures are one bug. No other package does."""

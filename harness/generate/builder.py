@@ -1,0 +1,248 @@
+"""A program under construction.
+
+The program is drawn first and the layouts afterwards, so that every call can have other layouts.
+A step therefore notes what it needs from the inputs behind its operands.
+"""
+
+import math
+import random
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+from harness.ir.case import Fill
+from harness.ir.dtypes import INEXACT
+from harness.ir.layout import Shape
+
+MAX_NUMEL = 2400
+DTYPES = {
+    "float32": 46, "float64": 6, "float16": 7, "bfloat16": 7, "int64": 8, "int32": 6, "int16": 2,
+    "int8": 3, "uint8": 4, "bool": 4, "complex64": 6, "complex128": 1,
+}  # fmt: skip
+_SMALL = (1, 2, 2, 3, 3, 4, 4, 5, 6, 7)
+_NEAR_VECTOR_WIDTH = (8, 9, 15, 16, 17, 18, 31, 32, 33, 64, 65)
+
+
+class MisfitError(Exception):
+    """The op that was drawn cannot apply here; the caller draws another."""
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise MisfitError
+
+
+@dataclass(eq=False)
+class Memory:
+    """The storage behind an input or an intermediate result."""
+
+    numel: int
+    is_input: bool = False
+    written: bool = False  # so its input must not overlap itself
+    reach: int = 0  # as_strided reads this far past the input's offset
+    bound: int | None = None  # it holds indices below this
+    fill: Fill = "mixed"
+    values: tuple[float, ...] = ()
+    dense: bool = False  # a step needs it to be contiguous
+    reinterpreted: bool = False  # it is viewed as another type
+    was_read: bool = False
+    frozen: bool = False  # autograd needs its contents
+    has_grad: bool = False
+    may_be_copied: bool = False  # one of its "views" is a smaller copy under some layouts
+    apart: list["Memory"] = field(default_factory=list)  # read while this one is written
+
+
+@dataclass(frozen=True)
+class Value:
+    """A variable of the program."""
+
+    name: str
+    shape: Shape
+    dtype: str
+    memory: Memory
+    writable: bool = True  # False for a view whose elements may coincide
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def numel(self) -> int:
+        return math.prod(self.shape)
+
+
+class Builder:
+    def __init__(self, rng: random.Random, *, backward: bool, wide: float) -> None:
+        self.rng = rng
+        self._wide = wide
+        self.tame = False  # one of its ops is not meant for NaN or huge values
+        self.changes_metadata = False
+        self.backward = backward
+        self.inputs: list[Value] = []
+        self.leaves: set[str] = set()  # the inputs that require a gradient
+        self.values: list[Value] = []
+        self.lines: list[str] = []
+
+    def size(self) -> int:
+        return self.rng.choice(_NEAR_VECTOR_WIDTH if self.rng.random() < self._wide else _SMALL)
+
+    def shape(self, least_rank: int = 0) -> Shape:
+        rank = self.rng.choices(range(least_rank, 6), (4, 16, 38, 20, 16, 6)[least_rank:])[0]
+        sizes = [self.size() for _ in range(rank)]
+        while math.prod(sizes) > MAX_NUMEL:
+            sizes[self.rng.randrange(rank)] = self.rng.choice(_SMALL[:5])
+        if sizes and self.rng.random() < 0.08:
+            for dim in self.rng.choices(range(rank), k=self.rng.choice((1, 1, 2, 3))):
+                sizes[dim] = 0
+        return tuple(sizes)
+
+    def dim(self, x: Value, *, at_least: int = 0) -> int:
+        """A dim of `x` with at least that many elements."""
+        dims = [dim for dim, size in enumerate(x.shape) if size >= at_least]
+        require(dims)
+        return self.rng.choice(dims)
+
+    def spell(self, x: Value, dim: int) -> int:
+        """`dim`, sometimes counted from the end."""
+        return dim - x.rank if self.rng.random() < 0.3 else dim
+
+    def new_input(
+        self,
+        shape: Shape,
+        dtype: str,
+        *,
+        bound: int | None = None,
+        fill: Fill = "mixed",
+        values: tuple[float, ...] = (),
+        constant: bool = False,
+    ) -> Value:
+        require(len(self.inputs) < 8 and math.prod(shape) <= 4 * MAX_NUMEL)
+        if values and dtype not in INEXACT:
+            bound = 1  # so its padding holds zeros, which are valid wherever an index is read
+        memory = Memory(math.prod(shape), is_input=True, bound=bound, fill=fill, values=values)
+        value = Value("abcdefgh"[len(self.inputs)], shape, dtype, memory)
+        may_have_grad = self.backward and dtype in INEXACT and not constant
+        if may_have_grad and (not self.leaves or self.rng.random() < 0.5):
+            memory.has_grad = memory.frozen = True
+            self.leaves.add(value.name)
+        self.inputs.append(value)
+        if bound is None:  # other steps could push indices out of range
+            self.values.append(value)
+        return value
+
+    def owner(self, x: Value) -> Value:
+        """The first value in the memory of `x`."""
+        return next((value for value in self.values if value.memory is x.memory), x)
+
+    def operand(self, shape: Shape, dtype: str, *, not_in: Memory | None = None) -> Value:
+        """An earlier value of this shape and type, or a new input."""
+        fits = [
+            value
+            for value in self.values
+            if (value.shape, value.dtype) == (shape, dtype) and value.memory is not not_in
+        ]
+        if fits and self.rng.random() < 0.5:
+            return self.rng.choice(fits)
+        return self.new_input(shape, dtype)
+
+    def partner(self, x: Value, dtype: str = "", *, not_in: Memory | None = None) -> Value:
+        """An operand that broadcasts to `x`."""
+        shape = x.shape
+        if self.rng.random() < 0.25:
+            kept = shape[self.rng.randint(0, x.rank) :]
+            shape = tuple(1 if self.rng.random() < 0.3 else size for size in kept)
+        return self.operand(shape, dtype or x.dtype, not_in=not_in)
+
+    def view(self, text: str, x: Value, shape: Shape, *, writable: bool = True) -> Value:
+        """Add a step whose result may share the memory of `x`."""
+        require(len(shape) <= 6 and math.prod(shape) <= 4 * MAX_NUMEL)
+        return self._bind(text, replace(x, shape=shape, writable=x.writable and writable))
+
+    def compute(
+        self, text: str, shape: Shape, dtype: str, *operands: Value, saves: bool = True
+    ) -> Value:
+        """Add a step whose result is a new tensor. Unless it `saves`, autograd needs no operand."""
+        return self._bind(text, self._result(shape, dtype, operands, saves=saves))
+
+    def compute_several(
+        self, text: str, results: Sequence[tuple[Shape, str]], *operands: Value
+    ) -> None:
+        values = [self._result(shape, dtype, operands, saves=True) for shape, dtype in results]
+        names = [f"v{len(self.lines)}{'abcd'[at] * (len(values) > 1)}" for at in range(len(values))]
+        self.lines.append(f"{', '.join(names)} = {text}")
+        self.values += [replace(v, name=name) for v, name in zip(values, names, strict=True)]
+
+    def finish_with(self, text: str, *operands: Value) -> None:
+        """Add a step whose result is returned, but too little known to build on."""
+        self._bind(text, self._result((), "float32", operands, saves=True))
+        self.values.pop()
+
+    def _result(self, shape: Shape, dtype: str, operands: Sequence[Value], *, saves: bool) -> Value:
+        require(len(shape) <= 6 and math.prod(shape) <= 4 * MAX_NUMEL)
+        memory = Memory(math.prod(shape))
+        for operand in operands:
+            operand.memory.was_read = True
+        if any(operand.memory.has_grad for operand in operands):
+            memory.has_grad = dtype in INEXACT
+            for saved in (memory, *(operand.memory for operand in operands)):
+                saved.frozen |= saves
+        return Value("", shape, dtype, memory)
+
+    def write(self, text: str, x: Value, *sources: Value) -> None:
+        """Add a step that changes `x` in place."""
+        self.note_write(x, *sources)
+        self.lines.append(text)
+
+    def note_write(self, x: Value, *sources: Value) -> None:
+        require(x.writable and not x.memory.frozen)
+        require(all(source.memory is not x.memory for source in sources))
+        x.memory.written = True
+        x.memory.apart += [source.memory for source in sources]
+        tracked = x.memory.has_grad or any(source.memory.has_grad for source in sources)
+        x.memory.has_grad = x.memory.frozen = tracked
+        for source in sources:
+            source.memory.was_read = True
+            source.memory.frozen |= tracked
+
+    def change(self, text: str, x: Value, shape: Shape, *, like: Value | None = None) -> None:
+        """Add a step that gives `x` another shape, or the memory of `like`."""
+        # Whether contiguous() returns the same object, which would change too, depends on layout.
+        require(len(shape) <= 6 and not x.memory.may_be_copied and not self.backward)
+        self.values[self.values.index(x)] = replace(like or x, name=x.name, shape=shape)
+        self.changes_metadata = True
+        self.lines.append(text)
+
+    def amend(self, value: Value, *, dtype: str) -> None:
+        """Give the newest value another type."""
+        self.values[-1] = replace(value, dtype=dtype)
+
+    def _bind(self, text: str, value: Value) -> Value:
+        value = replace(value, name=f"v{len(self.lines)}")
+        self.lines.append(f"{value.name} = {text}")
+        self.values.append(value)
+        return value
+
+
+def scalar(rng: random.Random, dtype: str) -> str:
+    """A small literal that `dtype` can hold."""
+    if dtype == "bool":
+        return rng.choice(("True", "False"))
+    choices: Collection[float] = (1, 2, 3, 10) if dtype == "uint8" else (1, 2, 3, 10, -1, -2)
+    return str(rng.choice((*choices, 0.5, 1.5) if dtype in INEXACT else tuple(choices)))
+
+
+def with_dim(shape: Shape, dim: int, *sizes: int) -> Shape:
+    """`shape` with `dim` replaced by `sizes`."""
+    return (*shape[:dim], *sizes, *shape[dim + 1 :])
+
+
+def at_dim(dim: int, index: object) -> str:
+    """The subscript that applies `index` to `dim`."""
+    return "[" + ":, " * dim + f"{index}]"
+
+
+def listed(numbers: Collection[int]) -> str:
+    """Sizes as the arguments of `view`, `expand` and the like."""
+    return ", ".join(map(str, numbers)) or "()"

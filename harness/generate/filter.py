@@ -1,0 +1,90 @@
+"""Picks the cases that a user asked for. It only chooses among indices, and changes no case."""
+
+import difflib
+import itertools
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+
+from harness.errors import InputError
+from harness.generate import catalogue
+from harness.generate.cases import featured_op, generate_case
+from harness.ir import vocabulary
+from harness.ir.case import GeneratedCase
+from harness.ir.dtypes import ITEMSIZE, canonical
+from harness.ir.step import base_op
+from harness.ir.traits import TRAITS
+
+_PATIENCE = 30_000  # cases built in a row without a fit
+_SYNTAX = ("getitem", "setitem", "set_data")
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    """A case fits if it has one of the ops, one of the types and one of the layouts."""
+
+    ops: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] = ()
+    traits: tuple[str, ...] = ()
+
+    def fits(self, case: GeneratedCase) -> bool:
+        dtypes = {storage.dtype for storage in case.calls[0].storages if not storage.holds_indices}
+        return (
+            (not self.ops or any(self._names(op) for op in case.program.ops))
+            and (not self.dtypes or not dtypes.isdisjoint(self.dtypes))
+            and (not self.traits or not set(case.traits).isdisjoint(self.traits))
+        )
+
+    def _names(self, op: str) -> bool:
+        return any(
+            name in (op, op.rpartition(".")[2], base_op(op), base_op(op).rpartition(".")[2])
+            for name in self.ops
+        )
+
+    def cases(
+        self, seed: int, draw: Callable[[int, int], GeneratedCase] = generate_case, start: int = 0
+    ) -> Iterator[tuple[int, GeneratedCase]]:
+        # A catalogued op is rare outside the cases that are built around it.
+        rare = bool(self.ops) and all(
+            any(map(Filter((op,))._names, catalogue.op_names())) for op in self.ops
+        )
+        misses = 0
+        for index in itertools.count(start):
+            if rare and index % 50 and not self._names(featured_op(seed, index)):
+                continue
+            case = draw(seed, index)
+            misses = 0 if self.fits(case) else misses + 1
+            if not misses:
+                yield index, case
+            elif misses > _PATIENCE / (10 if rare else 1):
+                wanted = "; ".join(
+                    ", ".join(names) for names in (self.ops, self.dtypes, self.traits) if names
+                )
+                raise InputError(f"no generated case has all of this: {wanted}")
+
+
+def parse_ops(text: str | None) -> tuple[str, ...]:
+    paths = [word.removeprefix("torch").removeprefix(".") for word in vocabulary.words()]
+    known = {*_SYNTAX, *paths, *(path.rpartition(".")[2] for path in paths)}
+    return _parse("op", [part.removeprefix("aten.") for part in _parts(text)], known)
+
+
+def parse_dtypes(text: str | None) -> tuple[str, ...]:
+    return _parse("dtype", [*map(canonical, _parts(text))], ITEMSIZE)
+
+
+def parse_traits(text: str | None) -> tuple[str, ...]:
+    return _parse("layout", [part.lower().replace("_", "-") for part in _parts(text)], TRAITS)
+
+
+def _parts(text: str | None) -> list[str]:
+    return [part.strip().removeprefix("torch.") for part in (text or "").split(",") if part.strip()]
+
+
+def _parse(noun: str, names: list[str], known: Collection[str]) -> tuple[str, ...]:
+    for name in names:
+        if name not in known:
+            near = difflib.get_close_matches(name, known, n=1)
+            hint = f" Did you mean {near[0]!r}?" if near else ""
+            choices = f" Choose from {', '.join(known)}." if len(known) < 30 else ""
+            raise InputError(f"unknown {noun} {name!r}.{hint}{choices}")
+    return tuple(names)

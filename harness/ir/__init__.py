@@ -1,0 +1,1 @@
+"""Layouts, programs and cases as typed data: checked, edited, and printed as Python."""

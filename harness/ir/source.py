@@ -1,0 +1,151 @@
+"""A case as a Python case file. Workers execute exactly this text."""
+
+import textwrap
+from collections.abc import Sequence
+
+from harness.ir.case import Call, Case, FileCase, GeneratedCase, Program, View
+from harness.ir.layout import Layout
+from harness.ir.tensor_source import (
+    MARK_PADDING,
+    lazy_source,
+    storage_source,
+    values_source,
+    view_source,
+)
+
+_GRADIENTS = {
+    "permuted": "x.transpose(0, -1).contiguous().transpose(0, -1)",
+    "stepped": "torch.stack([-x, x], -1)[..., 1]",
+    "expanded": "x[:1].expand(x.shape) if x.dim() else x",
+}
+_LAID_OUT = """\
+def laid_out(arguments, position, size, stride, offset):
+    import torch
+    from torch.utils import _pytree
+
+    leaves, tree = _pytree.tree_flatten(arguments)
+    at = [at for at, leaf in enumerate(leaves) if torch.is_tensor(leaf)][position]
+    old = leaves[at]
+    storage = (101 + torch.arange(size) % 23).to(old.dtype)
+    storage[torch.arange(size).as_strided(old.shape, stride, offset)] = old.detach()
+    leaves[at] = storage.as_strided(old.shape, stride, offset).requires_grad_(old.requires_grad)
+    return _pytree.tree_unflatten(leaves, tree)
+"""
+
+
+def case_source(case: Case) -> str:
+    if isinstance(case, FileCase):
+        return "\n\n".join([case.source, *_variation(case)])
+    return f'"""Generated case {case.id}."""\n\nimport torch\n\n\n' + "\n\n".join(definitions(case))
+
+
+def _variation(case: FileCase) -> list[str]:
+    """Definitions that replace a file's own calls."""
+    if not case.relayouts and not case.kept_calls:
+        return []
+    body = ["calls = list(original_calls())"]
+    for change in case.relayouts:
+        layout = change.layout
+        place = f"{change.position}, {change.size}, {layout.stride}, {layout.offset}"
+        body.append(f"calls[{change.call}] = laid_out(calls[{change.call}], {place})")
+    kept = ", ".join(f"calls[{at}]" for at in case.kept_calls)
+    return [
+        *([_LAID_OUT] if case.relayouts else []),
+        'original_calls = globals().get("make_calls") or (lambda: [make_inputs()])\n',
+        define("make_calls()", [*body, f"return [{kept}]" if kept else "return calls"]),
+    ]
+
+
+def definitions(case: GeneratedCase) -> list[str]:
+    """The top-level statements of a generated case, each ending in a newline."""
+    first = dict(zip(case.program.inputs, case.calls[0].views, strict=True))
+    names = [name for name, view in first.items() if view.role == "argument"]
+    members = {name: view for name, view in first.items() if name not in names}
+    padding = [MARK_PADDING] * any(s.marked for call in case.calls for s in call.storages)
+    if members:
+        blocks = [*padding, _module_source(case, names, members), "fn = Model()\n"]
+    else:
+        blocks = [function_source(case.program), *padding]
+    arguments = tuple_source(names)
+    if len(case.calls) == 1:
+        body = [*_call_lines(case.calls[0], case.program, names), f"return {arguments}"]
+        blocks.append(define("make_inputs()", body))
+    else:
+        body = ["calls = []"]
+        for call in case.calls:
+            body += [*_call_lines(call, case.program, names), f"calls.append({arguments})"]
+        blocks.append(define("make_calls()", [*body, "return calls"]))
+    return blocks + settings(case)
+
+
+def settings(case: GeneratedCase) -> list[str]:
+    blocks = ['COMPILE = {"dynamic": True}\n'] * case.dynamic
+    blocks += [f"CONTEXT = torch.{case.context}\n"] * bool(case.context)
+    if case.gradient in _GRADIENTS:
+        blocks.append(define("lay_out_gradient(x)", [f"return {_GRADIENTS[case.gradient]}"]))
+    return blocks + ["BACKWARD = True\n"] * bool(case.gradient)
+
+
+def function_source(program: Program) -> str:
+    return define(f"fn({', '.join(program.inputs)})", program.body or ["pass"])
+
+
+def _module_source(case: GeneratedCase, arguments: list[str], members: dict[str, View]) -> str:
+    start = ["super().__init__()", *_call_lines(case.calls[0], case.program, list(members))]
+    for name, view in members.items():
+        if view.role == "buffer":
+            start.append(f'self.register_buffer("{name}", {name})')
+        else:
+            start.append(f"self.{name} = torch.nn.Parameter({name}, {view.requires_grad})")
+    forward = [*(f"{name} = self.{name}" for name in members), *case.program.body]
+    methods = (
+        define("__init__(self)", start),
+        define(f"forward({', '.join(['self', *arguments])})", forward),
+    )
+    return "class Model(torch.nn.Module):\n" + textwrap.indent("\n".join(methods), "    ")
+
+
+def tuple_source(items: Sequence[str]) -> str:
+    return f"({', '.join(items)}{',' * (len(items) == 1)})"
+
+
+def define(signature: str, body: Sequence[str]) -> str:
+    return f"def {signature}:\n" + "".join(f"    {line}\n" for line in body)
+
+
+def _call_lines(call: Call, program: Program, names: Sequence[str]) -> list[str]:
+    """Statements that make the inputs called `names`."""
+    wanted = {n: view for n, view in zip(program.inputs, call.views, strict=True) if n in names}
+    lines = []
+    for number, storage in enumerate(call.storages):
+        base = f"s{number}"
+        views = {name: view for name, view in wanted.items() if view.storage == number}
+        if not views:
+            continue
+        if len(views) == 1 and not storage.marked:
+            base = storage_source(storage)
+        else:
+            lines.append(f"{base} = {storage_source(storage)}")
+        for name, view in views.items():
+            source = view_source(base, storage.size, view.layout)
+            if source == base and len(views) > 1:  # each argument is an object of its own
+                source += "[:]"
+            if (
+                view.values
+                and len(views) == 1
+                and not storage.marked
+                and (view.layout, view.layout.numel)
+                == (Layout.dense(view.layout.shape), storage.size)
+            ):
+                source = f"{values_source(view)}.to(torch.{storage.dtype})"
+            elif view.values:
+                source += f".copy_({values_source(view)})"
+            lines.append(f"{name} = {source}")
+        if storage.marked:
+            lines.append(f"mark_padding({', '.join((base, *views))})")
+    for name, view in wanted.items():
+        if view.lazy:
+            lines.append(f"{name} = {lazy_source(name, view)}")
+        if view.requires_grad and view.role == "argument":
+            lines.append(f"{name}.requires_grad_()")
+    return lines

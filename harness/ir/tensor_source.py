@@ -1,0 +1,121 @@
+"""Expressions for a storage's values and for a view of it."""
+
+import itertools
+import math
+from dataclasses import replace
+
+from harness.ir.case import Storage, View
+from harness.ir.dtypes import COMPLEX, COMPONENT, FLOAT
+from harness.ir.layout import Layout
+from harness.ir.recipe import Recipe, find_recipe
+
+MARK_PADDING = '''\
+def mark_padding(storage, *views):
+    """Put 101 to 123 wherever no view reaches, so that a stray read or write shows."""
+    outside = torch.ones(len(storage), dtype=torch.bool)
+    for view in views:
+        outside.as_strided(view.shape, view.stride(), view.storage_offset()).fill_(False)
+    storage[outside] = (101 + torch.arange(len(storage)) % 23)[outside].to(storage.dtype)
+'''
+
+
+_DOMAINS = {"positive": "({} + 4.25)", "unit": "({} / 10 + 0.5)", "above-one": "({} + 5.25)"}
+_LAZY = {
+    "": "{}",
+    "conj": "{}.conj()",
+    "neg": "{}._neg_view()",
+    "zero": "torch._efficientzerotensor({0}.shape, dtype={0}.dtype)",
+}
+
+
+def lazy_source(tensor: str, view: View) -> str:
+    return _LAZY[view.lazy].format(tensor)
+
+
+def values_source(view: View) -> str:
+    """The view's own values, repeated or cut short if shrinking has changed its shape."""
+    numbers = itertools.islice(itertools.cycle(view.values), view.layout.numel)
+    listed = ", ".join(str(int(n)) if n.is_integer() else repr(n) for n in map(float, numbers))
+    tensor = f"torch.tensor([{listed}])"
+    return tensor if len(view.layout.shape) == 1 else f"{tensor}.view({view.layout.shape})"
+
+
+def storage_source(storage: Storage) -> str:
+    """Values as a formula, not as random draws: they must not depend on the torch release."""
+    dtype, size = storage.dtype, storage.size
+    if storage.fill == "ramp" and dtype != "bool":
+        first = storage.seed + 1
+        if dtype == "float32":
+            return f"torch.arange({first}.0, {first + size})"
+        return _cast(f"torch.arange({first}, {first + size})", "int64", dtype)
+    if storage.fill == "index":
+        ramp = f"torch.arange({storage.seed}, {storage.seed + size})"
+        return _cast(f"({ramp} * 7919 % {max(storage.bound, 1)})", "int64", dtype)
+    if dtype in COMPLEX:
+        parts = (replace(storage, dtype=COMPONENT[dtype], seed=storage.seed + n) for n in (0, 1))
+        return "torch.complex({}, {})".format(*map(storage_source, parts))
+    mixed = _mixed(dtype, size, storage.seed)
+    if storage.fill == "special" and dtype in FLOAT:
+        odd = f"torch.tensor([torch.nan, 0.0, torch.inf, -0.0, -torch.inf], dtype=torch.{dtype})"
+        where = f"torch.arange({storage.seed % 15}, {storage.seed % 15 + size})"
+        return f"torch.where({where} % 3 == 0, {odd}[{where} % 5], {mixed})"
+    if storage.fill == "large" and dtype in ("int32", "int64"):
+        return f"({mixed} + 2**{40 if dtype == 'int64' and storage.seed % 2 else 25})"
+    if dtype in FLOAT and storage.fill in _DOMAINS:  # a mixed value lies within 4 of zero
+        return _DOMAINS[storage.fill].format(mixed)
+    return f"{mixed}.abs()" if storage.fill == "positive" and dtype != "bool" else mixed
+
+
+def _mixed(dtype: str, size: int, seed: int) -> str:
+    """Shuffled values that are distinct, where the type has room, and never zero or a canary."""
+    most = max(size, 11) if dtype in FLOAT else min(max(size, 11), 97)
+    modulus = next(
+        n for n in itertools.count(most) if all(n % k for k in range(2, math.isqrt(n) + 1))
+    )
+    factor = 2 + (modulus // 3 + seed) % (modulus - 3)
+    shuffled = f"torch.arange({1 + seed % 7}, {1 + seed % 7 + size}) * {factor} % {modulus}"
+    if dtype == "bool":
+        return f"({shuffled} % 2 == 0)"
+    if dtype == "uint8":
+        return f"({shuffled} + 1).to(torch.uint8)"
+    if dtype in FLOAT:
+        scale = 2 ** max(0, (modulus - 1).bit_length() - 3)
+        return _cast(f"(({shuffled} - {modulus // 2}.5) / {scale})", "float32", dtype)
+    return _cast(f"({shuffled} * 2 - {modulus})", "int64", dtype)
+
+
+def _cast(source: str, have: str, want: str) -> str:
+    return source if have == want else f"{source}.to(torch.{want})"
+
+
+def view_source(storage: str, size: int, layout: Layout, *, exact: bool = True) -> str:
+    """`layout` on the variable `storage`, in slices and transposes where they give it."""
+    if not layout.shape:
+        return f"{storage}[{layout.offset}]"
+    recipe = find_recipe(layout, size, exact=exact)
+    if recipe is None:
+        offset = f", {layout.offset}" if layout.offset else ""
+        return f"{storage}.as_strided({layout.shape}, {layout.stride}{offset})"
+    return storage + "".join(_operations(recipe, size, layout))
+
+
+def _operations(recipe: Recipe, size: int, layout: Layout) -> list[str]:
+    cuts = [_slice(cut, n) for cut, n in zip(recipe.cuts, recipe.box, strict=True)]
+    while cuts and cuts[-1] == ":":
+        cuts.pop()
+    if len(recipe.box) == 1:
+        window = _slice(range(recipe.start, recipe.stop, recipe.cuts[0].step), size)
+        operations = [f"[{window}]"]
+    else:
+        operations = [f"[{_slice(range(recipe.start, recipe.stop), size)}]", f".view{recipe.box}"]
+        operations.append(f"[{', '.join(cuts) or ':'}]")
+    if list(recipe.order) != sorted(recipe.order):
+        operations.append(".t()" if len(recipe.order) == 2 else f".permute{recipe.order}")
+    if layout.is_expanded:
+        operations.append(f".expand({', '.join(map(str, layout.shape))})")
+    return [operation for operation in operations if operation != "[:]"]
+
+
+def _slice(cut: range, size: int) -> str:
+    step = f":{cut.step}" if cut.step > 1 else ""
+    return f"{cut.start or ''}:{'' if cut.stop == size else cut.stop}{step}"

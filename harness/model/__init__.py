@@ -1,1 +1,0 @@
-"""Private. Frozen data and its JSON form; imports only the standard library."""

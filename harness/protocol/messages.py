@@ -1,0 +1,70 @@
+"""What the coordinator and a worker say to each other, as lines of JSON."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Literal
+
+from harness.codec import encode
+from harness.ir.case import Case
+from harness.protocol.verdict import Verdict
+
+Phase = Literal["", "load", "reference", "backend", "compare", "build", "done"]
+
+
+@dataclass(frozen=True, slots=True)
+class Availability:
+    """A fork server's first message: whether its backend can run, and on what."""
+
+    backend: str
+    missing: str = ""
+    misnamed: bool = False  # the name points at nothing, which is bad usage
+    emulated: bool = False
+    environment: dict[str, str] = field(default_factory=dict)
+    properties: tuple[str, ...] = ()  # true of every case, so reported once
+    python: str = ""
+    batches: bool = False
+    builds_every_isa: bool = False  # so a script need not spend seconds on finding that out
+
+
+@dataclass(frozen=True, slots=True)
+class Switch:
+    """Turns off one of CompilerBisector's subsystems, after its first `keep` applications."""
+
+    subsystem: str
+    keep: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    case: Case
+    backend: str
+    details: bool = False  # report every field, not only those that differ
+    artifacts: str = ""  # a folder for the generated kernels or HLO
+    stop_after: Phase = ""  # "load" checks a file; "reference" describes what eager returns
+    needs_result: bool = False  # if eager raises, do not spend time on the backend
+    switch: Switch | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Jobs for one backend, whose kernels are built together."""
+
+    jobs: tuple[Job, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """News of one job. The last phase announced tells whose fault a sudden death is."""
+
+    pid: int = 0
+    phase: Phase = ""
+    turn: int | None = None  # the job of a batch that runs now
+    traits: tuple[str, ...] = ()
+    verdict: Verdict | None = None
+    reusable: bool = False  # with a verdict: this process may be given another job
+    bad_input: str = ""
+    exit_code: int | None = None  # negative for a signal
+
+
+def to_line(message: Availability | Job | Batch | Progress) -> bytes:
+    return json.dumps(encode(message)).encode() + b"\n"

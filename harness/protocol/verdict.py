@@ -1,0 +1,179 @@
+"""The outcome of one case on one backend."""
+
+import enum
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.ir.traits import Placed
+
+
+class _Text(str, enum.Enum):
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class Status(_Text):
+    MATCH = "match"
+    DIVERGED = "diverged"
+    SKIPPED = "skipped"
+    FLAKY = "flaky"
+    HARNESS_ERROR = "harness-error"
+
+
+class Severity(_Text):
+    """From worst to mildest."""
+
+    WRONG = "wrong"
+    BROKEN = "broken"
+    DRIFT = "drift"
+
+    @property
+    def rank(self) -> int:
+        return list(Severity).index(self)
+
+
+class Kind(_Text):
+    VALUES = "values"
+    GRAD = "grad"
+    MUTATION = "mutation"
+    GUARD = "guard"
+    ALIAS = "alias"
+    SHAPE = "shape"
+    DTYPE = "dtype"
+    STALE_OUTPUT = "stale-output"
+    ERROR = "error"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    STRIDE = "stride"
+    OFFSET = "offset"
+    FLAGS = "flags"
+    MISSING_ERROR = "missing-error"
+
+
+_BROKEN = {Kind.ERROR, Kind.CRASH, Kind.TIMEOUT}
+_DRIFT = {Kind.STRIDE, Kind.OFFSET, Kind.FLAGS, Kind.MISSING_ERROR}
+
+
+def severity_of(kind: Kind) -> Severity:
+    return (
+        Severity.BROKEN if kind in _BROKEN else Severity.DRIFT if kind in _DRIFT else Severity.WRONG
+    )
+
+
+def join_kinds(kinds: Iterable[Kind]) -> str:
+    return "+".join(sorted({kind.value for kind in kinds}))
+
+
+@dataclass(frozen=True, slots=True)
+class Spot:
+    """Where a script finds a value: `path` from the result, the arguments or the module."""
+
+    group: Literal["result", "arguments", "storage", "fn"]
+    path: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Diff:
+    """One field of one call in which the backend differs from the reference."""
+
+    kind: Kind
+    field: str
+    expected: str
+    actual: str
+    call: int = 1
+    note: str = ""
+    raised: bool = False  # the backend raised, so the user is not silently misled
+    spots: tuple[Spot, ...] = ()  # the value that differs; for an alias, both values
+    # Set when comparing whole tensors at the default tolerances would not be a fair test.
+    element: tuple[int, ...] | None = None
+    allowed: float = 0.0
+    shape: tuple[int, ...] = ()
+    marks: str = ""  # the field's first elements, with an X for each that is wrong
+
+    @property
+    def severity(self) -> Severity:
+        return Severity.BROKEN if self.raised else severity_of(self.kind)
+
+    def __str__(self) -> str:
+        what = self.note or f"expected {self.expected}, got {self.actual}"
+        return f"{self.kind} of {self.field} on call {self.call}: {what}"
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """One observed property on both sides, whether or not they differ."""
+
+    call: int
+    name: str
+    expected: str
+    actual: str
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    """One storage of one call, a character per element from `start` on."""
+
+    call: int
+    storage: int
+    start: int
+    size: int
+    views: str
+    expected: str
+    actual: str
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    case_id: str
+    case: str
+    backend: str
+    status: Status
+    diffs: tuple[Diff, ...] = ()
+    reason: str = ""  # why it was skipped, or how the harness failed
+    notes: tuple[str, ...] = ()  # what was left out of the comparison, or fell back
+    emulated: bool = False
+    traits: tuple[str, ...] = ()
+    seconds: float = 0.0
+    batched: bool = False  # it ran in a batch; a divergence has then been seen again alone
+    reference_raised: bool = False
+    pictures: tuple[Picture, ...] = ()
+    fields: tuple[Field, ...] = ()  # only for a job that asks for details
+    outputs: tuple[Placed, ...] = ()  # the reference's first call; only with details
+    inputs: tuple[tuple[Placed, ...], ...] = ()  # each call's tensors; only with details
+    applied: tuple[str, ...] = ()  # what a job's switch saw the compiler do, in order
+
+    def __post_init__(self) -> None:
+        if self.status == Status.DIVERGED and not self.diffs:
+            raise ValueError("a divergent row needs a diff")
+
+    @property
+    def worst(self) -> Diff | None:
+        """The diff that stands for the row: the gravest, and the earliest of those."""
+        return min(self.diffs, key=lambda diff: (diff.severity.rank, diff.call), default=None)
+
+    @property
+    def severity(self) -> Severity | None:
+        return self.worst.severity if self.worst else None
+
+    @property
+    def kinds(self) -> str:
+        return join_kinds(diff.kind for diff in self.diffs)
+
+    @property
+    def executed(self) -> bool:
+        return self.status in (Status.MATCH, Status.DIVERGED, Status.FLAKY)
+
+    @property
+    def label(self) -> str:
+        """The backend's name as it is shown to people."""
+        return backend_label(self.backend, self.emulated)
+
+    @property
+    def detail(self) -> str:
+        parts = (self.reason, str(self.worst or ""), *self.notes)
+        return "; ".join(part for part in parts if part)
+
+
+def backend_label(name: str, emulated: bool) -> str:
+    return f"{name} (emulated)" if emulated else name

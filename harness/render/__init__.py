@@ -1,1 +1,0 @@
-"""Private. Writes a case as Python source: to execute, to edit, to file."""

@@ -1,0 +1,1 @@
+"""Prints a divergence as a script that needs only torch. It runs in a worker."""

@@ -1,0 +1,54 @@
+"""What a script looks at, and how it compares the two sides, for each kind of divergence."""
+
+import re
+
+from harness.ir.dtypes import ITEMSIZE
+from harness.protocol.verdict import Diff, Kind, Spot
+
+FAILURES = (Kind.ERROR, Kind.CRASH, Kind.TIMEOUT, Kind.MISSING_ERROR)
+_NUMERIC = (Kind.VALUES, Kind.MUTATION, Kind.GUARD, Kind.GRAD, Kind.STALE_OUTPUT)
+# Subscripts and attributes, and nothing that runs: a diff may come from someone else's folder.
+_LITERAL = r"(-?\d+|'[^'\\\n]*')"
+_PATH = re.compile(rf"(\[{_LITERAL}\]|\.get_(buffer|parameter)\({_LITERAL}\)|\.[A-Za-z]\w*)*")
+_PROPERTIES = {
+    Kind.SHAPE: "{0}.shape",
+    Kind.DTYPE: "{0}.dtype",
+    Kind.STRIDE: "[s for n, s in zip({0}.shape, {0}.stride()) if n > 1]",
+    Kind.OFFSET: "{0}.storage_offset()",
+    Kind.FLAGS: "{0}.requires_grad, {0}.is_conj(), {0}.is_neg()",
+    Kind.ALIAS: "torch._C._is_alias_of({0}, {1})",
+}
+
+
+def spot_source(spot: Spot) -> str:
+    roots = {"result": "result", "fn": 'getattr(f, "_orig_mod", f)'}
+    text = roots.get(spot.group, "args") + (spot.path if _PATH.fullmatch(spot.path) else "")
+    return f"whole_storage({text})" if spot.group == "storage" else text
+
+
+def observed(diff: Diff) -> str:
+    """An expression for what differs, in terms of `result`, `args` and `f` after the call."""
+    spots = [spot_source(spot) for spot in diff.spots]
+    if not spots:
+        return "result" if diff.kind in FAILURES or diff.raised else "tree_structure(result)"
+    if diff.kind == Kind.GRAD:
+        return "gradient"
+    if diff.kind == Kind.DTYPE and not {diff.expected, diff.actual} <= ITEMSIZE.keys():
+        return f'getattr({spots[0]}, "dtype", type({spots[0]}))'
+    return _PROPERTIES.get(diff.kind, "{0}").format(*spots)
+
+
+def comparison(diff: Diff, expected: str, actual: str, *, across_devices: bool) -> list[str]:
+    if diff.kind == Kind.MISSING_ERROR:
+        return [f"assert raises(lambda: {actual}) == raises(lambda: {expected})"]
+    if diff.kind in FAILURES or (diff.raised and not diff.spots):
+        return [f"{expected}  # works", f"{actual}  # fails"]
+    lines = [f"expected = {expected}", f"actual = {actual}"]
+    if diff.kind not in _NUMERIC or not (diff.note or diff.raised or diff.kind == Kind.GRAD):
+        return [*lines, "assert actual == expected, (actual, expected)"]
+    sides, options = "actual, expected", "equal_nan=True" + ", check_device=False" * across_devices
+    if diff.element is not None:  # elsewhere, rounding or undefined values may differ too
+        index = str(list(diff.element)) if diff.element else ""
+        sides = f"actual{index}, expected{index}"
+        options = f"rtol=0, atol={diff.allowed:.3g}, {options}"
+    return [*lines, f"torch.testing.assert_close({sides}, {options})"]

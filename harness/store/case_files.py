@@ -1,0 +1,117 @@
+"""Finds and reads case files, without executing them."""
+
+import ast
+import io
+import json
+import tokenize
+from collections.abc import Iterable
+from pathlib import Path
+
+from harness.codec import decode
+from harness.errors import InputError
+from harness.ir.case import CASE_VERSION, Case, FileCase, StoredCase
+
+_MOST_BYTES = 16 << 20
+
+
+def corpus_folder() -> Path:
+    """The shipped cases: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    return package / "cases" if (package / "cases").is_dir() else package.parent / "cases"
+
+
+def read_cases(paths: Iterable[str | Path]) -> list[Case]:
+    cases: dict[str, Case] = {}
+    for path in map(Path, paths):
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+        found = [path]
+        if path.is_dir():
+            found = sorted(
+                file
+                for file in path.rglob("*.py")
+                if may_be_case(file.relative_to(path)) and not is_repro(file)
+            )
+        if not found:
+            raise InputError(f"{path}: this folder holds no case files (*.py)")
+        for case in map(read_any_case, found):
+            cases.setdefault(case.id, case)
+    return list(cases.values())
+
+
+def may_be_case(path: Path) -> bool:
+    """In a folder, tests, and names that start with `_` or `.`, are not cases."""
+    hidden = any(part.startswith(("_", ".")) for part in path.parts)
+    is_test = path.name.startswith("test_") or path.name == "conftest.py"
+    return path.suffix == ".py" and not hidden and not is_test
+
+
+def is_repro(path: Path) -> bool:
+    """A run folder's scripts look like cases, but fail as they load."""
+    return path.parent.name == "repros" and (path.parents[1] / "records.jsonl").exists()
+
+
+def read_any_case(path: Path) -> Case:
+    """A `.json` file is data. Anything else is Python."""
+    if path.suffix.lower() != ".json":
+        return read_case(path)
+    try:
+        data = json.loads(read_text(path))
+        version = data.get("version") if isinstance(data, dict) else None
+        if type(version) is int and version != CASE_VERSION:
+            raise ValueError(f"format version {version!r:.20} needs a newer stridediff")
+        return decode(StoredCase, data).case
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
+    except RecursionError:
+        raise InputError(f"{path}: it is nested too deeply") from None
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def read_case(path: Path) -> FileCase:
+    data = _read_bytes(path)
+    try:
+        encoding = tokenize.detect_encoding(io.BytesIO(data).readline)[0]
+        source = io.TextIOWrapper(io.BytesIO(data), encoding).read()  # normalises line ends
+        ast.parse(source, str(path))
+    except UnicodeError:
+        raise InputError(f"{path}: it is not UTF-8 text") from None
+    except SyntaxError as error:
+        place = f"{path}:{error.lineno}" if error.lineno else path
+        raise InputError(f"{place}: does not load: SyntaxError: {error.msg}") from None
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise InputError(f"{path}: does not load: {error}") from None
+    return FileCase(path.stem, source, str(path.absolute()))
+
+
+def read_text(path: Path) -> str:
+    """A file that a person may have saved with a byte-order mark or CRLF."""
+    try:
+        return io.TextIOWrapper(io.BytesIO(_read_bytes(path)), "utf-8-sig").read()
+    except UnicodeError:
+        raise InputError(f"{path}: it is not UTF-8 text") from None
+
+
+def _read_bytes(path: Path) -> bytes:
+    try:
+        if not path.is_file():
+            raise InputError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}")
+        if path.stat().st_size > _MOST_BYTES:
+            raise InputError(f"{path}: the file may be at most {_MOST_BYTES >> 20} MB")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def top_level_names(case: FileCase) -> set[str]:
+    names: set[str] = set()
+    for node in ast.parse(case.source).body:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            names.add(node.name)
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            names.update(alias.asname or alias.name for alias in node.names)
+        else:
+            stores = (n for n in ast.walk(node) if isinstance(n, ast.Name))
+            names.update(n.id for n in stores if isinstance(n.ctx, ast.Store))
+    return names

@@ -1,0 +1,161 @@
+"""A distinct bug, as opposed to a row that shows it."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.codec import digest
+from harness.ir.case import Case
+from harness.protocol.verdict import Diff, Kind, Picture, Severity, Verdict
+
+KEY_VERSION = 1
+State = Literal["new", "known", "fixed"]
+# Against a baseline. The first two qualify a new finding, and the others one that the baseline had.
+Standing = Literal["", "regression", "newly found", "still there", "not replayed"]
+
+# One wrong write shows as any of these, depending on what the case returns.
+_CONTENTS = {Kind.VALUES, Kind.MUTATION, Kind.GUARD, Kind.GRAD}
+_PLACEMENT = {Kind.STRIDE, Kind.OFFSET}
+# A backend that mixes up views of one storage shows any of these, by the luck of their shapes.
+_OF_MISPLACED_VIEWS = (Kind.VALUES, Kind.SHAPE, Kind.ERROR, Kind.STRIDE)
+
+
+_HEADLINES = {
+    Kind.VALUES: "returned wrong values",
+    Kind.GRAD: "computed a wrong gradient",
+    Kind.MUTATION: "left wrong values in an input",
+    Kind.GUARD: "left wrong values outside its inputs",
+    Kind.ALIAS: "changed which tensors share memory",
+    Kind.SHAPE: "gave another shape",
+    Kind.DTYPE: "gave another dtype",
+    Kind.STALE_OUTPUT: "overwrote an earlier result",
+    Kind.ERROR: "raised where eager works",
+    Kind.CRASH: "crashed",
+    Kind.TIMEOUT: "did not finish",
+    Kind.STRIDE: "gave other strides",
+    Kind.OFFSET: "gave another storage offset",
+    Kind.FLAGS: "gave other tensor flags",
+    Kind.MISSING_ERROR: "accepted what eager refuses",
+}
+
+
+def headline(diff: Diff) -> str:
+    return _HEADLINES[diff.kind] + (f" on call {diff.call}" if diff.call > 1 else "")
+
+
+def check_id(name: str) -> None:
+    """A finding's id names its files, so it must not be a path."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
+        raise ValueError(f"the id {name!r:.80} may hold only letters, digits, '-' and '_'")
+
+
+def symptom_of(diff: Diff) -> Kind:
+    """The kind of failure that triage holds fixed."""
+    if diff.kind in _CONTENTS:
+        return Kind.VALUES
+    return Kind.STRIDE if diff.kind in _PLACEMENT else diff.kind
+
+
+def diff_showing(verdict: Verdict, symptom: Kind) -> Diff | None:
+    return next((diff for diff in verdict.diffs if symptom_of(diff) == symptom), None)
+
+
+@dataclass(frozen=True, slots=True)
+class Key:
+    """What a bug needs. It holds no sizes, addresses or frames, so every seed arrives at it."""
+
+    version: int
+    stage: str
+    kind: Kind
+    ops: tuple[str, ...] = ()
+    traits: tuple[str, ...] = ()
+    file: str = ""  # the id of the case file, whose ops we cannot take apart
+
+    @property
+    def id(self) -> str:
+        return digest(self)[:8]
+
+    @property
+    def symptoms(self) -> tuple[Kind, ...]:
+        """What the bug may show as. Never anything graver than `kind`, which would be news."""
+        if (
+            "shared" in self.traits or "as_strided" in self.ops
+        ) and self.kind in _OF_MISPLACED_VIEWS:
+            return _OF_MISPLACED_VIEWS[_OF_MISPLACED_VIEWS.index(self.kind) :]
+        return (self.kind,)
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """How one stage did on a finding's case."""
+
+    backend: str
+    outcome: str
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    id: str
+    state: State
+    stage: str
+    severity: Severity
+    kinds: str
+    explanation: str
+    case: Case | None = None  # the smallest one that shows it
+    key: Key | None = None  # None until it has been shrunk
+    cure: str = ""
+    diff: Diff | None = None
+    pictures: tuple[Picture, ...] = ()
+    emulated: bool = False
+    location: str = ""  # the pass or lowering inside the stage
+    trials: tuple[Trial, ...] = ()
+    upstream: str = ""
+    script: str = ""
+    script_state: str = ""
+    standing: Standing = ""
+    first_seen: str = ""  # when an earlier run started; empty if this one is the first
+    seen_on: tuple[str, ...] = ()  # the backends that showed it then
+
+    def __post_init__(self) -> None:
+        check_id(self.id)
+
+    @property
+    def lasting_id(self) -> str:
+        """Its id in later runs. They must not take their own unshrunk rows for these."""
+        if self.key or self.state != "new" or self.case is None:
+            return self.id
+        return digest([self.id, self.case.id])[:8]
+
+
+@dataclass(frozen=True, slots=True)
+class Assignment:
+    """The findings that one divergent row shows. A row that did not repeat has none."""
+
+    case_id: str
+    backend: str
+    findings: tuple[str, ...] = ()
+    by_cure: bool = True  # False: only shrinking tied the row to its findings
+
+
+def finding_from(case: Case, verdict: Verdict, diff: Diff, name: str, explanation: str) -> Finding:
+    """A new finding at the verdict's backend, with that verdict as its evidence."""
+    return Finding(
+        name,
+        "new",
+        verdict.backend,
+        diff.severity,
+        verdict.kinds,
+        explanation,
+        case,
+        diff=diff,
+        pictures=verdict.pictures,
+        emulated=verdict.emulated,
+    )
+
+
+def unshrunk_finding(case: Case, verdict: Verdict) -> Finding:
+    """Stands for every row of one backend and kind that was not shrunk, with `case` as a sample."""
+    diff = verdict.worst
+    assert diff is not None
+    name = digest([verdict.backend, diff.kind, diff.severity])[:8]
+    return finding_from(case, verdict, diff, name, f"not shrunk: any other {diff.kind} divergence")

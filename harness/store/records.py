@@ -1,0 +1,77 @@
+"""The lines of a run's `records.jsonl`. Every report is derived from them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.ir.case import Case
+from harness.protocol.messages import Availability
+from harness.protocol.verdict import Verdict
+from harness.store.finding import Assignment, Finding
+from harness.store.options import Options
+
+RECORDS_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    version: int
+    stridediff: str
+    started: str
+    options: Options
+    files: str = ""  # a digest of the case files of all shards
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A case of the run, and where it came from."""
+
+    case: Case
+    seed: int | None = None
+    index: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    seconds: float
+    triage_seconds: float
+    interrupted: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class RunSummary:
+    """One run, as a point of a trend."""
+
+    started: str
+    torch: str
+    executed: int
+    new: int
+    known: int
+    fixed: int
+
+
+@dataclass(frozen=True, slots=True)
+class BaselineStatistics:
+    """What a run keeps of its baseline."""
+
+    folder: str
+    trend: tuple[RunSummary, ...]  # up to and including the baseline
+    rows: dict[str, int]  # by backend
+    executed: dict[str, int]
+    effort: float = 0.0  # worker-seconds outside triage, if it had a budget
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """One line. Exactly one field is set."""
+
+    header: Header | None = None
+    backend: Availability | None = None
+    entry: Entry | None = None
+    verdict: Verdict | None = None
+    assignment: Assignment | None = None
+    finding: Finding | None = None
+    ending: Ending | None = None
+    fault: str = ""  # triage itself has failed, on a row that then stays unshrunk
+    baseline: BaselineStatistics | None = None
+    clock: float = 0.0  # the seconds used so far
+    resumed: Literal["", "with triage", "before triage"] = ""  # the second discards the findings

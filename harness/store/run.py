@@ -1,0 +1,195 @@
+"""A run, as the sum of its records."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from harness.protocol.messages import Availability
+from harness.protocol.names import stages_through
+from harness.protocol.verdict import Status, Verdict
+from harness.store.finding import Assignment, Finding, unshrunk_finding
+from harness.store.records import BaselineStatistics, Ending, Entry, Header, Record, RunSummary
+
+_RELEASE = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})+")
+_TELLING = 8  # with fewer cases than this, a drop may be chance
+
+
+Row = tuple[str, str]  # a case's id and a backend
+
+
+@dataclass(slots=True)
+class Run:
+    """The records so far. A later record of the same thing replaces an earlier one."""
+
+    header: Header
+    backends: dict[str, Availability] = field(default_factory=dict)
+    entries: dict[str, Entry] = field(default_factory=dict)
+    verdicts: dict[Row, Verdict] = field(default_factory=dict)
+    assignments: dict[Row, tuple[str, ...]] = field(default_factory=dict)
+    findings: dict[str, Finding] = field(default_factory=dict)
+    faults: list[str] = field(default_factory=list)
+    shrunk_only: set[Row] = field(default_factory=set)
+    ending: Ending | None = None
+    baseline: BaselineStatistics | None = None
+    clock: float = 0.0
+
+    def apply(self, record: Record) -> None:
+        if record.resumed:
+            self.ending = None
+        if record.resumed == "before triage":
+            self.assignments = {row: names for row, names in self.assignments.items() if not names}
+            self.findings, self.faults, self.shrunk_only = {}, [], set()
+        self.baseline = record.baseline or self.baseline
+        self.clock = record.ending.seconds if record.ending else record.clock or self.clock
+        if record.backend:
+            self.backends[record.backend.backend] = record.backend
+        if record.entry:
+            self.entries[record.entry.case.id] = record.entry
+        if record.verdict:
+            self.verdicts[record.verdict.case_id, record.verdict.backend] = record.verdict
+        if record.assignment:
+            row = (record.assignment.case_id, record.assignment.backend)
+            self.assignments[row] = record.assignment.findings
+            if not record.assignment.by_cure:
+                self.shrunk_only.add(row)
+            if not record.assignment.findings and row in self.verdicts:
+                self.verdicts[row] = replace(self.verdicts[row], status=Status.FLAKY)
+        if record.finding:
+            old = self.findings.get(record.finding.id)
+            # One row that still shows a bug outweighs any number that no longer do.
+            if old is None or old.state == "fixed" or record.finding.state != "fixed":
+                self.findings[record.finding.id] = record.finding
+        if record.fault:
+            self.faults.append(record.fault)
+        if record.ending:
+            self.ending = record.ending
+
+    def records(self) -> Iterator[Record]:
+        """All that it takes to rebuild the run, but for its header and its ending."""
+        yield from [Record(baseline=self.baseline)] if self.baseline else ()
+        yield from (Record(backend=found) for found in self.backends.values())
+        yield from (Record(entry=entry) for entry in self.entries.values())
+        yield from (Record(verdict=verdict) for verdict in self.verdicts.values())
+        yield from (Record(finding=finding) for finding in self.findings.values())
+        for row, names in self.assignments.items():
+            yield Record(assignment=Assignment(*row, names, row not in self.shrunk_only))
+        yield from (Record(fault=fault) for fault in self.faults)
+
+    @property
+    def is_finished(self) -> bool:
+        return self.ending is not None and not self.ending.interrupted
+
+    def has_done(self, case_id: str, backend: str) -> bool:
+        verdict = self.verdicts.get((case_id, backend))
+        return verdict is not None and verdict.status != Status.HARNESS_ERROR
+
+    @property
+    def executed(self) -> Counter[str]:
+        """How many cases each backend executed."""
+        return Counter(verdict.backend for verdict in self.verdicts.values() if verdict.executed)
+
+    @property
+    def summary(self) -> RunSummary:
+        states = Counter(finding.state for finding in self.listed_findings())
+        found = (a.environment.get("torch", "") for a in self.backends.values())
+        releases = ", ".join(filter(None, dict.fromkeys(found)))
+        counts = (self.executed.total(), states["new"], states["known"], states["fixed"])
+        return RunSummary(self.header.started, releases, *counts)
+
+    @property
+    def effort(self) -> float:
+        options = self.header.options
+        if self.ending is None or options.budget is None:
+            return 0.0
+        return (self.ending.seconds - self.ending.triage_seconds) * options.jobs
+
+    @property
+    def unassigned(self) -> list[Verdict]:
+        """The divergent rows that triage has not got to."""
+        rows = self.verdicts.items()
+        return [v for row, v in rows if v.status == Status.DIVERGED and row not in self.assignments]
+
+    def rows_by_finding(self) -> dict[str, list[Row]]:
+        rows: dict[str, list[Row]] = {name: [] for name in self.findings}
+        for row, names in sorted(self.assignments.items()):
+            for name in names:
+                rows.setdefault(name, []).append(row)
+        return rows
+
+    def listed_findings(self) -> list[Finding]:
+        """Those that a row shows, that are fixed, or that the baseline had. The gravest new come first."""
+        rows = self.rows_by_finding()
+        listed = [
+            f
+            for f in self.findings.values()
+            if rows[f.id] or f.state == "fixed" or (f.state == "known" and f.standing)
+        ]
+        states = ("new", "fixed", "known")
+        return sorted(listed, key=lambda f: (states.index(f.state), f.severity.rank, f.stage, f.id))
+
+    def build_for(self, backend: str) -> str:
+        return (
+            self.backends[backend].environment.get("torch", "") if backend in self.backends else ""
+        )
+
+    def torch_for(self, backend: str) -> str:
+        """The release, without a suffix. A stage ran on that of the backend that it leads to."""
+        built_on = [a for name, a in self.backends.items() if backend in stages_through(name)]
+        found = [*filter(None, [self.backends.get(backend)]), *built_on, *self.backends.values()]
+        releases = (_RELEASE.match(a.environment.get("torch", "")) for a in found)
+        return next((release[0] for release in releases if release), "0")
+
+    def group_unassigned(self) -> list[Record]:
+        """Findings for the rows that nobody shrank: one per backend and kind."""
+        records, opened = [], set(self.findings)
+        for verdict in sorted(self.unassigned, key=lambda v: (v.case_id, v.backend)):
+            finding = unshrunk_finding(self.entries[verdict.case_id].case, verdict)
+            if finding.id not in opened:
+                opened.add(finding.id)
+                records.append(Record(finding=finding))
+            assignment = Assignment(verdict.case_id, verdict.backend, (finding.id,))
+            records.append(Record(assignment=assignment))
+        return records
+
+    def obstacles(self) -> list[str]:
+        """Why this run could not test what it was asked to."""
+        executed, found = self.executed, []
+        is_spare = self.header.options.shards > 1 and not self.entries  # more shards than cases
+        for name in self.header.options.backends:
+            if name in self.backends and self.backends[name].missing:
+                found.append(f"{name} is unavailable: {self.backends[name].missing}")
+            elif name not in executed and not is_spare:
+                found.append(f"{name} executed no case")
+        if not executed and not found and not is_spare:
+            found.append("no backend executed a case")
+        if failed := sum(v.status == Status.HARNESS_ERROR for v in self.verdicts.values()):
+            found.append(f"stridediff itself failed on {failed} of the rows (status harness-error)")
+        found += self._shortfalls(executed)
+        return found + [f"stridediff itself failed in triage: {fault}" for fault in self.faults[:3]]
+
+    def _shortfalls(self, executed: Counter[str]) -> Iterator[str]:
+        """Backends that executed far fewer cases than the baseline did with as many tries or as much time."""
+        before, rows = self.baseline, Counter(backend for _, backend in self.verdicts)
+        for name, found in self.backends.items() if before and self.is_finished else ():
+            assert before is not None
+            then = before.executed.get(name, 0)
+            due = then if found.missing else then * rows[name] / max(before.rows.get(name, 0), 1)
+            timed = then * self.effort / before.effort if before.effort else 0
+            # Throughput varies with the machine and the draw, so it gets more slack.
+            if max(due, timed) >= _TELLING and executed[name] < max(due / 2, timed / 4):
+                yield (
+                    f"{name} executed {executed[name]} cases, "
+                    f"where the baseline suggests {max(due, timed):.0f}"
+                )
+
+    def fails(self, finding: Finding) -> bool:
+        return self.header.options.fails(finding)
+
+    @property
+    def exit_status(self) -> int:
+        if self.ending and self.ending.interrupted:
+            return 130
+        if self.obstacles():
+            return 3
+        return int(any(map(self.fails, self.listed_findings())))

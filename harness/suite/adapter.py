@@ -1,0 +1,112 @@
+"""One row at a time, for a test runner: execute it, apply the known findings, and shrink nothing."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from harness.campaign.conformance import shortfall
+from harness.campaign.plan import open_pool
+from harness.protocol.messages import Job
+from harness.protocol.names import stages_through
+from harness.protocol.verdict import Status, Verdict
+from harness.report.failure import failure_text, repeat_command
+from harness.store.finding import Assignment, Finding
+from harness.store.options import Options
+from harness.store.records import Entry, Record
+from harness.triage import files
+from harness.triage.known import known_for
+from harness.triage.probe import Probe
+from harness.triage.recognise import Recogniser
+from harness.triage.scripts import with_script
+
+TestStatus = Literal["passed", "failed", "skipped", "xfailed"]
+
+
+@dataclass(slots=True)
+class Outcome:
+    status: TestStatus = "passed"
+    message: str = ""
+    records: list[Record] = field(default_factory=list)
+
+
+class PytestAdapter:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self.pool = open_pool(options)
+        self._records: list[Record] = []
+        self._findings: dict[str, Finding] = {}
+        self._recogniser = Recogniser(Probe(self.pool), known_for(options.known), self._note)
+
+    def run_row(self, entry: Entry, backend: str) -> Outcome:
+        # Every pytest worker has its own fork servers, so it keeps only those that it needs now.
+        self.pool.keep_only(stages_through(backend))
+        availability = self.pool.availability(backend)
+        self._records = [Record(backend=availability)]
+        if availability.missing and not self._options.backends:
+            return Outcome(
+                "skipped", f"{backend} is unavailable: {availability.missing}", self._records
+            )
+        verdict = self.pool.execute(Job(entry.case, backend))
+        self._records += [Record(entry=entry), Record(verdict=verdict)]
+        if availability.missing:
+            return Outcome(
+                "failed", f"{backend} is unavailable: {availability.missing}", self._records
+            )
+        return Outcome(*self._status(entry, verdict), self._records)
+
+    def conforms(self, backend: str, name: str) -> Outcome:
+        if (missing := self.pool.availability(backend).missing) and not self._options.backends:
+            return Outcome("skipped", f"{backend} is unavailable: {missing}")
+        _, text = shortfall(self.pool, backend, name)
+        return Outcome("failed" if text else "passed", text)
+
+    def replay(self, name: str) -> Outcome:
+        """A known finding's own case. That it is fixed is good news, and no failure."""
+        self._records = []
+        if self._recogniser.replay(name):
+            return Outcome("xfailed", self._why((name,)), self._records)
+        if name in self._findings:
+            return Outcome("passed", "", self._records)
+        return Outcome(
+            "skipped", "the entry does not apply to this release, or its backend cannot run"
+        )
+
+    def _status(self, entry: Entry, verdict: Verdict) -> tuple[TestStatus, str]:
+        case = entry.case
+        if verdict.status == Status.MATCH:
+            self._recogniser.note_match(case, verdict)
+            return "passed", ""
+        if verdict.status == Status.SKIPPED:
+            return "skipped", f"{verdict.label}: {verdict.reason}"
+        if verdict.status == Status.HARNESS_ERROR:
+            return (
+                "failed",
+                f"stridediff itself failed: {verdict.reason}\n  again: {repeat_command(entry, verdict.backend)}",
+            )
+        if lead := self._recogniser.examine(case, verdict):
+            finding = files.left_unshrunk(case, lead)
+            self._note(Record(finding=with_script(self.pool, finding)))
+            names = (*lead.findings, finding.id)
+            self._note(
+                Record(assignment=Assignment(case.id, verdict.backend, names, by_cure=False))
+            )
+            if self._options.fails(finding):
+                return "failed", failure_text(case, verdict, repeat_command(entry, verdict.backend))
+            return (
+                "xfailed",
+                f"{verdict.label}: drift, which fails only on request: {verdict.detail}",
+            )
+        names = next(r.assignment.findings for r in reversed(self._records) if r.assignment)
+        if not names:
+            return "skipped", f"{verdict.label}: flaky, it did not repeat: {verdict.detail}"
+        return "xfailed", f"{verdict.label}: {self._why(names)}"
+
+    def _why(self, names: tuple[str, ...]) -> str:
+        findings = (self._findings[name] for name in names)
+        return "; ".join(
+            f"known finding {f.id}: {f.explanation} {f.upstream}".strip() for f in findings
+        )
+
+    def _note(self, record: Record) -> None:
+        self._records.append(record)
+        if record.finding:
+            self._findings[record.finding.id] = record.finding

@@ -1,0 +1,113 @@
+"""A warm process that forks on request.
+
+For each fork the coordinator passes it a socket and a log file. The fork talks on that socket, and
+the fork server adds the fork's exit status. When the coordinator goes away, for whatever reason, the
+control socket closes, and the fork server takes its forks and their compilers with it.
+"""
+
+import contextlib
+import ctypes
+import gc
+import os
+import resource
+import select
+import signal
+import socket
+import sys
+import time
+from typing import NoReturn
+
+from harness.backends.base import Backend
+from harness.protocol.messages import Progress, to_line
+from harness.worker.job import serve
+from harness.worker.startup import open_backend
+
+_PR_SET_PDEATHSIG = 1
+_GRACE_SECONDS = 0.05
+
+
+def main(name: str, descriptor: str) -> None:
+    control = socket.socket(fileno=int(descriptor))
+    control.set_inheritable(False)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    backend, availability = open_backend(name)
+    control.sendall(to_line(availability))
+    if backend:
+        gc.collect()
+        gc.freeze()  # or every fork's first collection copies the whole heap
+        gc.set_threshold(50_000)  # a compilation makes objects far faster than cycles
+        _ForkServer(backend, control).run()
+    os._exit(0)
+
+
+class _ForkServer:
+    def __init__(self, backend: Backend, control: socket.socket) -> None:
+        self._backend, self._control = backend, control
+        self._forks: dict[int, socket.socket] = {}
+        self._woken, self._waker = socket.socketpair()
+        self._waker.setblocking(False)
+
+    def run(self) -> None:
+        parent = os.getppid()
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.set_wakeup_fd(self._waker.fileno())
+        try:
+            while True:
+                ready, _, _ = select.select([self._control, self._woken], [], [], 1)
+                if (
+                    os.getppid() != parent
+                ):  # a server forked from the caller also holds the socket's other end
+                    return
+                if self._woken in ready:
+                    self._woken.recv(4096)
+                    self._reap()
+                if self._control in ready:
+                    _, descriptors, _, _ = socket.recv_fds(self._control, 1, 2)
+                    if not descriptors:
+                        return
+                    self._fork(socket.socket(fileno=descriptors[0]), descriptors[1])
+        finally:
+            for pid in self._forks:  # on SIGTERM a compiler removes its half-written output
+                _kill_group(pid, signal.SIGTERM)
+            time.sleep(_GRACE_SECONDS * bool(self._forks))
+            for pid in self._forks:
+                _kill_group(pid)
+
+    def _fork(self, channel: socket.socket, log: int) -> None:
+        pid = os.fork()
+        if not pid:
+            self._become_job(channel, log)
+        with contextlib.suppress(OSError):  # the fork does the same; whoever is first wins
+            os.setpgid(pid, pid)
+        os.close(log)
+        self._forks[pid] = channel
+
+    def _become_job(self, channel: socket.socket, log: int) -> NoReturn:
+        try:
+            os.setpgid(0, 0)
+            if sys.platform == "linux":
+                ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            for other in (self._control, self._woken, self._waker, *self._forks.values()):
+                other.close()
+            os.dup2(log, 1)
+            os.dup2(log, 2)
+            channel.set_inheritable(False)
+            serve(self._backend, channel)
+        finally:
+            os._exit(0)
+
+    def _reap(self) -> None:
+        for pid in list(self._forks):
+            # Not yet reaped, so that no other process can be given the id of its group.
+            if os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                _kill_group(pid)
+                code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+                with self._forks.pop(pid) as channel, contextlib.suppress(OSError):
+                    channel.sendall(b"\n" + to_line(Progress(exit_code=code)))
+
+
+def _kill_group(pid: int, number: int = signal.SIGKILL) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, number)
