@@ -5,9 +5,9 @@ python -m benchmarks.reach [CASES]
 
 import sys
 
-from harness.generate import catalogue
 from harness.generate.cases import generate_case
-from harness.ir.step import base_op
+from harness.ops.op import base_label
+from harness.ops.registry import catalogue
 
 
 def main(count="20000"):
@@ -18,11 +18,11 @@ def main(count="20000"):
             zip(case.program.inputs, (view.layout for view in case.calls[0].views), strict=True)
         )
         for step in case.program.steps:
-            seen.add(base_op(step.op))
+            seen.add(base_label(step.label))
             operands = [layouts[name] for name in step.reads if name in layouts]
             if any(layout.offset and not layout.is_contiguous for layout in operands):
-                odd.add(base_op(step.op))
-    names = set(catalogue.op_names())
+                odd.add(base_label(step.label))
+    names = set(catalogue())
     print(f"{len(names)} ops in the catalogue, {len(seen & names)} in {count} cases")
     print(f"{len(odd & names)} read an input that is both non-contiguous and at a storage offset")
 

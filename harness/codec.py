@@ -1,7 +1,9 @@
 """Dataclasses to and from JSON values, checked against their annotations.
 
 A field at its default is left out. So a release can add a field without changing the ids of older
-cases, and older files still load.
+cases, and older files still load. A field that was stored under another name gives that name in
+its metadata, as `was`. A field that is not compared is not stored. A class with `to_data` and
+`from_data` has a form of its own.
 """
 
 import dataclasses
@@ -16,10 +18,13 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-def encode(value: Any) -> Any:
+def encode(value: Any, **given: Any) -> Any:
+    """`given` takes the place of those fields."""
+    if hasattr(value, "to_data"):
+        return value.to_data()
     if dataclasses.is_dataclass(value):
-        pairs = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
-        return {field.name: encode(item) for field, item in pairs if item != field.default}
+        pairs = ((f, given.get(f.name, getattr(value, f.name))) for f in dataclasses.fields(value))
+        return {f.name: encode(item) for f, item in pairs if f.compare and item != f.default}
     if isinstance(value, enum.Enum):
         return value.value
     if isinstance(value, tuple | list):
@@ -41,6 +46,8 @@ def digest(value: Any) -> str:
 
 
 def _decode(kind: Any, data: Any, where: str) -> Any:
+    if kind is Any:
+        return data
     origin, args = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
         return None if data is None else _decode(_choose(args, data), data, where)
@@ -55,6 +62,11 @@ def _decode(kind: Any, data: Any, where: str) -> Any:
         if data not in choices:
             raise _fault(where, f"{data!r} is not one of {', '.join(map(repr, choices))}")
         return data if args else kind(data)
+    if hasattr(kind, "from_data"):
+        try:
+            return kind.from_data(data)
+        except ValueError as error:
+            raise _fault(where, str(error)) from None
     if dataclasses.is_dataclass(kind):
         return _decode_fields(kind, data, where)
     if kind is float and type(data) is int and abs(data) < 2**1000:
@@ -76,6 +88,11 @@ def _choose(options: tuple[Any, ...], data: Any) -> Any:
 def _decode_fields(kind: Any, data: Any, where: str) -> Any:
     _expect(data, dict, "a table", where)
     hints = _hints(kind)
+    for new, old in renamed_fields(kind).items():
+        if old in data and new in data:
+            raise _fault(where, f"{old!r} and {new!r} are two names of one field")
+        if old in data:
+            data = {new if name == old else name: item for name, item in data.items()}
     if unknown := sorted(data.keys() - hints.keys()):
         raise _fault(where, f"unknown field {unknown[0]!r} (the fields are {', '.join(hints)})")
     if missing := sorted(_required(kind) - data.keys()):
@@ -89,7 +106,14 @@ def _decode_fields(kind: Any, data: Any, where: str) -> Any:
 
 @functools.cache
 def _hints(kind: Any) -> dict[str, Any]:
-    return typing.get_type_hints(kind)
+    hints = typing.get_type_hints(kind)
+    return {field.name: hints[field.name] for field in dataclasses.fields(kind) if field.compare}
+
+
+@functools.cache
+def renamed_fields(kind: Any) -> dict[str, str]:
+    """The earlier name of each field that had one."""
+    return {f.name: f.metadata["was"] for f in dataclasses.fields(kind) if "was" in f.metadata}
 
 
 def _required(kind: Any) -> set[str]:

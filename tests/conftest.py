@@ -2,15 +2,14 @@ import csv
 import os
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from harness.ir.case import FileCase
 from harness.protocol.messages import Job
 from harness.runner.pool import Pool
+from tests.examples import file_of
 
 ROOT = Path(__file__).parents[1]
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
@@ -19,6 +18,13 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=150
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _units_stay_units(request, monkeypatch):
+    if request.node.get_closest_marker("unit"):
+        assert {"pool", "cli"}.isdisjoint(request.fixturenames)
+        monkeypatch.setenv("CXX", "no-compiler-in-the-unit-tier")
 
 
 @pytest.fixture(scope="session")
@@ -35,9 +41,7 @@ def verdict_of(pool):
         found = pool.availability(backend)
         if found.missing:
             pytest.skip(found.missing)
-        source = f"import torch\ndef fn(x, y=None):\n{textwrap.indent(body, '    ')}\n"
-        source += f"def make_inputs():\n    s = torch.arange(12.0)\n    return {inputs}\n{extra}\n"
-        return pool.execute(Job(FileCase("case", source), backend, **job))
+        return pool.execute(Job(file_of(body, inputs, extra), backend, **job))
 
     return run
 

@@ -181,7 +181,8 @@ def ignores_strides(run, inputs, graph):
 @planted
 def ignores_offset(run, inputs, graph):
     def misread(x):
-        return x if x.requires_grad else x.as_strided(x.shape, x.stride(), 0)
+        spared = x.requires_grad or not x.storage_offset()
+        return x if spared else x.as_strided(x.shape, x.stride(), 0)
 
     return run(*each(inputs, misread))
 

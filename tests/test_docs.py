@@ -11,7 +11,7 @@ import pytest
 import typer
 
 from harness.cli.app import app
-from harness.triage.known import parse_known
+from harness.store.known import parse_known
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -64,7 +64,7 @@ def test_case_file_example_runs(cli, table, tmp_path):
 
 def test_known_findings_example_loads():
     known = parse_known(blocks("triage.md", "toml")[0], "triage.md")
-    assert known.findings[0].key.id == known.findings[0].id
+    assert known.findings[0].signature.id == known.findings[0].id
 
 
 def test_ci_is_green_once_accepted_and_red_for_a_new_fault(tmp_path):
@@ -91,11 +91,9 @@ def test_ci_is_green_once_accepted_and_red_for_a_new_fault(tmp_path):
 
 
 def test_reproducing_example_ends_in_a_script_that_fails(tmp_path):
-    save_files("reproducing.md", tmp_path)
-    shrink, script = (
-        shell(line, tmp_path) for line in blocks("reproducing.md", "sh")[0].splitlines()
-    )
-    assert shrink.returncode == 1 and "(reproduces)" in shrink.stdout
+    save_files("triage.md", tmp_path)
+    reduce, script = (shell(line, tmp_path) for line in blocks("triage.md", "sh")[0].splitlines())
+    assert reduce.returncode == 1 and "(reproduces)" in reduce.stdout
     assert script.returncode == 1 and "AssertionError" in script.stderr
 
 

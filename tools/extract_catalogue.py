@@ -1,4 +1,4 @@
-"""Rewrites the op catalogue and the step vocabulary from the installed torch's OpInfo database.
+"""Rewrites the op registry's entries and samples from the installed torch's OpInfo database.
 
     pip install expecttest && python -m tools.extract_catalogue
 
@@ -23,13 +23,13 @@ from torch.testing._internal.opinfo.core import BinaryUfuncInfo, UnaryUfuncInfo
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from harness.codec import encode
-from harness.generate import catalogue
-from harness.generate.catalogue import LETTERS, Operand, Result, Sample
-from harness.ir import vocabulary
-from harness.ir.case import Storage
 from harness.ir.dtypes import INEXACT
+from harness.ir.inputs import Storage
 from harness.ir.tensor_source import storage_source
+from harness.ops import registry
+from harness.ops.samples import LETTERS, Operand, Result, Sample
 from harness.oracle.tensors import dtype_name, layout_of
+from tools.op_entries import entries
 from tools.spelling import UnspellableError, spellings
 
 MOST_SAMPLES, MOST_VARIANTS, MOST_VALUES, MOST_ELEMENTS = 12, 6, 130, 2400
@@ -356,6 +356,17 @@ def isolated(number):
     return []
 
 
+def save(path, rows):
+    path.write_text("".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows))
+
+
+def save_entries(samples):
+    """Entries are only ever added, so that every stored case still loads."""
+    rows = {row[0]: row for row in map(json.loads, registry.OPINFO.read_text().splitlines())}
+    rows |= {row[0]: row for label in samples for row in entries(label, samples[label])}
+    save(registry.OPINFO, (rows[name] for name in sorted(rows)))
+
+
 def main():
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
@@ -363,14 +374,8 @@ def main():
     for number, op in enumerate(op_db):
         found[op.name] += isolated(number)
     kept = {name: samples for name, samples in sorted(found.items()) if samples}
-    lines = (
-        json.dumps([name, encode(samples)], separators=(",", ":")) for name, samples in kept.items()
-    )
-    catalogue.PATH.write_text("\n".join(lines) + "\n")
-    texts = [text for samples in kept.values() for s in samples for text in (s.call, s.in_place)]
-    words = {word for text in texts for word in re.findall(r"torch(?:\.\w+)+|(?<=})\.\w+", text)}
-    # Words are only ever added, so that every stored case still loads.
-    vocabulary.PATH.write_text("\n".join(sorted(words | vocabulary.words())) + "\n")
+    save(registry.SAMPLES, ([name, encode(samples)] for name, samples in kept.items()))
+    save_entries(kept)
     print(
         f"{len(kept)} ops, {sum(map(len, kept.values()))} samples; none for {sorted(found.keys() - kept.keys())}"
     )

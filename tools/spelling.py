@@ -4,7 +4,7 @@ import json
 
 import torch
 
-from harness.generate.catalogue import LETTERS
+from harness.ops.samples import LETTERS
 from harness.oracle.tensors import dtype_name
 
 

@@ -3,11 +3,12 @@
 import contextlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
+from harness.backends.route import Route
 from harness.errors import SkipError, UnavailableError
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame, move
@@ -24,24 +25,47 @@ class Backend:
 
     `prepare` runs once, in the fork server. Cases run in its forks, where for each one the
     worker calls `connect`, `adopt`, `place` and `start`, makes the calls, and asks for the proof.
+    The worker and a repro script both enter it by `route`, under `settings`.
     """
 
     contract = Contract()
     emulated = False
     batches = False  # whether `batch` works, once `prepare` has run
     builds_every_isa = False
+    reference_route = Route()  # what gives the right answer for a function
+    barrier: Route | None = None  # waits for the work of a call, if that is lazy
 
     def __init__(self, name: BackendName) -> None:
         self.name = name
         self.device = name.device or "cpu"
         self.properties: list[str] = []  # true of every case, so reported once
         self.versions: dict[str, str] = {}
+        self.imports = [name.device_module] if name.device_module else []  # for a script
+        self.settings: dict[str, object] = {}  # dotted names in torch, and their values
         self._function: Callable[..., Any] = _not_started
 
     @property
     def reference_device(self) -> str:
         """Where eager runs: on the backend's own device, so that only the path differs."""
         return self.device
+
+    @property
+    def script_device(self) -> str:
+        return self.device
+
+    @property
+    def inputs(self) -> Literal["given", "replaced", "moved", "uploaded", "storages"]:
+        """How the arguments reach it, which a script has to do likewise.
+
+        "replaced": its route passes others, and keeps them as `args`. "moved": they are made on a
+        device, and eager's are not. "uploaded": flat storages go there, and the views are made
+        there. "storages": the route gets a function of flat storages, which makes the views.
+        """
+        return "given" if self.device == self.reference_device else "moved"
+
+    def route(self, loaded: Loaded, expected: list[Observation]) -> Route:
+        """How the case's function enters this path. `expected` is what eager did."""
+        return Route()
 
     def prepare(self) -> None:
         """Import and warm up, or raise UnavailableError. It must not touch an accelerator."""
@@ -62,8 +86,7 @@ class Backend:
         raise NotImplementedError
 
     def as_reference(self, fn: Callable[..., Any]) -> Callable[..., Any]:
-        """What gives the right answer for `fn`."""
-        return fn
+        return self.reference_route(fn)  # type: ignore[no-any-return]
 
     def adopt(self, loaded: Loaded) -> Callable[..., Any]:
         """The case's function, with its parameters on this backend's device."""
@@ -74,8 +97,8 @@ class Backend:
         return place_on(frames, self.device)
 
     def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
-        """Get ready to call `fn`, or raise SkipError. `expected` is what eager did."""
-        self._function = fn
+        """Get ready to call `fn`, or raise SkipError."""
+        self._function = self.route(loaded, expected)(fn)
 
     def __call__(self, turn: Turn) -> tuple[Any, Frame]:
         """Make one call. Returns the result, and the frame that was really passed."""

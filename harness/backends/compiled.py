@@ -16,6 +16,7 @@ from torch._dynamo.output_graph import OutputGraph
 
 from harness.backends.base import Backend, is_declared_limit
 from harness.backends.kernels import deferred_kernels
+from harness.backends.route import Imported, Route
 from harness.backends.shortcuts import skip_guard_timing
 from harness.errors import SkipError
 from harness.oracle.contract import Contract
@@ -30,7 +31,7 @@ class Compiled(Backend):
     """Proves execution by counting the runs of the compiled artifact, since dynamo falls back to
     eager without a word: past its recompile limit, when disabled, and when it finds no graph."""
 
-    compiler: Any = None
+    compiler: str | Imported = "inductor"
     takes_options: ClassVar[bool] = False  # `mode` and `options` are inductor's
     _compilations = 0
     _executions = 0
@@ -54,14 +55,15 @@ class Compiled(Backend):
 
     def warm_up(self) -> None:
         """One compilation loads what every later one needs, and forks inherit it."""
-        warm_up_with(self.compiler)
+        # A backend of someone else's may crash or start threads, so only the forks may run it.
+        warm_up_with(self.compiler if isinstance(self.compiler, str) else "aot_eager")
 
     def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
         self._compilations = self._executions = self._calls_in_eager = 0
         if not self._in_batch:  # the others still need their code, and each has its own frames
             torch._dynamo.reset()
         torch._dynamo.utils.counters.clear()
-        self._compiled = torch.compile(fn, **self.compile_options(loaded))
+        self._compiled = self.route(loaded, expected)(fn)
         self._function = self.run
 
     @contextlib.contextmanager
@@ -87,8 +89,13 @@ class Compiled(Backend):
         finally:
             self._in_batch = False
 
+    def route(self, loaded: Loaded, expected: list[Observation]) -> Route:
+        return Route(Imported("torch:compile"), self.compile_options(loaded))
+
     def compile_options(self, loaded: Loaded) -> dict[str, Any]:
         options = loaded.options | {"backend": self.compiler}
+        if self.compiler == "inductor":  # the default
+            del options["backend"]
         if not self.takes_options:
             options.pop("mode", None)
             options.pop("options", None)

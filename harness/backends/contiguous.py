@@ -7,27 +7,53 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils import _pytree as pytree
 
 from harness.backends.base import Backend
+from harness.backends.route import Route
 from harness.ir.layout import Layout
+from harness.ops.op import Op, Tag
 from harness.oracle.arithmetic import differing
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame
 from harness.oracle.loading import describe_error
+from harness.oracle.operators import op_behind
 from harness.oracle.tensors import has_memory, layout_of, read, storage_key, tensors_in, version_of
 
-# With these, another layout is another program.
-_READS_LAYOUT = frozenset({
-    "as_strided", "as_strided_", "as_strided_copy", "as_strided_scatter", "resize_", "resize_as_",
-    "set_", "__set__", "stride", "storage_offset", "is_contiguous", "is_set_to", "data_ptr",
-    "storage", "untyped_storage", "dim_order", "unsqueeze_", "squeeze_", "t_", "transpose_",
-})  # fmt: skip
-_NEED_A_LAYOUT = frozenset({"view", "view_as", "view_as_real", "view_as_complex", "view_copy"})
 _DECLARED = ("contiguous", "more than one element of the written-to", "single memory location")
+
+
+def on_dense_copies(fn: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any) -> Any:
+        copies = pytree.tree_map_only(Tensor, dense_copy, args)
+        before = pytree.tree_map_only(Tensor, dense_copy, args)
+        result = fn(*copies)
+        for x, new, old in zip(*map(tensors_in, (args, copies, before)), strict=True):
+            if (
+                new is not x
+                and new.shape == old.shape
+                and (new != old)[(new == new) | (old == old)].any()
+            ):
+                with contextlib.suppress(RuntimeError):  # if `x` is expanded
+                    x.copy_(new)
+        return result
+
+    return call
+
+
+def dense_copy(x: Tensor) -> Tensor:
+    if x.layout != torch.strided or x.is_meta:
+        return x
+    return (
+        x.new_zeros(x.shape)
+        if x._is_zerotensor()
+        else x.clone(memory_format=torch.contiguous_format)
+    )
 
 
 class Contiguous(Backend):
     contract = Contract(layout="none", aliasing=False, input_metadata=False, inference_mode=False)
+    reference_route = Route(on_dense_copies)
 
     def connect(self) -> None:
         self._dense, self._odd = _Watch(), _Watch()
@@ -36,21 +62,18 @@ class Contiguous(Backend):
     def as_reference(self, fn: Callable[..., Any]) -> Callable[..., Any]:
         watch = self._dense = _Watch()
 
-        def on_dense_copies(*arguments: Any) -> Any:
-            frame = Frame.of(arguments)
-            copies = [_dense_copy(tensor) for tensor in frame.tensors]
-            before = [read(copy) for copy in copies]
+        def watched(*copies: Any) -> Any:
+            tensors = [tensor for tensor in tensors_in(copies) if has_memory(tensor)]
+            before = [read(tensor) for tensor in tensors]
             with watch:
-                result = fn(*frame.with_tensors(copies))
+                result = fn(*copies)
             # Not by version: batch norm updates its statistics without counting a write.
-            for tensor, copy, old in zip(frame.tensors, copies, before, strict=True):
-                if copy.shape == tensor.shape and differing(read(copy), old).any():
+            for tensor, old in zip(tensors, before, strict=True):
+                if tensor.shape == old.shape and differing(read(tensor), old).any():
                     watch.writes.add(storage_key(tensor))
-                    if _is_writable(tensor):
-                        tensor.copy_(copy)
             return result
 
-        return on_dense_copies
+        return super().as_reference(watched)
 
     def place(self, frames: list[Frame]) -> list[Frame]:
         self._frames = super().place(frames)
@@ -64,7 +87,7 @@ class Contiguous(Backend):
 
     def unfair(self) -> str:
         calls = [*self._dense.calls, *self._odd.calls]
-        if named := sorted({name for name, _ in calls} & _READS_LAYOUT):
+        if named := sorted(op.label for op, _ in calls if Tag.READS_LAYOUT in op.tags):
             return f"its meaning depends on the layout, through {named[0]}"
         for frame in self._frames:
             for tensor, placed in zip(frame.tensors, frame.placed, strict=True):
@@ -75,9 +98,9 @@ class Contiguous(Backend):
         if not (self._dense.writes or self._odd.writes):
             return ""
         # As in x.reshape(-1).add_(1), which writes to x or to a copy.
-        for (name, dense), (_, odd) in zip(self._dense.calls, self._odd.calls, strict=False):
+        for (op, dense), (_, odd) in zip(self._dense.calls, self._odd.calls, strict=False):
             if dense != odd:
-                return f"it writes, and whether {name} copies depends on the layout"
+                return f"it writes, and whether {op.label} copies depends on the layout"
         for frame in self._frames:
             shared = len({placed.storage for placed in frame.placed}) < len(frame.placed)
             written = (
@@ -97,7 +120,7 @@ class Contiguous(Backend):
 
     def refusal(self, error: BaseException) -> str:
         text = describe_error(error)
-        asked_for = bool(self._odd.calls) and self._odd.calls[-1][0] in _NEED_A_LAYOUT
+        asked_for = bool(self._odd.calls) and Tag.NEEDS_LAYOUT in self._odd.calls[-1][0].tags
         inner_view = "view size is not compatible" in text  # an op's own .view(), which is a bug
         return text if asked_for or (not inner_view and any(p in text for p in _DECLARED)) else ""
 
@@ -106,34 +129,24 @@ class _Watch(TorchFunctionMode):
     """Notes each function, whether it returned a view of an argument, and what it wrote to."""
 
     def __init__(self) -> None:
-        self.calls: list[tuple[str, bool]] = []
+        self.calls: list[tuple[Op, bool]] = []
         self.writes: set[int] = set()
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = getattr(func, "__name__", "")
+        op = op_behind(func)
         given = [tensor for tensor in tensors_in((args, kwargs)) if has_memory(tensor)]
         versions = [version_of(tensor) for tensor in given]
-        self.calls.append((name, False))
+        self.calls.append((op, False))
         result = func(*args, **(kwargs or {}))
         homes = {storage_key(tensor) for tensor in given}
         self.calls[-1] = (
-            name,
+            op,
             any(has_memory(t) and storage_key(t) in homes for t in tensors_in(result)),
         )
         self.writes.update(
             storage_key(t) for t, was in zip(given, versions, strict=True) if version_of(t) != was
         )
         return result
-
-
-def _dense_copy(tensor: Tensor) -> Tensor:
-    if tensor.layout != torch.strided:
-        return tensor
-    return (
-        tensor.new_zeros(tensor.shape)
-        if tensor._is_zerotensor()
-        else tensor.clone(memory_format=torch.contiguous_format)
-    )
 
 
 def _is_writable(tensor: Tensor) -> bool:

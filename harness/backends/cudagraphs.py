@@ -12,13 +12,32 @@ from torch import Tensor
 from harness.backends.emulation.graph import EmulationError
 from harness.backends.emulation.install import install
 from harness.backends.inductor import Inductor, require_cxx
+from harness.backends.route import Route
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame
 from harness.oracle.loading import Loaded, describe_error
 from harness.oracle.observe import Observation
 from harness.oracle.schedule import Turn
-from harness.oracle.tensors import layout_of
+from harness.oracle.tensors import layout_of, tensors_in
 from harness.protocol.names import BackendName
+
+
+def graphed(fn: Callable[..., Any], mutated: list[int], **options: Any) -> Callable[..., Any]:
+    compiled = torch.compile(fn, **options)
+
+    def call(*args: Any) -> Any:
+        for at, x in enumerate(tensors_in(args)):
+            if at in mutated:  # a graph may only write to inputs that never move
+                torch._dynamo.mark_static_address(x, guard=False)
+        torch.compiler.cudagraph_mark_step_begin()
+        return compiled(*args)
+
+    return call
+
+
+def _mutated(expected: list[Observation]) -> list[int]:
+    """Positions among the tensor arguments."""
+    return sorted({at for seen in expected for at in seen.written})
 
 
 class CudagraphTrees(Inductor):
@@ -32,7 +51,7 @@ class CudagraphTrees(Inductor):
         self.emulated = self.device == "cpu"
         self._replays = 0
         self._skips = _SkipLog()
-        self._mutated: set[int] = set()  # positions among the tensor arguments
+        self._mutated: list[int] = []
         self._first: Frame | None = None  # of the calls in a row with one layout
 
     def prepare(self) -> None:
@@ -48,24 +67,29 @@ class CudagraphTrees(Inductor):
     def is_reusable(self, error: BaseException | None) -> bool:
         return False  # the tree manager and its memory pool last as long as the process
 
+    @property
+    def script_device(self) -> str:
+        return "cuda" if self.emulated else self.device
+
+    def route(self, loaded: Loaded, expected: list[Observation]) -> Route:
+        return Route(graphed, {"mutated": _mutated(expected), **self.compile_options(loaded)})
+
     def compile_options(self, loaded: Loaded) -> dict[str, Any]:
         options = super().compile_options(loaded)
+        if options.get("mode", "default") == "default" and not options.get("options"):
+            return options | {"mode": "reduce-overhead"}
         chosen = torch._inductor.list_mode_options(options.pop("mode", "default"))
         options["options"] = {**chosen, **options.get("options", {}), "triton.cudagraphs": True}
         return options
 
     def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
-        self._mutated = {at for seen in expected for at in seen.written}
+        self._mutated = _mutated(expected)
         super().start(fn, loaded, expected)
 
     def __call__(self, turn: Turn) -> tuple[Any, Frame]:
         frame = self._refilled(turn.frame) if turn.repeat else turn.frame
         if not turn.repeat:
             self._first = frame
-        for at, tensor in enumerate(frame.tensors):
-            if at in self._mutated:  # a graph may only write to inputs that never move
-                torch._dynamo.mark_static_address(tensor, guard=False)
-        torch.compiler.cudagraph_mark_step_begin()
         return super().__call__(Turn(frame))
 
     def _refilled(self, fresh: Frame) -> Frame:

@@ -1,9 +1,9 @@
 """Any torch.compile backend that a user names."""
 
-import pkgutil
 from typing import Any
 
-from harness.backends.compiled import Compiled, warm_up_with
+from harness.backends.compiled import Compiled
+from harness.backends.route import Imported
 from harness.codec import decode, encode
 from harness.errors import InputError
 from harness.oracle.contract import Contract
@@ -16,13 +16,14 @@ class Custom(Compiled):
     contract = Contract(layout="order")  # most wrap inductor, or promise no more than it does
 
     def prepare(self) -> None:
+        self.compiler = Imported(self.name.compiler)
         try:
-            self.compiler = pkgutil.resolve_name(self.name.compiler)
+            compiler = self.compiler.resolve()
         except Exception as error:
             raise InputError(f"backend {self.name}: {describe_error(error)}") from None
-        if not callable(self.compiler):
+        if not callable(compiler):
             raise InputError(f"backend {self.name}: it is not callable")
-        self._adopt_declaration(getattr(self.compiler, "stridediff", {}))
+        self._adopt_declaration(getattr(compiler, "stridediff", {}))
         super().prepare()
 
     def _adopt_declaration(self, declared: dict[str, Any]) -> None:
@@ -39,7 +40,3 @@ class Custom(Compiled):
     def refusal(self, error: BaseException) -> str:
         declared = isinstance(getattr(error, "inner_exception", error), self._unsupported)
         return describe_error(error) if declared else super().refusal(error)
-
-    def warm_up(self) -> None:
-        """The user's backend may crash or start threads, so only its forks may run it."""
-        warm_up_with("aot_eager")

@@ -5,10 +5,10 @@ layout gets a program of its own. Another offset is fair, unless inputs share th
 """
 
 import io
+import itertools
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -22,6 +22,7 @@ from torch.utils import _pytree as pytree
 from harness.backends.base import Backend
 from harness.backends.compiled import compiler_refusal
 from harness.backends.inductor import require_cxx
+from harness.backends.route import Route
 from harness.backends.shortcuts import remember_instruction_sets
 from harness.errors import SkipError
 from harness.oracle.contract import Contract
@@ -49,13 +50,67 @@ _LIMITS = (
 )
 
 
-class _Function(torch.nn.Module):
-    def __init__(self, fn: Callable[..., Any]) -> None:
-        super().__init__()
-        self.fn = fn
+def exported(
+    fn: Callable[..., Any], build: Callable[..., Any], programs: list[int]
+) -> Callable[..., Any]:
+    """`programs` numbers the program for each call. One that is new is built from that call."""
 
-    def forward(self, *arguments: Any) -> Any:
-        return self.fn(*arguments)
+    class Function(torch.nn.Module):
+        def forward(self, *args: Any) -> Any:
+            return fn(*args)
+
+    module, numbers = fn if isinstance(fn, torch.nn.Module) else Function(), iter(programs)
+    built: dict[int, Any] = {}
+
+    def call(*args: Any) -> Any:
+        number = next(numbers)
+        if number not in built:
+            built[number] = build(module, args)
+        return built[number](*args)
+
+    return call
+
+
+def saved_and_loaded(module: torch.nn.Module, args: Arguments) -> Any:
+    file = io.BytesIO()
+    torch.export.save(torch.export.export(module, args, strict=False), file)
+    return torch.export.load(io.BytesIO(file.getvalue())).module()
+
+
+def sharing_buffers(module: torch.nn.Module, args: Arguments) -> Any:
+    """A loaded program has buffers of its own, and the case's module is what is observed."""
+    program, calls = saved_and_loaded(module, args), itertools.count()
+    theirs = dict(program.named_buffers())
+    pairs = [(x, theirs[name]) for name, x in module.named_buffers() if name in theirs]
+
+    def update(target: Tensor, source: Tensor) -> None:
+        if target.shape == source.shape and not torch.equal(target, source):
+            target.detach().copy_(source)
+
+    def call(*args: Any) -> Any:
+        for ours, twin in pairs if next(calls) else ():
+            update(twin, ours)
+        result = program(*args)
+        for ours, twin in pairs:
+            update(ours, twin)
+        return result
+
+    return call
+
+
+def packaged(module: torch.nn.Module, args: Arguments) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        program, path = torch.export.export(module, args, strict=False), f"{folder}/model.pt2"
+        torch._inductor.aoti_compile_and_package(program, package_path=path)
+        return torch._inductor.aoti_load_package(path)
+
+
+def aot_compiled(module: torch.nn.Module, args: Arguments) -> Any:
+    """Before torch 2.6."""
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"aot_inductor.output_path": f"{folder}/model.so"}
+        library = torch._export.aot_compile(module, args, options=options)
+        return torch._export.aot_load(library, torch.empty(0).device.type)  # type: ignore[arg-type]
 
 
 class Export(Backend):
@@ -64,41 +119,26 @@ class Export(Backend):
     def prepare(self) -> None:
         super().prepare()
         if self.device == "cpu":
-            Export._build(self, _Function(lambda x: torch.sum(x + 1)), (torch.ones(2),))
+            exported(lambda x: torch.sum(x + 1), saved_and_loaded, [0])(torch.ones(2))
+
+    def route(self, loaded: Loaded, expected: list[Observation]) -> Route:
+        return Route(exported, {"build": self._builder(loaded), "programs": _programs(loaded)})
+
+    def _builder(self, loaded: Loaded) -> Callable[..., Any]:
+        return sharing_buffers if _has_buffers(loaded) else saved_and_loaded
 
     def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
         if expected[-1].error:
             raise SkipError("eager raises, and a program that raises cannot be exported")
         torch._dynamo.reset()
-        self._module = fn if isinstance(fn, torch.nn.Module) else _Function(fn)
-        self._programs: dict[object, Any] = {}
+        self._has_members = isinstance(fn, torch.nn.Module) and bool(fn.state_dict())
         self._executions = 0
+        super().start(fn, loaded, expected)
 
     def __call__(self, turn: Turn) -> tuple[Any, Frame]:
-        frame, signature = turn.frame, _signature(turn.frame)
-        with self.around():
-            if signature not in self._programs:
-                self._programs[signature] = self._build(self._module, frame.arguments)
-            result = self._run(self._programs[signature], frame.arguments)
-        self._executions += bool(frame.tensors or self._module.state_dict())
+        result, frame = super().__call__(turn)
+        self._executions += bool(frame.tensors or self._has_members)
         return result, frame
-
-    def _build(self, module: torch.nn.Module, arguments: Arguments) -> Any:
-        file = io.BytesIO()
-        torch.export.save(torch.export.export(module, arguments, strict=False), file)
-        return torch.export.load(io.BytesIO(file.getvalue())).module()
-
-    def _run(self, program: Any, arguments: Arguments) -> Any:
-        """The loaded program has buffers of its own, and the case's module is what is observed."""
-        theirs = dict(program.named_buffers())
-        pairs = [(b, theirs[name]) for name, b in self._module.named_buffers() if name in theirs]
-        if self._executions:
-            for ours, twin in pairs:
-                _update(twin, ours)
-        result = program(*arguments)
-        for ours, twin in pairs:
-            _update(ours, twin)
-        return result
 
     def not_executed(self, *, raised: bool) -> str:
         return "" if self._executions else "the case holds no tensor to export"
@@ -122,26 +162,25 @@ class Aoti(Export):
     def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
         if any(output.is_number for output in expected[0].outputs):
             raise SkipError("the case returns a Python number, and a package returns only tensors")
+        if _has_buffers(loaded) and any(_programs(loaded)):
+            raise SkipError("a new layout needs a new package, which would lose the buffers' state")
         super().start(fn, loaded, expected)
 
-    def _build(self, module: torch.nn.Module, arguments: Arguments) -> Any:
-        if self._programs and any(True for _ in module.buffers()):
-            raise SkipError("a new layout needs a new package, which would lose the buffers' state")
-        with tempfile.TemporaryDirectory() as folder:
-            if not hasattr(torch._inductor, "aoti_load_package"):  # before 2.6
-                options = {"aot_inductor.output_path": str(Path(folder, "model.so"))}
-                library = torch._export.aot_compile(module, arguments, options=options)
-                return torch._export.aot_load(library, self.device)  # type: ignore[arg-type]
-            program = torch.export.export(module, arguments, strict=False)
-            path = str(Path(folder, "model.pt2"))
-            torch._inductor.aoti_compile_and_package(program, package_path=path)
-            return torch._inductor.aoti_load_package(path)
-
-    def _run(self, program: Any, arguments: Arguments) -> Any:
-        return program(*arguments)
+    def _builder(self, loaded: Loaded) -> Callable[..., Any]:
+        return packaged if hasattr(torch._inductor, "aoti_load_package") else aot_compiled
 
 
-def _signature(frame: Frame) -> object:
+def _has_buffers(loaded: Loaded) -> bool:
+    return isinstance(loaded.fn, torch.nn.Module) and any(True for _ in loaded.fn.buffers())
+
+
+def _programs(loaded: Loaded) -> list[int]:
+    numbers: dict[object, int] = {}
+    frames = map(Frame.of, loaded.make_calls())
+    return [numbers.setdefault(_specialisation(frame), len(numbers)) for frame in frames]
+
+
+def _specialisation(frame: Frame) -> object:
     shared = len(frame.storages) < len(frame.placed)
     layouts = tuple(
         (p.dtype, p.storage, p.layout if shared else replace(p.layout, offset=0))
@@ -149,8 +188,3 @@ def _signature(frame: Frame) -> object:
     )
     leaves, tree = pytree.tree_flatten(frame.arguments)
     return layouts, str(tree), repr([leaf for leaf in leaves if not isinstance(leaf, Tensor)])
-
-
-def _update(target: Tensor, source: Tensor) -> None:
-    if target.shape == source.shape and not torch.equal(target, source):
-        target.detach().copy_(source)

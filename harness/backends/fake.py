@@ -10,13 +10,14 @@ from torch._subclasses import fake_tensor
 from torch.utils import _pytree as pytree
 
 from harness.backends.base import Backend
+from harness.backends.route import Route
 from harness.errors import SkipError
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame
 from harness.oracle.loading import Loaded, describe_error
 from harness.oracle.observe import Observation
 from harness.oracle.schedule import Turn
-from harness.oracle.tensors import layout_of, on_storage, storage_key, with_flags_of
+from harness.oracle.tensors import layout_of, on_storage, storage_key, tensors_in, with_flags_of
 
 _DECLARED = (
     fake_tensor.DataDependentOutputException,
@@ -33,10 +34,27 @@ _NEEDS_DATA = (
 )
 
 
+class OnFakes:
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        self.fn = fn
+
+    def __call__(self, *args: Any) -> Any:
+        self.mode = fake_tensor.FakeTensorMode(allow_non_fake_inputs=True)
+        self.mode.cache_enabled = False  # it is global, so one case could decide another's verdict
+        self.args = pytree.tree_map_only(Tensor, self.mode.from_tensor, args)
+        with enable_python_dispatcher(), self.mode:  # as under torch.compile
+            return self.fn(*self.args)
+
+
 class Fake(Backend):
     # torch.compile, too, leaves inference mode while it works on fake tensors.
     contract = Contract(values=False, gradients=False, inference_mode=False)
+    inputs = "replaced"
     _faked = False
+    _function: OnFakes
+
+    def route(self, loaded: Loaded, expected: list[Observation]) -> Route:
+        return Route(OnFakes)
 
     def prepare(self) -> None:
         super().prepare()
@@ -55,11 +73,8 @@ class Fake(Backend):
         super().start(fn, loaded, expected)
 
     def __call__(self, turn: Turn) -> tuple[Any, Frame]:
-        frame, mode = turn.frame, fake_tensor.FakeTensorMode(allow_non_fake_inputs=True)
-        mode.cache_enabled = False  # it is global, so one case could decide another's verdict
-        fakes = [mode.from_tensor(tensor) for tensor in frame.tensors]
-        with self.around(), enable_python_dispatcher(), mode:  # as under torch.compile
-            result = self._function(*frame.with_tensors(fakes))
+        result, frame = super().__call__(turn)
+        mode, fakes = self._function.mode, tensors_in(self._function.args)
         storages: dict[int, torch.UntypedStorage] = {}
         alive = []  # or the next one could be given the address of a storage that has gone
 

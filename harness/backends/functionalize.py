@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from harness.backends.base import Backend, is_declared_limit
+from harness.backends.route import Imported, Route
 from harness.errors import SkipError
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame
@@ -22,8 +23,12 @@ from harness.oracle.tensors import carve, layout_of, with_flags_of
 
 class Functionalize(Backend):
     contract = Contract(layout="none", aliasing=False, input_metadata=False, gradients=False)
+    inputs = "storages"
     _functional = False
     _needs_autograd = False
+
+    def route(self, loaded: Loaded, expected: list[Observation]) -> Route:
+        return Route(Imported("torch.func:functionalize"), {"remove": "mutations_and_views"})
 
     def connect(self) -> None:
         self._functional = self._needs_autograd = False
@@ -37,9 +42,8 @@ class Functionalize(Backend):
             views = [_view(storages[placed.storage], tensor) for tensor, placed in pairs]
             return self._function(*frame.with_tensors(views))
 
-        functional = torch.func.functionalize(on_storages, remove="mutations_and_views")
         with self.around():
-            return functional(*frame.storages), frame
+            return self._route(on_storages)(*frame.storages), frame
 
     def place(self, frames: list[Frame]) -> list[Frame]:
         for frame in frames:
@@ -51,7 +55,7 @@ class Functionalize(Backend):
     def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
         if expected[-1].error and self._needs_autograd:
             raise SkipError("eager may be raising because of autograd, which takes no part here")
-        super().start(fn, loaded, expected)
+        self._function, self._route = fn, self.route(loaded, expected)
 
     def not_executed(self, *, raised: bool) -> str:
         return "" if self._functional else "the case has no tensor input to functionalize"

@@ -1,7 +1,7 @@
 """A function that rebuilds a tensor, applied to whatever the case returns."""
 
 import importlib
-import pkgutil
+import io
 from collections.abc import Callable
 from typing import Any
 
@@ -10,24 +10,42 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from harness.backends.base import Backend
+from harness.backends.route import Imported, Route
 from harness.errors import InputError, UnavailableError
 from harness.oracle.contract import Contract
 from harness.oracle.loading import Loaded, describe_error
 from harness.oracle.observe import Observation
+from harness.oracle.tensors import tensors_in
 from harness.protocol.helpers import helper_for
 
 
+def rebuilding(fn: Callable[..., Any], rebuild: Callable[[Tensor], Any]) -> Callable[..., Any]:
+    return lambda *args: pytree.tree_map_only(Tensor, rebuild, fn(*args))
+
+
+def rand_strided(x: Tensor) -> Any:
+    return torch._dynamo.testing.rand_strided(x.shape, x.stride(), x.dtype, x.device)
+
+
+def saved_and_loaded(x: Tensor) -> Any:
+    file = io.BytesIO()
+    torch.save(x, file)
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+
+
+def deepspeed_dummy(x: Tensor) -> Any:
+    from deepspeed.compile.backend import set_example_values_to_symints
+
+    return set_example_values_to_symints([torch._subclasses.FakeTensorMode().from_tensor(x)])[0]
+
+
 class Rebuilding(Backend):
-    _calls = 0
+    _has_tensors = False
 
     def prepare(self) -> None:
         helper = helper_for(self.name.settings)
-        self._require(helper.imports)
-        lines = [f"import {module}" for module in helper.imports]
-        lines += ["def rebuilt(x):", *(f"    {line}" for line in helper.body)]
-        namespace: dict[str, Any] = {"torch": torch}
-        exec("\n".join(lines), namespace)
-        self._rebuilt = namespace["rebuilt"]
+        self.imports += helper.needs
+        self._rebuild = self._require(Imported(helper.function))
         strides, offsets = "strides" in helper.keeps, "offset" in helper.keeps
         self.contract = Contract(
             layout="exact" if strides or offsets else "none",
@@ -39,29 +57,33 @@ class Rebuilding(Backend):
         )
         super().prepare()
 
-    def _require(self, modules: tuple[str, ...]) -> None:
-        is_own = self.name.names_code
+    def _require(self, function: Imported) -> Imported | Callable[..., Any]:
         try:
-            if is_own and not callable(pkgutil.resolve_name(self.name.settings[0])):
-                raise TypeError("it is not callable")
-            for module in modules:
+            for module in self.imports:
                 importlib.import_module(module)
+            if not callable(found := function.resolve()):
+                raise TypeError("it is not callable")
         except Exception as error:
-            if is_own:
-                raise InputError(f"{self.name.settings[0]}: {describe_error(error)}") from None
+            if self.name.names_code:
+                raise InputError(f"{function.path}: {describe_error(error)}") from None
             raise UnavailableError(describe_error(error)) from None
+        return found if function.path.startswith(f"{__name__}:") else function
+
+    def route(self, loaded: Loaded, expected: list[Observation]) -> Route:
+        return Route(rebuilding, {"rebuild": self._rebuild})
 
     def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
-        self._calls = 0
+        self._has_tensors = False
 
-        def rebuilt(tensor: Tensor) -> Any:
-            self._calls += 1
-            return self._rebuilt(tensor)
+        def watched(*arguments: Any) -> Any:
+            result = fn(*arguments)
+            self._has_tensors |= bool(tensors_in(result))
+            return result
 
-        self._function = lambda *arguments: pytree.tree_map_only(Tensor, rebuilt, fn(*arguments))
+        super().start(watched, loaded, expected)
 
     def not_executed(self, *, raised: bool) -> str:
-        return "" if self._calls else "the case returns no tensor to rebuild"
+        return "" if self._has_tensors else "the case returns no tensor to rebuild"
 
     def refusal(self, error: BaseException) -> str:
         return describe_error(error) if isinstance(error, NotImplementedError) else ""

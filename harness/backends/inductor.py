@@ -19,9 +19,10 @@ from harness.oracle.contract import Contract
 from harness.oracle.loading import Loaded
 from harness.protocol.names import DYNAMIC, BackendName
 
+_CONFIG = "torch._inductor.config"
+
 
 class Inductor(Compiled):
-    compiler = "inductor"
     contract = Contract(layout="order")
     takes_options = True
 
@@ -30,8 +31,10 @@ class Inductor(Compiled):
             require_cxx()
             self.builds_every_isa = remember_instruction_sets()
             self.batches = not self.emulated and not self.name.config.get("cpp_wrapper")
-        for option, value in self.name.config.items():
-            _configure(option, value, self.name)
+        self.settings = {f"{_CONFIG}.{key}": value for key, value in self.name.config.items()}
+        self.imports += [_CONFIG] * bool(self.settings)
+        for setting, value in self.settings.items():
+            _configure(setting, value, self.name)
         if torch._inductor.config.freezing:
             self.contract = replace(self.contract, gradients=False, grad_mode=False)
         super().prepare()
@@ -46,13 +49,13 @@ class Inductor(Compiled):
         torch._inductor.config.trace.debug_dir = str(folder)
 
 
-def _configure(option: str, value: object, name: BackendName) -> None:
-    *groups, last = option.split(".")
+def _configure(setting: str, value: object, name: BackendName) -> None:
+    _, *groups, last = setting.split(".")
     try:
-        owner = functools.reduce(getattr, groups, torch._inductor.config)
+        owner = functools.reduce(getattr, groups, torch)
         getattr(owner, last)
     except AttributeError:
-        cause = f"torch {torch.__version__} has no torch._inductor.config.{option}"
+        cause = f"torch {torch.__version__} has no {setting}"
         raise InputError(f"backend {name}: {cause}") from None
     setattr(owner, last, value)
 

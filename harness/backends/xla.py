@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from harness.backends.base import Backend, holds_cpu_tensor, on_device
+from harness.backends.route import Imported, Route
 from harness.errors import UnavailableError
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame, upload
@@ -28,9 +29,13 @@ _INSTALL = "the xla extra brings it, or: pip install torch==2.9.0 torch_xla==2.9
 
 class Xla(Backend):
     contract = Contract(layout="none")
+    inputs = "uploaded"
+    script_device = "xla"
+    barrier: Route = Route(Imported("torch_xla:sync"), {"wait": True})
 
     def __init__(self, name: BackendName) -> None:
         super().__init__(name)
+        self.imports.append("torch_xla")
         self._executions = 0
         self._entered = False
         self._fallbacks: set[str] = set()
@@ -59,11 +64,11 @@ class Xla(Backend):
     def _hides_strides(self) -> bool:
         """Asked in a child, because the forks of a process that has used the device hang."""
 
-        def probe() -> None:
+        def check() -> None:
             view = torch.zeros(3, 4).to(self._xla.device())[1:].t()
             os._exit(10 + (layout_of(view) == layout_of(torch.zeros(4, 2))))
 
-        child = multiprocessing.get_context("fork").Process(target=probe)
+        child = multiprocessing.get_context("fork").Process(target=check)
         child.start()
         child.join()
         if child.exitcode not in (10, 11):
@@ -107,11 +112,11 @@ class Xla(Backend):
     @contextlib.contextmanager
     def _measured(self) -> Iterator[None]:
         """Counts only the case's own work: making the inputs and reading back execute graphs too."""
-        self._xla.sync(wait=True)
+        self.barrier()
         self._metrics.clear_all()
         self._entered = True
         yield
-        self._xla.sync(wait=True)
+        self.barrier()
         # Each graph that is launched bumps one of these at once. ExecuteTime arrives from another
         # thread, sometimes too late, and sometimes after the clearing for an earlier graph.
         for counter in ("CachedCompile", "UncachedCompile"):

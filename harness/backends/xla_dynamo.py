@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from harness.backends.compiled import Compiled, compiler_refusal, warm_up_with
+from harness.backends.route import Route
 from harness.backends.xla import Xla
 from harness.oracle.loading import Loaded
 from harness.oracle.observe import Observation
@@ -23,6 +24,9 @@ class XlaDynamo(Xla):
         super().prepare()
         self._compiled = _OpenXla(BackendName(self.name.path))
         self._compiled.prepare()
+
+    def route(self, loaded: Loaded, expected: list[Observation]) -> Route:
+        return self._compiled.route(loaded, expected)
 
     def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
         self._compiled.start(fn, loaded, expected)

@@ -1,15 +1,14 @@
-"""Last night's run as tonight's starting point: what to replay, and what counts as known."""
+"""An earlier run as this one's starting point: what to replay, and what counts as known."""
 
 import heapq
-import math
 import os
-import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from harness.campaign.bisection import Health, health_of
+from harness.campaign.budget import Deadline
 from harness.campaign.changes import Earlier, shard_number, statistics_of
 from harness.campaign.execution import Replays
 from harness.errors import InputError
@@ -18,17 +17,16 @@ from harness.protocol.verdict import Kind, Status
 from harness.runner.pool import Pool
 from harness.runner.supervise import Limits
 from harness.runner.trust import Trust
+from harness.store.accept import entries_for
 from harness.store.finding import Finding, Standing, symptom_of
 from harness.store.folder import Store, load_run
+from harness.store.known import Known, KnownCase, KnownFinding, applies
 from harness.store.options import Options
 from harness.store.records import Entry, Record
 from harness.store.run import Run
-from harness.triage.accept import entries_for
-from harness.triage.known import Known, KnownCase, KnownFinding, applies
 
 _PASSING_CASES = 50  # for each backend
 _ROWS_OF_A_FINDING = 8  # where it has no minimal case to stand for them
-_LEAST_DATING_SECONDS = 60
 
 
 class Baseline:
@@ -59,7 +57,7 @@ class Baseline:
         name, stage = (
             (entry.finding, entry.stage)
             if isinstance(entry, KnownCase)
-            else (entry.id, entry.key.stage)
+            else (entry.id, entry.signature.stage)
         )
         old = self._run.findings.get(name)
         return applies(entry, self._run.torch_for(stage)) and not (old and old.state == "fixed")
@@ -77,16 +75,16 @@ class Baseline:
         failing: dict[str, dict[str, Entry]] = defaultdict(dict)
         for finding in self._earlier.unfixed:
             if self._options.owns(shard_number(finding)):
-                for entry, backend in self._specimens(finding):
+                for entry, backend in self._cases_of(finding):
                     failing[backend][entry.case.id] = entry
         return (
             {name: self._runnable(list(failing[name].values())) for name in backends},
             {name: self._runnable(self._sample(name)) for name in backends},
         )
 
-    def _specimens(self, finding: Finding) -> list[tuple[Entry, str]]:
+    def _cases_of(self, finding: Finding) -> list[tuple[Entry, str]]:
         rows = self._earlier.rows[finding.id]
-        if finding.case and (finding.cure or not rows):
+        if finding.case and (finding.ablation or not rows):
             entry = self._run.entries.get(finding.case.id, Entry(finding.case))
             return [(entry, backend) for backend in self._earlier.backends_of(finding)]
         chosen = list(dict.fromkeys(case_id for case_id, _ in rows))[:_ROWS_OF_A_FINDING]
@@ -111,19 +109,15 @@ class Baseline:
         cases = ((entry, self._trust.case(entry.case)) for entry in entries)
         return [replace(entry, case=case) for entry, case in cases if case]
 
-    def conclude(self, store: Store) -> None:
+    def conclude(self, store: Store, deadline: Deadline) -> None:
         for finding in list(self._earlier.restated(store.run)):
             store.add(Record(finding=finding))
         undated = [f for f in store.run.listed_findings() if f.state == "new" and not f.standing]
-        allowed = max(_LEAST_DATING_SECONDS, (self._options.budget or math.inf) / 30)
-        deadline, limits = (
-            time.monotonic() + allowed,
-            Limits(self._options.timeout, self._options.memory),
-        )
+        limits = Limits(self._options.timeout, self._options.memory)
         with Pool(self._options.jobs, limits, self._interpreters(store.run)) as pool:
 
             def dated(finding: Finding) -> Finding:
-                in_time = time.monotonic() < deadline
+                in_time = not deadline.has_passed
                 return replace(
                     finding, standing=self._standing(pool, finding, store.run) if in_time else ""
                 )
@@ -131,26 +125,26 @@ class Baseline:
             for finding in pool.each(dated, undated):
                 store.add(Record(finding=finding))
 
-    def _interpreters(self, tonight: Run) -> list[str]:
-        return [f"{name}={python}" for name in tonight.backends if (python := self._python(name))]
+    def _interpreters(self, current: Run) -> list[str]:
+        return [f"{name}={python}" for name in current.backends if (python := self._python(name))]
 
     def _python(self, backend: str) -> str:
         python = self._run.backends[backend].python if backend in self._run.backends else ""
         return python if self._trust.python(python) and os.access(python, os.X_OK) else ""
 
-    def _standing(self, pool: Pool, finding: Finding, tonight: Run) -> Standing:
+    def _standing(self, pool: Pool, finding: Finding, current: Run) -> Standing:
         """What the baseline's environment makes of a new finding's case, if it is still as it was."""
         backend = next(
             (
                 name
-                for name in tonight.backends
+                for name in current.backends
                 if finding.stage in stages_through(name) and self._python(name)
             ),
             None,
         )
         if backend is None or finding.case is None or finding.diff is None:
             return ""
-        same_place = self._python(backend) == tonight.backends[backend].python
+        same_place = self._python(backend) == current.backends[backend].python
         if same_place and BackendName.parse(finding.stage).is_custom:
             return ""  # its code may have changed under the same name
         try:

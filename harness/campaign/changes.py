@@ -47,7 +47,7 @@ class Earlier:
         self, finding: Finding, old: Finding | None, rows: list[Row], later: Run
     ) -> Finding:
         repeats = [row for row in rows if self._had(row, later)]
-        if old is None and repeats and (finding.key or len(repeats) == len(rows)):
+        if old is None and repeats and (finding.signature or len(repeats) == len(rows)):
             old = self.run.findings[self.run.assignments[repeats[0]][0]]  # under another id
         if old:
             first_seen = old.first_seen or self.run.header.started

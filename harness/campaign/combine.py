@@ -1,25 +1,25 @@
 """New run folders from finished ones: the union of shards, and one run in the light of another."""
 
 import contextlib
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from harness.campaign import plan
+from harness.campaign.budget import Budget
 from harness.campaign.changes import Earlier, statistics_of
 from harness.campaign.execution import Execution, Watcher
 from harness.errors import InputError
-from harness.ir.case import FileCase, GeneratedCase
+from harness.ir.case import GeneratedCase
 from harness.runner.pool import Pool
 from harness.runner.trust import Trust
 from harness.store.finding import Finding
 from harness.store.folder import Store, load_run, require_unused
+from harness.store.known import Known, KnownFinding
 from harness.store.options import Options
 from harness.store.records import Ending, Record
 from harness.store.run import Run
-from harness.triage.known import Known, KnownFinding
 
 # These name files and programs, which each machine may keep in another place.
 _LOCAL = ("shard", "paths", "python", "baseline", "known")
@@ -107,11 +107,9 @@ def _facts(run: Run, other: Run) -> list[tuple[str, str, str]]:
 
 
 def _unsettled(run: Run) -> dict[str, Finding]:
-    """The findings that depend on which rows were shrunk first, and so on the shard."""
+    """The findings that depend on which rows were reduced first, and so on the shard."""
     findings = run.findings.items()
-    return {
-        name: f for name, f in findings if f.state == "new" and isinstance(f.case, GeneratedCase)
-    }
+    return {name: f for name, f in findings if f.state == "new" and f.case and f.case.is_data}
 
 
 def _obstacle(pool: Pool, run: Run, trust: Trust) -> str:
@@ -144,21 +142,21 @@ def _triage_together(pool: Pool, union: Run, out: Path, watcher: Watcher) -> Non
         for record in union.records():
             if not _is_about_a_file(record, union):
                 store.add(record)
-        execution = Execution(pool, store, known, watcher, time.monotonic() - ending.seconds)
-        execution.triage_all()
+        budget = Budget(options, ending.seconds)
+        Execution(pool, store, known, watcher, budget).triage_all()
         for name, finding in list(store.run.findings.items()):
             if name in unsettled:
                 store.add(Record(finding=replace(finding, standing=unsettled[name].standing)))
         for record in later:
             store.add(record)
-        extra = round(execution.triage_seconds, 1)
+        extra = round(budget.triage_seconds, 1)
         store.add(Record(ending=Ending(ending.seconds + extra, ending.triage_seconds + extra)))
 
 
 def _is_about_a_file(record: Record, run: Run) -> bool:
     row = record.verdict or record.assignment
     holder = run.entries[row.case_id] if row else record.entry or record.finding
-    return holder is not None and isinstance(holder.case, FileCase)
+    return bool(holder and holder.case and not holder.case.is_data)
 
 
 def _met(run: Run) -> Known:
@@ -168,9 +166,9 @@ def _met(run: Run) -> Known:
     try:
         return Known(
             tuple(
-                KnownFinding(f.id, f.key, f.cure, f.case, f.explanation, f.upstream)
+                KnownFinding(f.id, f.signature, f.ablation, f.case, f.explanation, f.upstream)
                 for f in replayed
-                if f.key and f.cure and isinstance(f.case, GeneratedCase)
+                if f.signature and f.ablation and isinstance(f.case, GeneratedCase)
             )
         )
     except ValueError as error:

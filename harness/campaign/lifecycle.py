@@ -1,7 +1,6 @@
 """A run from its options to its last record: a new one, or one that is resumed."""
 
 import contextlib
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 import harness
 from harness.campaign import plan
 from harness.campaign.baseline import Baseline
+from harness.campaign.budget import Budget
 from harness.campaign.execution import Execution, Watcher
 from harness.codec import digest
 from harness.errors import InputError
@@ -17,10 +17,10 @@ from harness.protocol.messages import Availability
 from harness.protocol.names import stages_through
 from harness.runner.trust import Trust, remember, vouch_for
 from harness.store.folder import LATEST, Store, new_run, require_unused
+from harness.store.known import known_for
 from harness.store.options import Options
 from harness.store.records import Ending, Record
 from harness.store.run import Run
-from harness.triage.known import known_for
 
 
 def execute_run(
@@ -31,7 +31,7 @@ def execute_run(
     given: Sequence[Case] = (),
 ) -> Path:
     """Bad input raises before anything is written. An interrupt ends the run in good order."""
-    started = time.monotonic() - (earlier.run.clock if earlier else 0)
+    budget = Budget(options, earlier.run.clock if earlier else 0)
     if out and not earlier:
         require_unused(out)
     known, files = known_for(options.known), [*plan.read_files(options), *given]
@@ -51,7 +51,7 @@ def execute_run(
         with contextlib.closing(store):
             _begin(store, backends, is_resumed=earlier is not None)
             known = baseline.added_to(known) if baseline else known
-            execution, interrupted = Execution(pool, store, known, watcher, started), False
+            execution, interrupted = Execution(pool, store, known, watcher, budget), False
             try:
                 execution.note_earlier_rows()
                 if baseline:
@@ -59,10 +59,10 @@ def execute_run(
                     execution.replay(*baseline.replays(execution.backends))
                 execution.run([entry for at, entry in enumerate(entries) if options.owns(at)])
                 if baseline:
-                    baseline.conclude(store)
+                    baseline.conclude(store, budget.for_dating())
             except KeyboardInterrupt:
                 interrupted = True
-            seconds = (round(time.monotonic() - started, 1), round(execution.triage_seconds, 1))
+            seconds = (round(budget.used, 1), round(budget.triage_seconds, 1))
             store.add(Record(ending=Ending(*seconds, interrupted)))
     return store.folder
 

@@ -9,7 +9,7 @@ from harness.generate.helper_cases import helper_case
 from harness.generate.variants import layout_variants
 from harness.ir.case import Case, FileCase, GeneratedCase
 from harness.protocol.helpers import SHIPPED
-from harness.protocol.messages import Availability, Job
+from harness.protocol.messages import Availability
 from harness.protocol.names import DEFAULT_BACKENDS, HELPER, BackendName
 from harness.runner.cluster import ClusterPool
 from harness.runner.pool import Pool
@@ -76,8 +76,10 @@ def file_entries(
     def with_variants(case: Case) -> tuple[str, list[Case]]:
         if not isinstance(case, FileCase):
             return case.id, [case]
-        calls = pool.execute(Job(case, loader, details=True, stop_after="load")).inputs
-        return case.id, [case, *layout_variants(case, calls, options.seed, options.layouts)]
+        return case.id, [
+            case,
+            *layout_variants(pool.loaded(case, loader), options.seed, options.layouts),
+        ]
 
     found = dict(pool.each(with_variants, files))
     if loader not in options.backends:

@@ -33,9 +33,7 @@ def find_subject(run: Run, name: str, folder: Path) -> Subject:
     }
     for case_id, entry in run.entries.items():
         case = entry.case
-        if case_id.startswith(name) or (
-            case.name == name and case == getattr(case, "as_written", case)
-        ):
+        if case_id.startswith(name) or (case.name == name and case == case.as_written):
             rows = [v for (of, _), v in run.verdicts.items() if of == case_id]
             chosen = [v for v in rows if v.diffs] or [v for v in rows if v.executed] or rows
             backends = sorted((v.backend for v in chosen), key=list(run.backends).index)

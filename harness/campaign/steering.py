@@ -1,18 +1,18 @@
 """Under a budget: which backend runs next, and on which of the generated cases."""
 
 import itertools
-import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 
+from harness.campaign.budget import Deadline
 from harness.campaign.tasks import BATCH_SIZE, Task
+from harness.dedup.ablation import could_have
 from harness.generate.cases import featured_op
 from harness.ir.case import GeneratedCase
 from harness.protocol.names import BackendName, stages_through
 from harness.protocol.verdict import Verdict
-from harness.store.finding import Key
+from harness.store.finding import Signature
 from harness.store.records import Entry
-from harness.triage.cures import could_have
 
 _CHOICES = {False: 2, True: 6}  # candidates for each case that runs, by whether it is expensive
 _EXPENSIVE_SECONDS = 0.1
@@ -24,7 +24,7 @@ _SCREENED = 0.75
 _AVERSION = 0.6  # what a case loses of its promise if it is sure to meet a bug that we have
 
 
-class _Lane:
+class _Stream:
     """One backend's own walk through the indices."""
 
     def __init__(self, backend: str, entries: Iterator[Entry]) -> None:
@@ -33,9 +33,11 @@ class _Lane:
         self.stages = stages_through(backend)
         self.share = name.registration.share
         self.tried: Counter[tuple[str, str]] = Counter()
-        self._risked: dict[str, list[Key]] = {}  # by running case: the bugs that it could meet
-        self._exposed: Counter[Key] = Counter()
-        self._struck: Counter[Key] = Counter()
+        self._risked: dict[
+            str, list[Signature]
+        ] = {}  # by running case: the bugs that it could meet
+        self._exposed: Counter[Signature] = Counter()
+        self._struck: Counter[Signature] = Counter()
         self.started = self.finished = 0
         self.seconds = 0.0
 
@@ -43,7 +45,7 @@ class _Lane:
     def cost(self) -> float:
         return self.seconds / self.finished if self.finished else _EXPENSIVE_SECONDS
 
-    def choose(self, met: list[Key]) -> Entry:
+    def choose(self, met: list[Signature]) -> Entry:
         def promise(entry: Entry) -> float:
             assert entry.seed is not None and entry.index is not None
             screened = len(self.stages) > 2 and featured_op(entry.seed, entry.index)
@@ -60,13 +62,13 @@ class _Lane:
     def note(self, verdict: Verdict) -> None:
         self.finished += 1
         self.seconds += verdict.seconds
-        keys = self._risked.pop(verdict.case_id, ())
-        self._exposed.update(keys)
-        self._struck.update(keys if verdict.diffs else ())
+        signatures = self._risked.pop(verdict.case_id, ())
+        self._exposed.update(signatures)
+        self._struck.update(signatures if verdict.diffs else ())
 
-    def _risk(self, key: Key) -> float:
+    def _risk(self, signature: Signature) -> float:
         """How often cases with all that a bug needs diverge. Most that "need a write" do not."""
-        return _AVERSION * self._struck[key] / (self._exposed[key] + 2)
+        return _AVERSION * self._struck[signature] / (self._exposed[signature] + 2)
 
     @property
     def usage(self) -> float:
@@ -80,46 +82,48 @@ class Steering:
         self,
         backends: Sequence[str],
         entries: Callable[[str], Iterator[Entry]],
-        findings: Callable[[], list[Key]],
+        findings: Callable[[], list[Signature]],
         batching: Collection[str] = (),
     ) -> None:
-        self._lanes = {backend: _Lane(backend, entries(backend)) for backend in backends}
+        self._streams = {backend: _Stream(backend, entries(backend)) for backend in backends}
         self._findings, self._batching = findings, batching
 
-    def tasks(self, deadline: float) -> Iterator[Task]:
+    def tasks(self, deadline: Deadline) -> Iterator[Task]:
         """Until `deadline`, but at least one for each backend."""
-        keys = [key for key in self._findings() if key.ops or key.traits]
-        lanes = self._lanes.values()
-        while lanes and (time.monotonic() < deadline or not all(lane.started for lane in lanes)):
-            lane = min(lanes, key=lambda lane: lane.usage)
-            met = [key for key in keys if key.stage in lane.stages]
+        signatures = [
+            signature for signature in self._findings() if signature.ops or signature.traits
+        ]
+        streams = self._streams.values()
+        while streams and (
+            not deadline.has_passed or not all(stream.started for stream in streams)
+        ):
+            stream = min(streams, key=lambda stream: stream.usage)
+            met = [signature for signature in signatures if signature.stage in stream.stages]
             size = 1
-            if lane.backend in self._batching:
-                fitting = int((deadline - time.monotonic()) / max(lane.cost, _BATCHED_SECONDS))
-                size = min(max(fitting, _LEAST_BATCH), BATCH_SIZE)
-            yield Task(lane.backend, tuple(lane.choose(met) for _ in range(size)))
+            if stream.backend in self._batching:
+                fitting = deadline.remaining / max(stream.cost, _BATCHED_SECONDS)
+                size = int(min(max(fitting, _LEAST_BATCH), BATCH_SIZE))
+            yield Task(stream.backend, tuple(stream.choose(met) for _ in range(size)))
 
     def note(self, verdict: Verdict) -> None:
-        if lane := self._lanes.get(verdict.backend):
-            lane.note(verdict)
+        if stream := self._streams.get(verdict.backend):
+            stream.note(verdict)
 
 
-def _within_reach(entry: Entry, keys: list[Key]) -> list[Key]:
+def _within_reach(entry: Entry, signatures: list[Signature]) -> list[Signature]:
     assert isinstance(entry.case, GeneratedCase)
-    return [key for key in keys if could_have(key, entry.case)]
+    return [signature for signature in signatures if could_have(signature, entry.case)]
 
 
 def _pairs(entry: Entry) -> set[tuple[str, str]]:
     """Each op with each layout, and with the op that follows it."""
-    assert isinstance(entry.case, GeneratedCase)
-    ops = entry.case.program.ops
+    ops = entry.case.ops
     return {*itertools.product(ops, entry.case.traits), *itertools.pairwise(ops)}
 
 
 def _promise(entry: Entry, tried: Counter[tuple[str, str]]) -> float:
     """High for pairs that have hardly been tried."""
     case, pairs = entry.case, _pairs(entry)
-    assert isinstance(case, GeneratedCase)
     novelty = sum(1 / (1 + tried[pair]) for pair in pairs) / max(len(pairs), 1)
     # Left at that, rare ops would crowd out the common ones, whose bugs need a combination.
     luck = int(case.id[:4], 16) / 0xFFFF

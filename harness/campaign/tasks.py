@@ -5,7 +5,6 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from harness.ir.case import GeneratedCase
 from harness.store.records import Entry
 from harness.store.run import Run
 
@@ -38,7 +37,7 @@ class Batcher:
         for entry in entries:
             if self.run.has_done(entry.case.id, backend):
                 continue
-            if backend in self.batching and isinstance(entry.case, GeneratedCase):
+            if backend in self.batching and entry.case.is_data:
                 together.append(entry)
             else:
                 yield Task(backend, (entry,))

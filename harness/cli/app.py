@@ -88,7 +88,7 @@ def run(
         bool, typer.Option("--no-batch", help="Build each case's kernels on their own.")
     ] = False,
     triage_budget: Annotated[
-        float | None, seconds("The time for shrinking; by default 3 times the run's, or 300.")
+        float | None, seconds("The time for reducing; by default 3 times the run's, or 300.")
     ] = None,
     fail_on: Drift = None,
     baseline: Annotated[
@@ -218,7 +218,7 @@ def repro(
         bool, typer.Option("--keep-artifacts", help="Keep the generated kernels or HLO.")
     ] = False,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Shrink it, and write its script there.")
+        Path | None, typer.Option(metavar="DIR", help="Reduce it, and write its script there.")
     ] = None,
 ) -> None:
     """Run one case or finding again, and show eager beside the backend."""
@@ -237,7 +237,7 @@ def repro(
     if out and (pdb or keep_artifacts):
         raise InputError("--out excludes --pdb and --keep-artifacts")
     if out:
-        raise typer.Exit(single.shrink(name, folder, index, options, out))
+        raise typer.Exit(single.reduce(name, folder, index, options, out))
     raise typer.Exit(
         single.repro(name, folder, index, options, pdb=pdb, keep_artifacts=keep_artifacts)
     )

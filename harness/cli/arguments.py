@@ -60,7 +60,7 @@ From = Annotated[
 KnownFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Known findings, in place of the shipped ones.")
 ]
-NoTriage = Annotated[bool, typer.Option("--no-triage", help="No shrinking or locating.")]
+NoTriage = Annotated[bool, typer.Option("--no-triage", help="No reducing or locating.")]
 Trusting = Annotated[
     bool, typer.Option("--trust", help="Execute code from a run folder that was made elsewhere.")
 ]

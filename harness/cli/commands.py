@@ -10,14 +10,13 @@ from harness.campaign.plan import open_pool
 from harness.cli import show
 from harness.cli.progress import Display
 from harness.errors import InputError, UnavailableError
-from harness.ir.source import case_source
 from harness.protocol.names import BUILT_IN, registered_backends
 from harness.report.folder import write_reports, write_tables
 from harness.report.history import history as history_of
 from harness.report.summary import count
+from harness.store.accept import accept as accept_run
 from harness.store.folder import claim_folder, load_run
 from harness.store.options import Options
-from harness.triage.accept import accept as accept_run
 
 
 def run(options: Options, out: Path | None, *, resume: bool = False, has_seed: bool = False) -> int:
@@ -63,7 +62,7 @@ def generate(options: Options, out: Path) -> None:
     for entry in plan.generated_entries(options):
         path = out / f"{entry.case.id}.py"
         try:
-            path.write_text(case_source(entry.case), encoding="utf-8")
+            path.write_text(entry.case.code, encoding="utf-8")
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
     show.say(f"Wrote {count(len(list(out.iterdir())), 'case file')} to {out}")

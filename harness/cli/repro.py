@@ -50,10 +50,10 @@ def repro(
     return _exit_status(verdicts, options)
 
 
-def shrink(
+def reduce(
     name: str | None, folder: Path | None, index: int | None, options: Options, out: Path
 ) -> int:
-    """A run of this one case. No finding counts as known, so each is shrunk and gets its script."""
+    """A run of this one case. No finding counts as known, so each is reduced and gets its script."""
     from harness.cli import commands  # it needs pandas, which plain `repro` must not wait for
 
     subject, options = _subject(name, folder, index, options)

@@ -11,12 +11,11 @@ from rich.table import Table
 from rich.text import Text
 
 from harness.ir.case import Case
-from harness.ir.source import case_source
 from harness.protocol.messages import Availability
 from harness.protocol.names import BackendName
 from harness.protocol.verdict import Verdict, backend_label
 from harness.report import summary
-from harness.report.failure import case_lines, picture_lines, title
+from harness.report.failure import picture_lines, title
 from harness.store.finding import Finding
 from harness.store.run import Run
 
@@ -71,7 +70,7 @@ def _finding_text(finding: Finding, folder: Path, pythons: Sequence[str]) -> str
         f"{finding.id}  {title(backend_label(finding.stage, finding.emulated), finding.diff)}"
         + f" [{finding.standing}]" * bool(finding.standing),
         finding.explanation + (f"; in inductor's {finding.location}" if finding.location else ""),
-        *case_lines(finding.case),
+        *finding.case.outline(),
         str(finding.diff),
     ]
     if finding.script:
@@ -89,7 +88,7 @@ def _finding_text(finding: Finding, folder: Path, pythons: Sequence[str]) -> str
 
 
 def show_case(case: Case) -> None:
-    say(case_source(case).rstrip() + "\n")
+    say(case.code.rstrip() + "\n")
 
 
 def show_verdict(verdict: Verdict) -> None:

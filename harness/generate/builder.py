@@ -8,10 +8,13 @@ import math
 import random
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-from harness.ir.case import Fill
 from harness.ir.dtypes import INEXACT
 from harness.ir.layout import Shape
+from harness.ir.node import Node, Var, call
+from harness.ops.samples import Fill
+from harness.ops.spellings import GETITEM, SETITEM
 
 MAX_NUMEL = 2400
 DTYPES = {
@@ -61,9 +64,6 @@ class Value:
     memory: Memory
     writable: bool = True  # False for a view whose elements may coincide
 
-    def __str__(self) -> str:
-        return self.name
-
     @property
     def rank(self) -> int:
         return len(self.shape)
@@ -83,7 +83,7 @@ class Builder:
         self.inputs: list[Value] = []
         self.leaves: set[str] = set()  # the inputs that require a gradient
         self.values: list[Value] = []
-        self.lines: list[str] = []
+        self.nodes: list[Node] = []
 
     def size(self) -> int:
         return self.rng.choice(_NEAR_VECTOR_WIDTH if self.rng.random() < self._wide else _SMALL)
@@ -155,28 +155,28 @@ class Builder:
             shape = tuple(1 if self.rng.random() < 0.3 else size for size in kept)
         return self.operand(shape, dtype or x.dtype, not_in=not_in)
 
-    def view(self, text: str, x: Value, shape: Shape, *, writable: bool = True) -> Value:
+    def view(self, node: Node, x: Value, shape: Shape, *, writable: bool = True) -> Value:
         """Add a step whose result may share the memory of `x`."""
         require(len(shape) <= 6 and math.prod(shape) <= 4 * MAX_NUMEL)
-        return self._bind(text, replace(x, shape=shape, writable=x.writable and writable))
+        return self._bind(node, replace(x, shape=shape, writable=x.writable and writable))
 
     def compute(
-        self, text: str, shape: Shape, dtype: str, *operands: Value, saves: bool = True
+        self, node: Node, shape: Shape, dtype: str, *operands: Value, saves: bool = True
     ) -> Value:
         """Add a step whose result is a new tensor. Unless it `saves`, autograd needs no operand."""
-        return self._bind(text, self._result(shape, dtype, operands, saves=saves))
+        return self._bind(node, self._result(shape, dtype, operands, saves=saves))
 
     def compute_several(
-        self, text: str, results: Sequence[tuple[Shape, str]], *operands: Value
+        self, node: Node, results: Sequence[tuple[Shape, str]], *operands: Value
     ) -> None:
         values = [self._result(shape, dtype, operands, saves=True) for shape, dtype in results]
-        names = [f"v{len(self.lines)}{'abcd'[at] * (len(values) > 1)}" for at in range(len(values))]
-        self.lines.append(f"{', '.join(names)} = {text}")
+        names = [f"v{len(self.nodes)}{'abcd'[at] * (len(values) > 1)}" for at in range(len(values))]
+        self.nodes.append(node.into(*names))
         self.values += [replace(v, name=name) for v, name in zip(values, names, strict=True)]
 
-    def finish_with(self, text: str, *operands: Value) -> None:
+    def finish_with(self, node: Node, *operands: Value) -> None:
         """Add a step whose result is returned, but too little known to build on."""
-        self._bind(text, self._result((), "float32", operands, saves=True))
+        self._bind(node, self._result((), "float32", operands, saves=True))
         self.values.pop()
 
     def _result(self, shape: Shape, dtype: str, operands: Sequence[Value], *, saves: bool) -> Value:
@@ -190,10 +190,10 @@ class Builder:
                 saved.frozen |= saves
         return Value("", shape, dtype, memory)
 
-    def write(self, text: str, x: Value, *sources: Value) -> None:
+    def write(self, node: Node, x: Value, *sources: Value) -> None:
         """Add a step that changes `x` in place."""
         self.note_write(x, *sources)
-        self.lines.append(text)
+        self.nodes.append(node)
 
     def note_write(self, x: Value, *sources: Value) -> None:
         require(x.writable and not x.memory.frozen)
@@ -206,31 +206,42 @@ class Builder:
             source.memory.was_read = True
             source.memory.frozen |= tracked
 
-    def change(self, text: str, x: Value, shape: Shape, *, like: Value | None = None) -> None:
+    def change(self, node: Node, x: Value, shape: Shape, *, like: Value | None = None) -> None:
         """Add a step that gives `x` another shape, or the memory of `like`."""
         # Whether contiguous() returns the same object, which would change too, depends on layout.
         require(len(shape) <= 6 and not x.memory.may_be_copied and not self.backward)
         self.values[self.values.index(x)] = replace(like or x, name=x.name, shape=shape)
         self.changes_metadata = True
-        self.lines.append(text)
+        self.nodes.append(node)
 
     def amend(self, value: Value, *, dtype: str) -> None:
         """Give the newest value another type."""
         self.values[-1] = replace(value, dtype=dtype)
 
-    def _bind(self, text: str, value: Value) -> Value:
-        value = replace(value, name=f"v{len(self.lines)}")
-        self.lines.append(f"{value.name} = {text}")
+    def _bind(self, node: Node, value: Value) -> Value:
+        value = replace(value, name=f"v{len(self.nodes)}")
+        self.nodes.append(node.into(value.name))
         self.values.append(value)
         return value
 
 
-def scalar(rng: random.Random, dtype: str) -> str:
-    """A small literal that `dtype` can hold."""
+def apply(spelling: str, /, *args: Any, **kwargs: Any) -> Node:
+    """A node whose arguments may be the builder's values."""
+    return call(spelling, *map(_plain, args), **{key: _plain(x) for key, x in kwargs.items()})
+
+
+def _plain(argument: Any) -> Any:
+    if isinstance(argument, list | tuple):
+        return type(argument)(map(_plain, argument))
+    return Var(argument.name) if isinstance(argument, Value) else argument
+
+
+def scalar(rng: random.Random, dtype: str) -> float:
+    """A small number that `dtype` can hold."""
     if dtype == "bool":
-        return rng.choice(("True", "False"))
+        return rng.choice((True, False))
     choices: Collection[float] = (1, 2, 3, 10) if dtype == "uint8" else (1, 2, 3, 10, -1, -2)
-    return str(rng.choice((*choices, 0.5, 1.5) if dtype in INEXACT else tuple(choices)))
+    return rng.choice((*choices, 0.5, 1.5) if dtype in INEXACT else tuple(choices))
 
 
 def with_dim(shape: Shape, dim: int, *sizes: int) -> Shape:
@@ -238,11 +249,20 @@ def with_dim(shape: Shape, dim: int, *sizes: int) -> Shape:
     return (*shape[:dim], *sizes, *shape[dim + 1 :])
 
 
-def at_dim(dim: int, index: object) -> str:
-    """The subscript that applies `index` to `dim`."""
-    return "[" + ":, " * dim + f"{index}]"
+def indexed(x: Value, dim: int, index: object) -> Node:
+    """`x[:, :, index]`."""
+    return apply(GETITEM, x, _subscript(dim, index))
 
 
-def listed(numbers: Collection[int]) -> str:
-    """Sizes as the arguments of `view`, `expand` and the like."""
-    return ", ".join(map(str, numbers)) or "()"
+def assigned(x: Value, dim: int, index: object, value: object) -> Node:
+    """`x[:, :, index] = value`."""
+    return apply(SETITEM, x, _subscript(dim, index), value)
+
+
+def _subscript(dim: int, index: object) -> object:
+    return (*[slice(None)] * dim, index) if dim else index
+
+
+def with_sizes(method: str, x: Value, sizes: Sequence[int]) -> Node:
+    """For `view`, `expand` and the like, which take their sizes one by one."""
+    return apply(method, x, *sizes) if sizes else apply(method, x, ())

@@ -1,13 +1,16 @@
 """Lays out a program's inputs, for one call or several."""
 
+import functools
+import operator
 import random
 from dataclasses import replace
 
 from harness.generate.builder import Builder, Value
 from harness.generate.layouts import moved, odd_layout
-from harness.ir.case import Call, Fill, Lazy, Role, Storage, View
 from harness.ir.dtypes import COMPLEX, FLOAT, INEXACT
+from harness.ir.inputs import Call, Lazy, Role, Storage, View
 from harness.ir.layout import Layout
+from harness.ops.samples import Fill
 
 _WILD: dict[str, Fill] = {"int32": "large", "int64": "large", **dict.fromkeys(FLOAT, "special")}
 
@@ -135,11 +138,12 @@ def _call(
         if value.memory.bound is not None:  # a canary would be an index out of range
             storages.append(Storage(value.dtype, size, "index", seed, value.memory.bound))
             continue
-        covered = set().union(*(v.layout.addresses() for v in views if v.storage == number))
+        footprints = (view.layout.footprint() for view in views if view.storage == number)
+        covered = functools.reduce(operator.or_, footprints).bit_count()
         fill = value.memory.fill
         if wild and fill == "mixed" and not value.memory.reinterpreted:
             fill = _WILD.get(value.dtype, fill)
-        storages.append(Storage(value.dtype, size, fill, seed, marked=len(covered) < size))
+        storages.append(Storage(value.dtype, size, fill, seed, marked=covered < size))
     return Call(tuple(storages), tuple(views))
 
 

@@ -2,11 +2,11 @@
 
 import random
 
-from harness.generate import catalogue
 from harness.generate.calls import draw_calls
 from harness.generate.profiles import PROFILES, Profile
 from harness.generate.programs import draw_program
 from harness.ir.case import Context, GeneratedCase, Gradient
+from harness.ops.registry import catalogue
 
 _GRADIENTS: tuple[Gradient, ...] = ("dense", "dense", "permuted", "stepped", "expanded")
 _CONTEXTS: tuple[Context, ...] = ("", "no_grad", "inference_mode")
@@ -34,4 +34,4 @@ def _opening(seed: int, index: int) -> tuple[random.Random, Profile, str]:
     profile = rng.choices(
         list(PROFILES.values()), [profile.weight for profile in PROFILES.values()]
     )[0]
-    return rng, profile, rng.choice(catalogue.op_names()) if profile.catalogued else ""
+    return rng, profile, rng.choice(catalogue()) if profile.catalogued else ""

@@ -1,20 +1,31 @@
 """Steps from the op catalogue: plain, in place, or into `out=` tensors."""
 
 import random
+from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.generate import catalogue
-from harness.generate.builder import DTYPES, Builder, Value, at_dim, require, with_dim
-from harness.generate.catalogue import LETTERS, Operand, Sample
+from harness.generate.builder import (
+    DTYPES,
+    Builder,
+    Value,
+    apply,
+    indexed,
+    require,
+    with_dim,
+)
 from harness.generate.computations import with_scalar
 from harness.ir.dtypes import NUMERIC
 from harness.ir.layout import Shape
+from harness.ir.node import Node, Var, typed
+from harness.ir.parser import parse_step
+from harness.ops import registry
+from harness.ops.samples import LETTERS, Operand, Sample
 
 
 def start_with(builder: Builder, name: str) -> None:
     """The op `name` as the heart of a new program."""
     rng = builder.rng
-    samples = catalogue.samples_of(name)
+    samples = registry.samples_of(name)
     sample = rng.choice([s for s in samples if s.differentiable or not builder.backward] or samples)
     builder.backward &= bool(sample.differentiable)
     letters = sample.differentiable if builder.backward else sample.dtypes + sample.promoted
@@ -31,7 +42,7 @@ def start_with(builder: Builder, name: str) -> None:
 def elementwise(builder: Builder, x: Value) -> None:
     """Any catalogued op that takes every shape and every value, on `x`."""
     for _ in range(8):
-        sample = builder.rng.choice(catalogue.samples_of(builder.rng.choice(catalogue.op_names())))
+        sample = builder.rng.choice(registry.samples_of(builder.rng.choice(registry.catalogue())))
         letters = sample.differentiable if builder.backward else sample.dtypes
         if sample.any_shape and sample.operands[0].fill == "mixed" and LETTERS[x.dtype] in letters:
             others = [builder.partner(x, not_in=x.memory) for _ in sample.operands[1:]]
@@ -54,7 +65,7 @@ def _reshaped(rng: random.Random | None, sample: Sample, shape: Shape) -> Sample
 def _operand(builder: Builder, operand: Operand, dtype: str) -> Value:
     """A new input, which may reach the op through a view or a computation inside the function."""
     rng, shape, dtype = builder.rng, operand.shape, operand.dtype or dtype
-    free = not operand.values and len(builder.lines) < 2 and not operand.written
+    free = not operand.values and len(builder.nodes) < 2 and not operand.written
     way = (
         rng.choices(("direct", "transposed", "sliced", "computed"), (70, 12, 9, 9))[0]
         if free
@@ -73,41 +84,49 @@ def _operand(builder: Builder, operand: Operand, dtype: str) -> Value:
     if way == "transposed" and len(shape) > 1:
         a, b = rng.sample(range(len(shape)), 2)
         x = new(with_dim(with_dim(shape, a, shape[b]), b, shape[a]))
-        return builder.view(f"{x}.transpose({a}, {b})", x, shape)
+        return builder.view(apply(".transpose", x, a, b), x, shape)
     if way == "sliced" and shape:
         dim, step = rng.randrange(len(shape)), rng.choice((1, 2))
         x = new(with_dim(shape, dim, 1 + shape[dim] * step))
-        return builder.view(f"{x}{at_dim(dim, '1:' + ':2' * (step > 1))}", x, shape)
+        return builder.view(indexed(x, dim, slice(1, None, step if step > 1 else None)), x, shape)
     x = new(shape)
     if way == "computed" and operand.fill == "mixed" and dtype in NUMERIC and dtype != "uint8":
-        with_scalar(builder, x, rng.choice(("* 2", "* -1")))
+        with_scalar(builder, x, rng.choice((2, -1)))
         return builder.values[-1]
     return x
+
+
+def node_of(template: str, operands: Sequence[Value]) -> Node:
+    """A sample's call on these operands."""
+    slots = [f"x{at}" for at in range(len(operands))]
+    names = {slot: operand.name for slot, operand in zip(slots, operands, strict=True)}
+    return parse_step(template.format(*slots)).renamed(names)
 
 
 def _apply(builder: Builder, sample: Sample, dtype: str, operands: list[Value]) -> None:
     results = [
         (r.shape, r.dtype or dtype) for r in sample.results if LETTERS[dtype] in sample.dtypes
     ]
-    x, text = operands[0], sample.call.format(*operands)
+    x, node = operands[0], node_of(sample.call, operands)
     for operand, spec in zip(operands, sample.operands, strict=True):
         operand.memory.written |= spec.written
     form = builder.rng.random()
     if results and not builder.backward and sample.in_place and form < 0.25:
-        builder.write(sample.in_place.format(*operands), x, *operands[1:])
+        builder.write(node_of(sample.in_place, operands), x, *operands[1:])
     elif results and not builder.backward and sample.out and form > 0.8:
         outs = [builder.new_input(*result) for result in results]
-        listed = f"({', '.join(map(str, outs))})" if len(outs) > 1 else outs[0]
-        builder.write(f"{text[:-1]}, out={listed})", outs[0], *operands)
+        names = tuple(Var(out.name) for out in outs)
+        keyword = ("out", typed(names if len(names) > 1 else names[0]))
+        builder.write(replace(node, kwargs=(*node.kwargs, keyword)), outs[0], *operands)
         for out in outs:
             out.memory.written = True
             out.memory.apart += [other.memory for other in (*operands, *outs) if other is not out]
     elif sample.view and len(results) == 1:
         x.memory.may_be_copied = True
         builder.amend(
-            builder.view(text, x, results[0][0], writable=not builder.backward), dtype=results[0][1]
+            builder.view(node, x, results[0][0], writable=not builder.backward), dtype=results[0][1]
         )
     elif sample.view or not results:
-        builder.finish_with(text, *operands)
+        builder.finish_with(node, *operands)
     else:
-        builder.compute_several(text, results, *operands)
+        builder.compute_several(node, results, *operands)

@@ -1,6 +1,15 @@
 """Steps that compute a new tensor."""
 
-from harness.generate.builder import Builder, Value, at_dim, listed, require, scalar, with_dim
+from harness.generate.builder import (
+    Builder,
+    Value,
+    apply,
+    indexed,
+    require,
+    scalar,
+    with_dim,
+    with_sizes,
+)
 from harness.generate.views import diagonal_shape, draw_slice
 from harness.ir.dtypes import (
     ALL,
@@ -13,6 +22,7 @@ from harness.ir.dtypes import (
     NUMERIC,
     REAL,
 )
+from harness.ir.node import Torch
 
 UNARY = {
     "neg": NUMERIC,
@@ -34,10 +44,10 @@ _BINARY = {
     "{} / {}": INEXACT,
     "{} & {}": INTEGER | BOOL,
     "{} ^ {}": INTEGER | BOOL,
-    "torch.maximum({}, {})": REAL,
-    "torch.minimum({}, {})": REAL,
-    "torch.copysign({}, {})": FLOAT,
-    "torch.add({}, {}, alpha=2)": NUMERIC,
+    "torch.maximum": REAL,
+    "torch.minimum": REAL,
+    "torch.copysign": FLOAT,
+    "torch.add": NUMERIC,
 }
 
 
@@ -49,47 +59,55 @@ def choose(builder: Builder, table: dict[str, frozenset[str]], dtype: str) -> st
 
 
 def unary(builder: Builder, x: Value) -> None:
-    builder.compute(f"{x}.{choose(builder, UNARY, x.dtype)}()", x.shape, x.dtype, x)
+    builder.compute(apply(f".{choose(builder, UNARY, x.dtype)}", x), x.shape, x.dtype, x)
 
 
-def with_scalar(builder: Builder, x: Value, how: str = "") -> None:
-    how = how or f"{builder.rng.choice('+*')} {scalar(builder.rng, x.dtype)}"
-    builder.compute(f"{x} {how}", x.shape, x.dtype, x, saves=False)
+def with_scalar(builder: Builder, x: Value, factor: int = 0) -> None:
+    spelling = "{} * {}" if factor else builder.rng.choice(("{} + {}", "{} * {}"))
+    node = apply(spelling, x, factor or scalar(builder.rng, x.dtype))
+    builder.compute(node, x.shape, x.dtype, x, saves=False)
 
 
 def binary(builder: Builder, x: Value) -> None:
     form = choose(builder, _BINARY, x.dtype)
     operands = builder.rng.sample([x, builder.partner(x)], 2)
-    builder.compute(form.format(*operands), x.shape, x.dtype, *operands)
+    options = {"alpha": 2} if form == "torch.add" else {}
+    builder.compute(apply(form, *operands, **options), x.shape, x.dtype, *operands)
 
 
 def compare(builder: Builder, x: Value) -> None:
     y = builder.partner(x)
     sign = builder.rng.choice(("==", "!=") if x.dtype in COMPLEX else ("<", ">=", "=="))
-    builder.compute(f"{x} {sign} {y}", x.shape, "bool")
+    builder.compute(apply(f"{{}} {sign} {{}}", x, y), x.shape, "bool")
 
 
 def where(builder: Builder, x: Value) -> None:
     mask, y = builder.partner(x, "bool"), builder.partner(x)
-    builder.compute(f"torch.where({mask}, {x}, {y})", x.shape, x.dtype, mask, x, y)
+    builder.compute(apply("torch.where", mask, x, y), x.shape, x.dtype, mask, x, y)
 
 
 def convert(builder: Builder, x: Value) -> None:
     if x.dtype in COMPLEX:
-        builder.compute(f"{x}.abs()", x.shape, COMPONENT[x.dtype], x)
+        builder.compute(apply(".abs", x), x.shape, COMPONENT[x.dtype], x)
         return
     dtype = builder.rng.choice(sorted((FLOAT | {"int32", "int64", "bool"}) - {x.dtype}))
-    builder.compute(f"{x}.to(torch.{dtype})", x.shape, dtype, x)
+    builder.compute(apply(".to", x, Torch(dtype)), x.shape, dtype, x)
 
 
 def rearrange(builder: Builder, x: Value) -> None:
-    forms = ["clone()", "clone()", "clone(memory_format=torch.contiguous_format)"]
+    forms = [
+        *[apply(".clone", x)] * 2,
+        apply(".clone", x, memory_format=Torch("contiguous_format")),
+    ]
     if x.rank:
         dim = builder.spell(x, builder.dim(x))
-        forms += [f"flip({dim})", f"flip({dim})", f"roll({builder.rng.choice((1, -1, 2))}, {dim})"]
+        forms += [
+            *[apply(".flip", x, dim)] * 2,
+            apply(".roll", x, builder.rng.choice((1, -1, 2)), dim),
+        ]
     if x.rank >= 2:
-        forms += ["tril()", "triu(1)"]
-    builder.compute(f"{x}.{builder.rng.choice(forms)}", x.shape, x.dtype, x)
+        forms += [apply(".tril", x), apply(".triu", x, 1)]
+    builder.compute(builder.rng.choice(forms), x.shape, x.dtype, x)
 
 
 def grow(builder: Builder, x: Value) -> None:
@@ -99,16 +117,16 @@ def grow(builder: Builder, x: Value) -> None:
     if form == "cat":
         y = builder.operand(with_dim(x.shape, dim, extra), x.dtype)
         shape = with_dim(x.shape, dim, x.shape[dim] + extra)
-        builder.compute(f"torch.cat([{x}, {y}], {builder.spell(x, dim)})", shape, x.dtype, x, y)
+        builder.compute(apply("torch.cat", [x, y], builder.spell(x, dim)), shape, x.dtype, x, y)
     elif form == "repeat":
         times = with_dim((1,) * x.rank, dim, 2)
         shape = with_dim(x.shape, dim, 2 * x.shape[dim])
-        builder.compute(f"{x}.repeat({listed(times)})", shape, x.dtype, x)
+        builder.compute(with_sizes(".repeat", x, times), shape, x.dtype, x)
     else:
         before, after = builder.rng.choice(((1, 2), (0, 1), (0, extra), (2, 0)))
         amounts = (0, 0) * (x.rank - 1 - dim) + (before, after)
         shape = with_dim(x.shape, dim, x.shape[dim] + before + after)
-        builder.compute(f"torch.nn.functional.pad({x}, {amounts})", shape, x.dtype, x)
+        builder.compute(apply("torch.nn.functional.pad", x, amounts), shape, x.dtype, x)
 
 
 def reduce(builder: Builder, x: Value) -> None:
@@ -122,18 +140,18 @@ def reduce(builder: Builder, x: Value) -> None:
     elif op == "any" and dtype != "uint8":
         dtype = "bool"
     if not x.rank or builder.rng.random() < 0.3:
-        builder.compute(f"{x}.{op}()", (), dtype, x)
+        builder.compute(apply(f".{op}", x), (), dtype, x)
         return
     dim = builder.dim(x)
     keep = builder.rng.random() < 0.3
-    text = f"{x}.{op}({builder.spell(x, dim)}{', keepdim=True' if keep else ''})"
-    builder.compute(text, with_dim(x.shape, dim, *[1] * keep), dtype, x)
+    node = apply(f".{op}", x, builder.spell(x, dim), **({"keepdim": True} if keep else {}))
+    builder.compute(node, with_dim(x.shape, dim, *[1] * keep), dtype, x)
 
 
 def scan(builder: Builder, x: Value) -> None:
     op = choose(builder, {"cumsum": ALL, "softmax": FLOAT}, x.dtype)
     dtype = x.dtype if x.dtype in INEXACT else "int64"
-    builder.compute(f"{x}.{op}({builder.spell(x, builder.dim(x))})", x.shape, dtype, x)
+    builder.compute(apply(f".{op}", x, builder.spell(x, builder.dim(x))), x.shape, dtype, x)
 
 
 def gather(builder: Builder, x: Value) -> None:
@@ -142,9 +160,9 @@ def gather(builder: Builder, x: Value) -> None:
     shape = with_dim(x.shape, dim, count)
     whole = builder.rng.random() < 0.4
     index = builder.new_input(shape if whole else (count,), "int64", bound=x.shape[dim])
-    forms = [f"{x}.index_select({dim}, {index})", f"{x}{at_dim(dim, index)}"]
-    text = f"{x}.gather({dim}, {index})" if whole else builder.rng.choice(forms)
-    builder.compute(text, shape, x.dtype, x, index)
+    forms = [apply(".index_select", x, dim, index), indexed(x, dim, index)]
+    node = apply(".gather", x, dim, index) if whole else builder.rng.choice(forms)
+    builder.compute(node, shape, x.dtype, x, index)
 
 
 def scatter_view(builder: Builder, x: Value) -> None:
@@ -153,17 +171,16 @@ def scatter_view(builder: Builder, x: Value) -> None:
     form = builder.rng.choice(("slice", "slice", "select", "diagonal")[: 3 + (x.rank >= 2)])
     if form == "slice":
         part = draw_slice(builder, x.shape[dim])
-        shape, where = with_dim(x.shape, dim, len(part)), (dim, part.start, part.stop, part.step)
-        arguments = listed(where)
+        shape, where = with_dim(x.shape, dim, len(part)), [dim, part.start, part.stop, part.step]
     elif form == "select":
-        shape, arguments = with_dim(x.shape, dim), f"{dim}, {builder.rng.randrange(x.shape[dim])}"
+        shape, where = with_dim(x.shape, dim), [dim, builder.rng.randrange(x.shape[dim])]
     else:
-        shape, arguments = diagonal_shape(x.shape, 0), "0"
+        shape, where = diagonal_shape(x.shape, 0), [0]
     y = builder.operand(shape, x.dtype)
-    builder.compute(f"{x}.{form}_scatter({y}, {arguments})", x.shape, x.dtype, x, y)
+    builder.compute(apply(f".{form}_scatter", x, y, *where), x.shape, x.dtype, x, y)
 
 
-def draw_scatter(builder: Builder, x: Value) -> tuple[str, str, list[Value]]:
+def draw_scatter(builder: Builder, x: Value) -> tuple[str, tuple[object, ...], list[Value]]:
     """An indexed update of `x`: its name, its arguments and its operands."""
     dim = builder.dim(x, at_least=1)
     size = x.shape[dim]
@@ -172,18 +189,18 @@ def draw_scatter(builder: Builder, x: Value) -> tuple[str, str, list[Value]]:
     source = builder.operand(shape, x.dtype, not_in=x.memory)
     op = builder.rng.choice(("scatter_add", "index_add", "index_copy", "scatter"))
     if op == "index_copy":  # repeated indices would leave the result undefined
-        chosen = f"torch.tensor({builder.rng.sample(range(size), count)})"
-        return op, f"{dim}, {chosen}, {source}", [source]
+        chosen = apply("torch.tensor", builder.rng.sample(range(size), count))
+        return op, (dim, chosen, source), [source]
     if op == "scatter":
         shape = with_dim(shape, dim, 1)
     index = builder.new_input((count,) if op == "index_add" else shape, "int64", bound=size)
-    return op, f"{dim}, {index}, {source}", [index, source]
+    return op, (dim, index, source), [index, source]
 
 
 def scatter(builder: Builder, x: Value) -> None:
     op, arguments, operands = draw_scatter(builder, x)
     require(op != "scatter" or not builder.backward)  # its backward needs index and source to agree
-    builder.compute(f"{x}.{op}({arguments})", x.shape, x.dtype, x, *operands)
+    builder.compute(apply(f".{op}", x, *arguments), x.shape, x.dtype, x, *operands)
 
 
 def matmul(builder: Builder, x: Value) -> None:
@@ -191,7 +208,7 @@ def matmul(builder: Builder, x: Value) -> None:
     columns = builder.rng.choice(((), (builder.size(),), (builder.size(),)))
     batch = x.shape[:-2] if columns and builder.rng.random() < 0.4 else ()
     y = builder.operand((*batch, x.shape[-1], *columns), x.dtype)
-    builder.compute(f"{x} @ {y}", (*x.shape[:-1], *columns), x.dtype, x, y)
+    builder.compute(apply("{} @ {}", x, y), (*x.shape[:-1], *columns), x.dtype, x, y)
 
 
 COMPUTATIONS = {

@@ -6,16 +6,14 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from harness.errors import InputError
-from harness.generate import catalogue
 from harness.generate.cases import featured_op, generate_case
-from harness.ir import vocabulary
 from harness.ir.case import GeneratedCase
 from harness.ir.dtypes import ITEMSIZE, canonical
-from harness.ir.step import base_op
-from harness.ir.traits import TRAITS
+from harness.ir.layouts.registry import LAYOUTS
+from harness.ops import registry
+from harness.ops.op import base_label
 
 _PATIENCE = 30_000  # cases built in a row without a fit
-_SYNTAX = ("getitem", "setitem", "set_data")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +34,7 @@ class Filter:
 
     def _names(self, op: str) -> bool:
         return any(
-            name in (op, op.rpartition(".")[2], base_op(op), base_op(op).rpartition(".")[2])
+            name in (op, op.rpartition(".")[2], base_label(op), base_label(op).rpartition(".")[2])
             for name in self.ops
         )
 
@@ -45,7 +43,7 @@ class Filter:
     ) -> Iterator[tuple[int, GeneratedCase]]:
         # A catalogued op is rare outside the cases that are built around it.
         rare = bool(self.ops) and all(
-            any(map(Filter((op,))._names, catalogue.op_names())) for op in self.ops
+            any(map(Filter((op,))._names, registry.catalogue())) for op in self.ops
         )
         misses = 0
         for index in itertools.count(start):
@@ -63,8 +61,8 @@ class Filter:
 
 
 def parse_ops(text: str | None) -> tuple[str, ...]:
-    paths = [word.removeprefix("torch").removeprefix(".") for word in vocabulary.words()]
-    known = {*_SYNTAX, *paths, *(path.rpartition(".")[2] for path in paths)}
+    labels = registry.labels()
+    known = {*labels, *(label.rpartition(".")[2] for label in labels)}
     return _parse("op", [part.removeprefix("aten.") for part in _parts(text)], known)
 
 
@@ -73,7 +71,7 @@ def parse_dtypes(text: str | None) -> tuple[str, ...]:
 
 
 def parse_traits(text: str | None) -> tuple[str, ...]:
-    return _parse("layout", [part.lower().replace("_", "-") for part in _parts(text)], TRAITS)
+    return _parse("layout", [part.lower().replace("_", "-") for part in _parts(text)], LAYOUTS)
 
 
 def _parts(text: str | None) -> list[str]:

@@ -1,24 +1,41 @@
 """Steps that tempt a compiler to reorder, drop or alias what it must not."""
 
-from harness.generate.builder import Builder, Value, at_dim, listed, require, scalar, with_dim
+from harness.generate.builder import (
+    Builder,
+    Value,
+    apply,
+    assigned,
+    indexed,
+    require,
+    scalar,
+    with_dim,
+    with_sizes,
+)
 from harness.generate.computations import choose, unary, with_scalar
 from harness.generate.mutations import update
 from harness.ir.dtypes import ALL, NUMERIC, REAL
+from harness.ir.node import Torch
 
 
 def neutral(builder: Builder, x: Value) -> None:
     """A computation that changes no value, but has to give a new tensor."""
-    forms = [f"{x}.clone()", f"{x} * torch.ones_like({x})", f"{x} + torch.zeros_like({x})"]
-    forms += [f"{x}.to(torch.{x.dtype}, copy=True)"]
+    forms = [
+        apply(".clone", x),
+        apply("{} * {}", x, apply("torch.ones_like", x)),
+        apply("{} + {}", x, apply("torch.zeros_like", x)),
+        apply(".to", x, Torch(x.dtype), copy=True),
+    ]
     if x.dtype in NUMERIC:
-        forms += [f"{x} * 1", f"{x} + 0", f"{x} - 0", f"{x}.neg().neg()"]
+        forms += [apply("{} * {}", x, 1), apply("{} + {}", x, 0), apply("{} - {}", x, 0)]
+        forms += [apply(".neg", apply(".neg", x))]
     if x.rank:
         forms += [
-            f"torch.cat([{x}])",
-            f"{x}.repeat({listed((1,) * x.rank)})",
-            f"{x}.flip(0).flip(0)",
+            apply("torch.cat", [x]),
+            with_sizes(".repeat", x, (1,) * x.rank),
+            apply(".flip", apply(".flip", x, 0), 0),
+            apply("torch.nn.functional.pad", x, (0, 0)),
+            apply(".roll", x, 0, 0),
         ]
-        forms += [f"torch.nn.functional.pad({x}, (0, 0))", f"{x}.roll(0, 0)"]
     builder.compute(builder.rng.choice(forms), x.shape, x.dtype, x, saves=False)
 
 
@@ -36,18 +53,20 @@ def feed_back(builder: Builder, x: Value) -> None:
     way = rng.choice(("flip", "roll", "shift", "shift", "transpose"))
     if way == "shift":
         gap = rng.randint(1, min(2, size - 1))
-        ends = rng.sample([f"{gap}:", f":-{gap}"], 2)
+        ends = rng.sample([slice(gap, None), slice(-gap)], 2)
         shape = with_dim(x.shape, dim, size - gap)
-        y = builder.compute(f"{x}{at_dim(dim, ends[0])}.clone()", shape, x.dtype, x, saves=False)
+        y = builder.compute(
+            apply(".clone", indexed(x, dim, ends[0])), shape, x.dtype, x, saves=False
+        )
         if rng.random() < 0.6:
-            return builder.write(f"{x}{at_dim(dim, ends[1])} = {y}", x, y)
-        target = builder.view(f"{x}{at_dim(dim, ends[1])}", x, shape)
+            return builder.write(assigned(x, dim, ends[1], y), x, y)
+        target = builder.view(indexed(x, dim, ends[1]), x, shape)
     else:
         twins = [other for other in range(x.rank) if other != dim and x.shape[other] == size]
         require(way != "transpose" or twins)
-        forms = {"flip": f"flip({dim})", "roll": f"roll(1, {dim})"}
-        text = forms.get(way) or f"transpose({dim}, {twins[0]}).clone()"
-        y = builder.compute(f"{x}.{text}", x.shape, x.dtype, x, saves=False)
+        forms = {"flip": apply(".flip", x, dim), "roll": apply(".roll", x, 1, dim)}
+        node = forms.get(way) or apply(".clone", apply(".transpose", x, dim, twins[0]))
+        y = builder.compute(node, x.shape, x.dtype, x, saves=False)
     if rng.random() < 0.25:
         with_scalar(builder, y)
         y = builder.values[-1]
@@ -65,14 +84,16 @@ def store_then_clobber(builder: Builder, x: Value) -> None:
 
 def _store(builder: Builder, x: Value, y: Value) -> None:
     """One of the many ways to write all of `y` to all of `x`."""
-    forms = [f"{x}.copy_({y})", f"{x}.add_({y})", f"{x}[...] = {y}"]
-    forms += [f"torch._foreach_{builder.rng.choice(('add', 'mul', 'copy'))}_([{x}], [{y}])"]
+    forms = [apply(".copy_", x, y), apply(".add_", x, y), assigned(x, 0, ..., y)]
+    forms += [apply(f"torch._foreach_{builder.rng.choice(('add', 'mul', 'copy'))}_", [x], [y])]
     if x.rank:
-        whole = f"[{', '.join(['0:', ':'][: x.rank])}]"
-        forms += [f"{x}[0:] = {y}", f"{x}[0:] += {y}", f"{x}{whole} = {y}{whole}"]
+        rest = slice(0, None)
+        whole = (rest, slice(None)) if x.rank > 1 else rest
+        forms += [assigned(x, 0, rest, y), apply("{} += {}", indexed(x, 0, rest), y)]
+        forms += [assigned(x, 0, whole, indexed(y, 0, whole))]
     if x.rank and 0 < x.shape[0] < 10:
-        rows = f"torch.tensor({builder.rng.sample(range(x.shape[0]), x.shape[0])})"
-        forms += [f"{x}[{rows}] = {y}", f"{x}.index_put_(({rows},), {y}, accumulate=True)"]
+        rows = apply("torch.tensor", builder.rng.sample(range(x.shape[0]), x.shape[0]))
+        forms += [assigned(x, 0, rows, y), apply(".index_put_", x, (rows,), y, accumulate=True)]
     builder.write(builder.rng.choice(forms), x, y)
 
 
@@ -82,36 +103,28 @@ def assign_by_index(builder: Builder, x: Value) -> None:
     way = rng.choice(("mask", "indices", "row"))
     if way == "mask":
         mask = builder.operand(x.shape, "bool", not_in=x.memory)
-        builder.write(f"{x}[{mask}] = {number}", x, mask)
+        builder.write(assigned(x, 0, mask, number), x, mask)
     elif way == "indices":
         index = builder.new_input((builder.size(),), "int64", bound=x.shape[dim])
-        forms = (
-            f"{x}{at_dim(dim, index)} = {number}",
-            f"{x}.index_fill_({dim}, {index}, {number})",
-        )
+        forms = (assigned(x, dim, index, number), apply(".index_fill_", x, dim, index, number))
         builder.write(rng.choice(forms), x, index)
     else:
         y = builder.operand(with_dim(x.shape, dim), x.dtype, not_in=x.memory)
-        builder.write(
-            f"{x}{at_dim(dim, rng.randrange(-1, x.shape[dim]))} {rng.choice(('=', '+='))} {y}", x, y
-        )
+        row = rng.randrange(-1, x.shape[dim])
+        forms = (assigned(x, dim, row, y), apply("{} += {}", indexed(x, dim, row), y))
+        builder.write(rng.choice(forms), x, y)
 
 
 def foreach(builder: Builder, x: Value) -> None:
     op = choose(builder, {"add": ALL, "mul": ALL, "sub": NUMERIC, "maximum": REAL}, x.dtype)
     z = builder.operand(builder.rng.choice((x.shape, builder.shape())), x.dtype, not_in=x.memory)
     others = [builder.operand(v.shape, x.dtype, not_in=v.memory) for v in (x, z)]
-    arguments = f"[{x}, {z}], [{others[0]}, {others[1]}]"
+    arguments = [x, z], others
     if builder.rng.random() < 0.5:
-        builder.compute_several(
-            f"torch._foreach_{op}({arguments})",
-            [(x.shape, x.dtype), (z.shape, x.dtype)],
-            x,
-            z,
-            *others,
-        )
+        results = [(x.shape, x.dtype), (z.shape, x.dtype)]
+        builder.compute_several(apply(f"torch._foreach_{op}", *arguments), results, x, z, *others)
         return
-    builder.write(f"torch._foreach_{op}_({arguments})", x, z, *others)
+    builder.write(apply(f"torch._foreach_{op}_", *arguments), x, z, *others)
     builder.note_write(z, x, *others)
 
 
@@ -122,7 +135,7 @@ def combine_with_derived(builder: Builder, x: Value) -> None:
     if builder.rng.random() < 0.5:
         unary(builder, builder.values[-1])
     y = builder.values[-1]
-    builder.compute(f"{x} * {y}", x.shape, x.dtype, x, y)
+    builder.compute(apply("{} * {}", x, y), x.shape, x.dtype, x, y)
 
 
 HAZARDS = {

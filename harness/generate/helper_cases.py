@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from harness.generate.builder import DTYPES, Builder
 from harness.generate.layouts import odd_layout
-from harness.ir.case import Call, GeneratedCase, Program, Storage, View
+from harness.ir.case import GeneratedCase
 from harness.ir.dtypes import INEXACT
+from harness.ir.inputs import Call, Storage, View
+from harness.ir.program import Program
 
 _IDENTITY = Program(("a",), (), ("a",))
 
@@ -19,6 +21,8 @@ def helper_case(seed: int, index: int) -> GeneratedCase:
     if rng.random() < 0.4:  # a corner of it, which is often empty: its storage is easily miscounted
         corner = tuple(min(n, rng.choice((0, 1, 2, 3))) if rng.random() < 0.7 else n for n in shape)
         layout = replace(layout, shape=corner)
-    storage = Storage(dtype, size, seed=rng.randrange(1000), marked=len(layout.addresses()) < size)
+    storage = Storage(
+        dtype, size, seed=rng.randrange(1000), marked=layout.footprint().bit_count() < size
+    )
     view = View(0, layout, requires_grad=dtype in INEXACT and rng.random() < 0.15)
     return GeneratedCase(_IDENTITY, (Call((storage,), (view,)),))

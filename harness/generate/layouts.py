@@ -4,10 +4,10 @@ import random
 from dataclasses import replace
 
 from harness.ir.layout import Layout, Shape, channels_last
+from harness.ir.layouts.offsets import OFFSETS
+from harness.ir.layouts.registry import OF_A_TENSOR
 
 _MAX_STORAGE = 20_000
-# Multiples of 16 keep every dtype aligned; the others misalign most.
-_OFFSETS = (1, 1, 2, 3, 5, 7, 16, 16, 32, 64)
 
 
 def odd_layout(rng: random.Random, shape: Shape, *, writable: bool) -> tuple[Layout, int]:
@@ -20,20 +20,23 @@ def odd_layout(rng: random.Random, shape: Shape, *, writable: bool) -> tuple[Lay
     if size > _MAX_STORAGE or rng.random() < 0.1:
         size = layout.extent  # the last row lacks its padding
     size = max(size, layout.extent)
-    if rng.random() < 0.45:
-        layout = replace(layout, offset=rng.choice(_OFFSETS))
-    slack = rng.choice((1, 3, 8, 17)) if rng.random() < 0.35 else 0
-    return layout, layout.offset + size + slack
+    for trait in OF_A_TENSOR:
+        if trait.draw:
+            layout, size = trait.draw(rng, layout, size)
+    return layout, max(size, layout.extent)
 
 
 def moved(rng: random.Random, layout: Layout) -> Layout:
     """The same strides at another offset."""
-    offsets = [offset for offset in (0, *_OFFSETS) if offset != layout.offset]
+    offsets = [offset for offset in (0, *OFFSETS) if offset != layout.offset]
     return replace(layout, offset=rng.choice(offsets))
 
 
 def _strides(rng: random.Random, shape: Shape, *, writable: bool) -> tuple[tuple[int, ...], int]:
-    """Strides, and the size of the dense box that they are cut from."""
+    """Strides, and the size of the dense box that they are cut from.
+
+    The traits of one box's strides depend on each other, so they are drawn together.
+    """
     order = _order(rng, len(shape))
     long = [dim for dim in order if shape[dim] != 1]
 

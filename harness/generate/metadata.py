@@ -1,8 +1,10 @@
 """Steps that change how a tensor is read, and not what its storage holds."""
 
-from harness.generate.builder import Builder, Value, listed, require, with_dim
+from harness.generate.builder import Builder, Value, apply, require, with_dim, with_sizes
 from harness.ir.dtypes import COMPLEX, COMPONENT
 from harness.ir.layout import Layout
+from harness.ir.node import Torch
+from harness.ops.spellings import SET_DATA
 
 # No view goes to bool or to a float type from integers: not every bit pattern is a value there.
 _SAME_SIZE = {
@@ -22,28 +24,22 @@ def _through_alias(builder: Builder, x: Value) -> Value:
     require(not x.memory.has_grad and not x.memory.frozen)
     if builder.rng.random() < 0.5:
         return x
-    forms = [
-        f"view_as({x})",
-        "detach()",
-        *([f"view({listed(x.shape)})", f"expand({listed(x.shape)})"] * bool(x.numel)),
-    ]
-    return builder.view(f"{x}.{builder.rng.choice(forms)}", x, x.shape)
+    forms = [apply(".view_as", x, x), apply(".detach", x)]
+    forms += [with_sizes(method, x, x.shape) for method in (".view", ".expand") if x.numel]
+    return builder.view(builder.rng.choice(forms), x, x.shape)
 
 
 def reshape_in_place(builder: Builder, x: Value) -> None:
     x, rng = _through_alias(builder, x), builder.rng
     dim = rng.randint(0, x.rank)
-    forms = {f"unsqueeze_({dim})": (*x.shape[:dim], 1, *x.shape[dim:])}
+    forms = {apply(".unsqueeze_", x, dim): (*x.shape[:dim], 1, *x.shape[dim:])}
     if 1 in x.shape:
-        forms["squeeze_()"] = tuple(size for size in x.shape if size != 1)
+        forms[apply(".squeeze_", x)] = tuple(size for size in x.shape if size != 1)
     if x.rank >= 2:
-        forms["t_()" if x.rank == 2 else "transpose_(0, 1)"] = (
-            x.shape[1],
-            x.shape[0],
-            *x.shape[2:],
-        )
-    text = rng.choice(list(forms))
-    builder.change(f"{x}.{text}", x, forms[text])
+        swap = apply(".t_", x) if x.rank == 2 else apply(".transpose_", x, 0, 1)
+        forms[swap] = (x.shape[1], x.shape[0], *x.shape[2:])
+    node = rng.choice(list(forms))
+    builder.change(node, x, forms[node])
 
 
 def resize(builder: Builder, x: Value) -> None:
@@ -53,11 +49,9 @@ def resize(builder: Builder, x: Value) -> None:
     count = rng.randint(1, min(x.numel - 1, 6))
     layout = Layout.dense(rng.choice(((count,), (1, count))))
     x.memory.reach = max(x.memory.reach, count)
-    text = rng.choice(
-        (f"resize_({listed(layout.shape)})",) * 2
-        + (f"as_strided_({layout.shape}, {layout.stride})",)
-    )
-    builder.change(f"{x}.{text}", x, layout.shape)
+    forms = [with_sizes(".resize_", x, layout.shape)] * 2
+    forms.append(apply(".as_strided_", x, layout.shape, layout.stride))
+    builder.change(rng.choice(forms), x, layout.shape)
 
 
 def repoint(builder: Builder, x: Value) -> None:
@@ -65,14 +59,11 @@ def repoint(builder: Builder, x: Value) -> None:
     rng = builder.rng
     require(not x.memory.has_grad)
     if rng.random() < 0.4:
-        handle = builder.compute(f"{x}.new_empty(0)", (0,), x.dtype)
+        handle = builder.compute(apply(".new_empty", x, 0), (0,), x.dtype)
     else:
         handle = _through_alias(builder, builder.operand(x.shape, x.dtype, not_in=x.memory))
     builder.change(
-        rng.choice((f"{handle}.set_({x})",) * 2 + (f"{handle}.data = {x}",)),
-        handle,
-        x.shape,
-        like=x,
+        apply(rng.choice((".set_", ".set_", SET_DATA)), handle, x), handle, x.shape, like=x
     )
 
 
@@ -93,16 +84,19 @@ def view_dtype(builder: Builder, x: Value) -> None:
         dtype, shape = _SAME_SIZE[x.dtype], x.shape
     x.memory.reinterpreted = True
     builder.amend(
-        builder.view(f"{x}.view(torch.{dtype})", x, shape, writable=x.dtype != "bool"), dtype=dtype
+        builder.view(apply(".view", x, Torch(dtype)), x, shape, writable=x.dtype != "bool"),
+        dtype=dtype,
     )
 
 
 def conjugate(builder: Builder, x: Value) -> None:
     require(x.dtype in COMPLEX)
     if builder.rng.random() < 0.5:
-        builder.view(f"{x}.conj()", x, x.shape)
+        builder.view(apply(".conj", x), x, x.shape)
     else:
-        builder.amend(builder.view(f"{x}.conj().imag", x, x.shape), dtype=COMPONENT[x.dtype])
+        builder.amend(
+            builder.view(apply("{}.imag", apply(".conj", x)), x, x.shape), dtype=COMPONENT[x.dtype]
+        )
 
 
 METADATA = {reshape_in_place: 3, resize: 3, repoint: 2, view_dtype: 4, conjugate: 6}

@@ -6,9 +6,8 @@ import random
 from harness.generate.builder import DTYPES, Builder, MisfitError
 from harness.generate.catalogued import start_with
 from harness.generate.profiles import Profile, Rules
-from harness.ir.case import Program
 from harness.ir.dtypes import INEXACT
-from harness.ir.step import parse_step
+from harness.ir.program import Program
 
 _MOST_STEPS = 6
 
@@ -18,10 +17,10 @@ def draw_program(rng: random.Random, profile: Profile, op: str) -> tuple[Program
     builder = _start(rng, profile, op)
     length = rng.choices(range(1, len(profile.lengths) + 1), profile.lengths)[0]
     if profile.catalogued:
-        length += len(builder.lines) - 1
+        length += len(builder.nodes) - 1
     weights, families = zip(*profile.rules, strict=True)
     for _ in range(100):
-        if len(builder.lines) >= length:
+        if len(builder.nodes) >= length:
             break
         builder = _extended(builder, rng.choices(families, weights)[0], profile)
     for _ in range(4 if profile.last else 0):
@@ -29,7 +28,7 @@ def draw_program(rng: random.Random, profile: Profile, op: str) -> tuple[Program
         if builder is not before:
             break
     inputs = tuple(value.name for value in builder.inputs)
-    return Program(inputs, tuple(builder.lines), _outputs(builder, profile)), builder
+    return Program(inputs, tuple(builder.nodes), _outputs(builder, profile)), builder
 
 
 def _start(rng: random.Random, profile: Profile, op: str) -> Builder:
@@ -64,16 +63,16 @@ def _extended(builder: Builder, rules: Rules, profile: Profile) -> Builder:
         rule(trial, subject)
     except MisfitError:
         return builder
-    return trial if len(trial.lines) <= _MOST_STEPS else builder
+    return trial if len(trial.nodes) <= _MOST_STEPS else builder
 
 
 def _outputs(builder: Builder, profile: Profile) -> tuple[str, ...]:
     """Every result that nothing reads, and a few other values."""
-    steps = [parse_step(line) for line in builder.lines]
-    read = {name for step in steps for name in step.reads if name not in step.writes}
+    steps = builder.nodes
+    read = {name for step in steps for name in step.reads if name not in step.targets}
     unread = [name for step in steps for name in step.results if name not in read]
     chance = 0.5 if builder.changes_metadata else 0.04 if profile.chained else 0.15
     others = [value.name for value in builder.values if builder.rng.random() < chance]
     # Returning a temporary forces a compiler to keep it, which hides a write that overtakes a read.
-    written = [name for step in steps for name in step.writes]
+    written = [name for step in steps for name in step.targets]
     return tuple(dict.fromkeys([*unread, *others] or written[-1:] or [builder.inputs[0].name]))

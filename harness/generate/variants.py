@@ -1,21 +1,17 @@
 """A case file with its inputs laid out in other ways."""
 
 import random
-from collections.abc import Sequence
 from dataclasses import replace
 
 from harness.generate.layouts import odd_layout
 from harness.ir.case import FileCase, Relayout
-from harness.ir.traits import Placed
 
 
-def layout_variants(
-    case: FileCase, calls: Sequence[Sequence[Placed]], seed: int, count: int
-) -> list[FileCase]:
+def layout_variants(case: FileCase, seed: int, count: int) -> list[FileCase]:
     """Up to `count` distinct variants with the file's own values. Shared storages stay as they are."""
     movable = [
         (number, position, tensor)
-        for number, call in enumerate(calls)
+        for number, call in enumerate(case.placed)
         for position, tensor in enumerate(call)
         if tensor.storage >= 0 and [other.storage for other in call].count(tensor.storage) == 1
     ]

@@ -2,22 +2,32 @@
 
 import math
 
-from harness.generate.builder import Builder, Value, at_dim, listed, require, with_dim
+from harness.generate.builder import (
+    Builder,
+    Value,
+    apply,
+    indexed,
+    require,
+    with_dim,
+    with_sizes,
+)
 from harness.ir.dtypes import COMPLEX, COMPONENT
 from harness.ir.layout import Layout, Shape
+from harness.ir.node import Torch
+from harness.ops.spellings import GETITEM
 
 
 def transpose(builder: Builder, x: Value) -> None:
     require(x.rank >= 2)
     order = builder.rng.sample(range(x.rank), x.rank)
     if x.rank == 2:
-        builder.view(f"{x}.t()", x, x.shape[::-1])
+        builder.view(apply(".t", x), x, x.shape[::-1])
     elif builder.rng.random() < 0.5:
-        builder.view(f"{x}.permute({listed(order)})", x, tuple(x.shape[dim] for dim in order))
+        builder.view(apply(".permute", x, *order), x, tuple(x.shape[dim] for dim in order))
     else:
         a, b = order[:2]
         shape = with_dim(with_dim(x.shape, a, x.shape[b]), b, x.shape[a])
-        builder.view(f"{x}.transpose({a}, {builder.spell(x, b)})", x, shape)
+        builder.view(apply(".transpose", x, a, builder.spell(x, b)), x, shape)
 
 
 def draw_slice(builder: Builder, size: int) -> range:
@@ -28,37 +38,38 @@ def draw_slice(builder: Builder, size: int) -> range:
     )
 
 
-def spell_slice(cut: range, size: int) -> str:
-    step = f":{cut.step}" if cut.step > 1 else ""
-    return f"{cut.start or ''}:{'' if cut.stop == size else cut.stop}{step}"
+def as_slice(cut: range, size: int) -> slice:
+    """Without the bounds and the step that go without saying."""
+    stop = None if cut.stop == size else cut.stop
+    return slice(cut.start or None, stop, cut.step if cut.step > 1 else None)
 
 
 def cut(builder: Builder, x: Value) -> None:
     dim = builder.dim(x)
     part = draw_slice(builder, x.shape[dim])
-    text = f"{x}{at_dim(dim, spell_slice(part, x.shape[dim]))}"
-    builder.view(text, x, with_dim(x.shape, dim, len(part)))
+    node = indexed(x, dim, as_slice(part, x.shape[dim]))
+    builder.view(node, x, with_dim(x.shape, dim, len(part)))
 
 
 def select(builder: Builder, x: Value) -> None:
     dim = builder.dim(x, at_least=1)
     index = builder.rng.randrange(-1, x.shape[dim])
-    builder.view(f"{x}{at_dim(dim, index)}", x, with_dim(x.shape, dim))
+    builder.view(indexed(x, dim, index), x, with_dim(x.shape, dim))
 
 
 def unsqueeze(builder: Builder, x: Value) -> None:
     if 1 in x.shape and builder.rng.random() < 0.6:
         dim = x.shape.index(1)
-        builder.view(f"{x}.squeeze({dim})", x, with_dim(x.shape, dim))
+        builder.view(apply(".squeeze", x, dim), x, with_dim(x.shape, dim))
     else:
         dim = builder.rng.randint(0, x.rank)
-        builder.view(f"{x}.unsqueeze({dim})", x, (*x.shape[:dim], 1, *x.shape[dim:]))
+        builder.view(apply(".unsqueeze", x, dim), x, (*x.shape[:dim], 1, *x.shape[dim:]))
 
 
 def expand(builder: Builder, x: Value) -> None:
     size = builder.rng.choice((2, 3, 4))
     shape = with_dim(x.shape, x.shape.index(1), size) if 1 in x.shape else (size, *x.shape)
-    builder.view(f"{x}.expand({listed(shape)})", x, shape, writable=False)
+    builder.view(with_sizes(".expand", x, shape), x, shape, writable=False)
 
 
 def reshape(builder: Builder, x: Value) -> None:
@@ -66,19 +77,19 @@ def reshape(builder: Builder, x: Value) -> None:
         first = builder.rng.randrange(x.rank - 1)
         shape = (*x.shape[:first], math.prod(x.shape[first:]))
         x.memory.may_be_copied = True
-        builder.view(f"{x}.reshape({listed(shape)})", x, shape)
+        builder.view(with_sizes(".reshape", x, shape), x, shape)
         return
     dim = builder.dim(x, at_least=1)
     size = x.shape[dim]
     outer = builder.rng.choice([n for n in range(1, size + 1) if size % n == 0])
     shape = with_dim(x.shape, dim, outer, size // outer)
-    builder.view(f"{x}.view({listed(shape)})", x, shape)  # splitting one dim suits any strides
+    builder.view(with_sizes(".view", x, shape), x, shape)  # splitting one dim suits any strides
 
 
 def diagonal(builder: Builder, x: Value) -> None:
     require(x.rank >= 2)
     offset = builder.rng.choice((0, 0, 1, -1))
-    builder.view(f"{x}.diagonal({offset})", x, diagonal_shape(x.shape, offset))
+    builder.view(apply(".diagonal", x, offset), x, diagonal_shape(x.shape, offset))
 
 
 def diagonal_shape(shape: Shape, offset: int) -> Shape:
@@ -89,14 +100,16 @@ def unfold(builder: Builder, x: Value) -> None:
     dim = builder.dim(x, at_least=2)
     window, step = builder.rng.randint(1, min(x.shape[dim], 4)), builder.rng.randint(1, 5)
     shape = (*with_dim(x.shape, dim, (x.shape[dim] - window) // step + 1), window)
-    builder.view(f"{x}.unfold({dim}, {window}, {step})", x, shape, writable=step >= window)
+    builder.view(apply(".unfold", x, dim, window, step), x, shape, writable=step >= window)
 
 
 def split(builder: Builder, x: Value) -> None:
     dim = builder.dim(x, at_least=2)
     half = (x.shape[dim] + 1) // 2
     shape = with_dim(x.shape, dim, x.shape[dim] - half)
-    builder.view(f"{x}.chunk(2, {dim})[1]", x, shape, writable=not builder.backward)
+    builder.view(
+        apply(GETITEM, apply(".chunk", x, 2, dim), 1), x, shape, writable=not builder.backward
+    )
 
 
 def as_strided(builder: Builder, x: Value) -> None:
@@ -107,28 +120,28 @@ def as_strided(builder: Builder, x: Value) -> None:
     layout = Layout(shape, tuple(rng.randint(1, 5) for _ in shape), rng.randint(0, 3))
     require(layout.extent <= memory.numel + (8 if memory.is_input else 0))
     # Without an offset it starts where x does, which is known only for the owner of the memory.
-    offset = "" if x is builder.owner(x) and rng.random() < 0.6 else f", {layout.offset}"
-    text = f"{x}.as_strided({shape}, {layout.stride}{offset})"
+    offset = () if x is builder.owner(x) and rng.random() < 0.6 else (layout.offset,)
+    node = apply(".as_strided", x, shape, layout.stride, *offset)
     require(x is builder.owner(x) or not memory.may_be_copied)
     memory.reach = max(memory.reach, layout.extent)
-    builder.view(text, x, shape, writable=not layout.overlaps_itself)
+    builder.view(node, x, shape, writable=not layout.overlaps_itself)
 
 
 def complex_part(builder: Builder, x: Value) -> None:
     require(x.dtype in COMPLEX)
-    part = builder.view(f"{x}.{builder.rng.choice(('real', 'imag'))}", x, x.shape)
+    part = builder.view(apply(builder.rng.choice(("{}.real", "{}.imag")), x), x, x.shape)
     builder.amend(part, dtype=COMPONENT[x.dtype])
 
 
 def alias(builder: Builder, x: Value) -> None:
     """A step that returns its argument, or a copy, depending on the layout."""
-    choices = ["contiguous()", "contiguous()", f"view_as({x})", "detach()"]
+    choices = [*[apply(".contiguous", x)] * 2, apply(".view_as", x, x), apply(".detach", x)]
     if x.rank in (4, 5):
         name = "channels_last" if x.rank == 4 else "channels_last_3d"
-        choices.append(f"contiguous(memory_format=torch.{name})")
+        choices.append(apply(".contiguous", x, memory_format=Torch(name)))
     choice = builder.rng.choice(choices)
-    x.memory.may_be_copied |= choice.startswith("contiguous")
-    builder.view(f"{x}.{choice}", x, x.shape)
+    x.memory.may_be_copied |= choice.spelling == ".contiguous"
+    builder.view(choice, x, x.shape)
 
 
 VIEWS = {

@@ -1,18 +1,18 @@
 """Steps whose result is a position, or comes from a window: both depend on the order of dims."""
 
-from harness.generate.builder import Builder, Value, require, with_dim
+from harness.generate.builder import Builder, Value, apply, require, with_dim
 from harness.ir.dtypes import FLOAT, REAL
 
 
 def position(builder: Builder, x: Value) -> None:
     require(x.numel > 1 and x.dtype in REAL)
     if builder.rng.random() < 0.7:
-        builder.compute(f"{x}.{builder.rng.choice(('argmax', 'argmin'))}()", (), "int64")
+        builder.compute(apply(builder.rng.choice((".argmax", ".argmin")), x), (), "int64")
         return
     dim = builder.dim(x)
     shape = with_dim(x.shape, dim)
-    text = f"{x}.{builder.rng.choice(('max', 'min'))}({builder.spell(x, dim)})"
-    builder.compute_several(text, [(shape, x.dtype), (shape, "int64")], x)
+    node = apply(builder.rng.choice((".max", ".min")), x, builder.spell(x, dim))
+    builder.compute_several(node, [(shape, x.dtype), (shape, "int64")], x)
 
 
 def pool(builder: Builder, x: Value) -> None:
@@ -23,16 +23,13 @@ def pool(builder: Builder, x: Value) -> None:
     window = max(rng.randint(2, widest), rng.randint(2, widest))  # wide ones are not unrolled
     name = rng.choice(("max", "max", "max", "avg", "adaptive_max", "adaptive_avg"))
     inner = (window if name.startswith("adaptive") else size // window for size in x.shape[-dims:])
-    shape, text = (
-        (*x.shape[:-dims], *inner),
-        f"torch.nn.functional.{name}_pool{dims}d({x}, {window}",
-    )
+    shape, function = (*x.shape[:-dims], *inner), f"torch.nn.functional.{name}_pool{dims}d"
     if name.endswith("max") and rng.random() < 0.6:
         builder.compute_several(
-            f"{text}, return_indices=True)", [(shape, x.dtype), (shape, "int64")], x
+            apply(function, x, window, return_indices=True), [(shape, x.dtype), (shape, "int64")], x
         )
     else:
-        builder.compute(f"{text})", shape, x.dtype, x)
+        builder.compute(apply(function, x, window), shape, x.dtype, x)
 
 
 WINDOWS = {position: 2, pool: 5}

@@ -1,167 +1,74 @@
 """A case: either generated data, or the source of a Python case file."""
 
-import keyword
-import math
-import re
-from dataclasses import dataclass, replace
-from typing import Literal
+import abc
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Literal, TypeVar
 
-from harness.codec import digest
-from harness.ir.dtypes import ITEMSIZE, canonical
-from harness.ir.layout import Layout
-from harness.ir.limits import (
-    LARGEST_NUMBER,
-    MOST_DIMS,
-    MOST_ELEMENTS,
-    MOST_ELEMENTS_IN_ALL,
-    MOST_PARTS,
-    at_most,
-)
-from harness.ir.step import GLOBALS, Step, parse_step
-from harness.ir.traits import Placed, traits_of
+from harness.codec import digest, encode
+from harness.ir import source
+from harness.ir.inputs import Call
+from harness.ir.layout import Layout, Placed
+from harness.ir.layouts.registry import layouts_in
+from harness.ir.limits import MOST_ELEMENTS_IN_ALL, MOST_PARTS, at_most
+from harness.ir.program import Program
 
-CASE_VERSION = 1
-# "special" holds NaN, infinities and zeros of both signs, and "large" integers beyond 2**24.
-Fill = Literal["mixed", "ramp", "index", "special", "large", "positive", "unit", "above-one"]
 Gradient = Literal["", "dense", "permuted", "stepped", "expanded"]
-Lazy = Literal["", "conj", "neg", "zero"]
-Role = Literal["argument", "parameter", "buffer"]
 Context = Literal["", "no_grad", "inference_mode"]
+Change = Callable[[Layout], Layout]
+_Self = TypeVar("_Self")
 
 
-@dataclass(frozen=True, slots=True)
-class Storage:
-    """A flat buffer, and the formula for its values."""
+class _Case(abc.ABC):
+    """What both kinds answer, beside `id`, `name` and `path`, and the edits that both allow."""
 
-    dtype: str
-    size: int
-    fill: Fill = "mixed"
-    seed: int = 0
-    bound: int = 0  # an "index" fill stays below this
-    marked: bool = False  # the elements outside every view hold canaries
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "dtype", canonical(self.dtype))
-        if self.dtype not in ITEMSIZE:
-            raise ValueError(f"unknown dtype {self.dtype!r} (choose from {', '.join(ITEMSIZE)})")
-        if min(self.size, self.seed, self.bound) < 0:
-            raise ValueError("a storage's size, seed and bound cannot be negative")
-        at_most(self.size, MOST_ELEMENTS, "a storage's size")
-        at_most(max(self.seed, self.bound), LARGEST_NUMBER, "a storage's seed and bound")
+    # Data can be trusted, and can share a process and a batch with other cases. Code cannot.
+    is_data: ClassVar[bool]
 
     @property
-    def holds_indices(self) -> bool:
-        """Whether other values, or another type, would make the case invalid."""
-        return self.fill == "index"
-
-
-@dataclass(frozen=True, slots=True)
-class View:
-    """One input: a layout in one of its call's storages."""
-
-    storage: int
-    layout: Layout
-    requires_grad: bool = False
-    lazy: Lazy = ""  # the conjugate bit, the negative bit, or a zero tensor
-    role: Role = "argument"  # a module's members are those of the first call
-    values: tuple[float, ...] = ()  # written over the storage's, in the order of the indices
-
-    def __post_init__(self) -> None:
-        layout = self.layout
-        at_most(len(layout.shape), MOST_DIMS, "the rank")
-        at_most(
-            max((*layout.shape, *layout.stride, layout.offset)),
-            LARGEST_NUMBER,
-            "sizes, strides and offsets",
-        )
-        at_most(
-            max(layout.numel, len(self.values)), MOST_ELEMENTS, "the number of a view's elements"
-        )
-        if not all(map(math.isfinite, self.values)):
-            raise ValueError("a view's own values must be finite")
-
-
-@dataclass(frozen=True, slots=True)
-class Call:
-    """The arguments of one call, and the storages behind them."""
-
-    storages: tuple[Storage, ...]
-    views: tuple[View, ...]
-
-    def __post_init__(self) -> None:
-        at_most(max(len(self.storages), len(self.views)), MOST_PARTS, "the number of inputs")
-        for view in self.views:
-            if not 0 <= view.storage < len(self.storages):
-                raise ValueError(f"there is no storage {view.storage}")
-            size = self.storages[view.storage].size
-            if view.layout.extent > size:
-                raise ValueError(f"{view.layout} lies outside its storage of {size} elements")
+    @abc.abstractmethod
+    def code(self) -> str:
+        """The case file that a worker executes."""
 
     @property
-    def sizes(self) -> list[int]:
-        return [*(s.size for s in self.storages), *(view.layout.numel for view in self.views)]
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether each storage is one formula, with nothing written over it."""
-        overwritten = any(view.values or view.role != "argument" for view in self.views)
-        return not overwritten and not any(storage.marked for storage in self.storages)
-
-    @property
-    def arguments(self) -> list[Placed]:
-        """`placed` without a module's members, and with the storages numbered as a worker would."""
-        given = [
-            p for p, view in zip(self.placed, self.views, strict=True) if view.role == "argument"
-        ]
-        homes = list(dict.fromkeys(placed.storage for placed in given))
-        return [replace(placed, storage=homes.index(placed.storage)) for placed in given]
-
-    @property
-    def placed(self) -> list[Placed]:
-        pairs = ((view, self.storages[view.storage]) for view in self.views)
-        return [Placed(s.dtype, view.layout, view.storage, s.size) for view, s in pairs]
-
-
-@dataclass(frozen=True, slots=True)
-class Program:
-    """A straight-line function of tensors."""
-
-    inputs: tuple[str, ...]
-    lines: tuple[str, ...]
-    outputs: tuple[str, ...]
-
-    def __post_init__(self) -> None:
-        at_most(
-            max(len(self.lines), len(self.outputs)), MOST_PARTS, "the number of steps or outputs"
-        )
-        defined = set(self.inputs)
-        if not self.inputs or len(defined) < len(self.inputs):
-            raise ValueError("a program needs inputs, each with a name of its own")
-        for line, step in zip(self.lines, self.steps, strict=True):
-            if unknown := [name for name in step.reads if name not in defined]:
-                raise ValueError(f"step {line!r:.80} reads {unknown[0]!r}, which is not defined")
-            defined.update(step.results)
-        if unknown := [name for name in self.outputs if name not in defined]:
-            raise ValueError(f"the output {unknown[0]!r:.80} is not defined")
-        for name in defined:
-            if not re.fullmatch(r"[a-z]\w*", name) or keyword.iskeyword(name) or name in GLOBALS:
-                raise ValueError(f"{name!r:.80} cannot name a variable")
-
-    @property
-    def steps(self) -> list[Step]:
-        return [parse_step(line) for line in self.lines]
-
-    @property
-    def body(self) -> tuple[str, ...]:
-        return (*self.lines, f"return {', '.join(self.outputs)}") if self.outputs else self.lines
+    @abc.abstractmethod
+    def placed(self) -> list[list[Placed]]:
+        """The tensors of each call."""
 
     @property
     def ops(self) -> tuple[str, ...]:
-        return tuple(step.op for step in self.steps)
+        return ()
+
+    @property
+    def as_written(self: _Self) -> _Self:
+        """The case that this is a variant of, or itself."""
+        return self
+
+    @functools.cached_property
+    def traits(self) -> tuple[str, ...]:
+        """The names of its layouts."""
+        return layouts_in(self.placed)
+
+    @abc.abstractmethod
+    def outline(self) -> Iterator[str]:
+        """A few lines for a reader."""
+
+    @abc.abstractmethod
+    def keeping(self: _Self, calls: Sequence[int]) -> _Self:
+        """With only the calls at these positions."""
+
+    @abc.abstractmethod
+    def with_layouts(self: _Self, change: Change, only: int | None = None) -> _Self:
+        """`change` applied to every input, or to the one at position `only`."""
+
+    @abc.abstractmethod
+    def unshared(self: _Self, only: int | None = None) -> _Self:
+        """With a storage of its own for every input, or for the one at position `only`."""
 
 
-@dataclass(frozen=True, slots=True)
-class GeneratedCase:
+@dataclass(frozen=True)
+class GeneratedCase(_Case):
     """A program and its calls. It needs nothing else to run, on any torch release."""
 
     program: Program
@@ -169,6 +76,9 @@ class GeneratedCase:
     gradient: Gradient = ""  # the layout of the incoming gradients; "" runs no backward pass
     dynamic: bool = False
     context: Context = ""
+
+    is_data: ClassVar[bool] = True
+    path: ClassVar[str] = ""
 
     def __post_init__(self) -> None:
         if not self.calls:
@@ -181,25 +91,62 @@ class GeneratedCase:
         if len({tuple(view.role for view in call.views) for call in self.calls}) > 1:
             raise ValueError("an input must have the same role in every call")
 
-    @property
+    @functools.cached_property
     def id(self) -> str:
-        return digest(self)
+        """It hashes the program as text, so it is the same in every version of the format."""
+        return digest(encode(self, program=self.program.as_text()))
 
     @property
     def name(self) -> str:
         return self.id
 
     @property
-    def traits(self) -> tuple[str, ...]:
-        return traits_of([call.placed for call in self.calls])
+    def code(self) -> str:
+        return source.generated_source(self)
 
+    @property
+    def placed(self) -> list[list[Placed]]:
+        return [call.placed for call in self.calls]
 
-@dataclass(frozen=True, slots=True)
-class StoredCase:
-    """A `.json` case file."""
+    @property
+    def ops(self) -> tuple[str, ...]:
+        return self.program.ops
 
-    version: int
-    case: GeneratedCase
+    def outline(self) -> Iterator[str]:
+        body = self.program.body
+        yield from body if self.program.constructs else ["; ".join(body)]
+        for number, call in enumerate(self.placed, 1):
+            prefix = f"call {number}: " * (len(self.calls) > 1)
+            for name, placed in zip(self.program.inputs, call, strict=True):
+                home = f"storage {placed.storage} ({placed.storage_size} elements)"
+                yield f"{prefix}{name}: {placed.dtype}, {placed.layout}, in {home}"
+
+    def with_calls(self, change: Callable[[Call], Call]) -> "GeneratedCase":
+        return replace(self, calls=tuple(map(change, self.calls)))
+
+    def keeping(self, calls: Sequence[int]) -> "GeneratedCase":
+        return replace(self, calls=tuple(self.calls[at] for at in calls))
+
+    def with_layouts(self, change: Change, only: int | None = None) -> "GeneratedCase":
+        def edit(call: Call) -> Call:
+            views = [
+                replace(view, layout=change(view.layout)) if only in (None, at) else view
+                for at, view in enumerate(call.views)
+            ]
+            return Call.fitted(call.storages, views)
+
+        return self.with_calls(edit)
+
+    def unshared(self, only: int | None = None) -> "GeneratedCase":
+        def edit(call: Call) -> Call:
+            copies = [call.storages[view.storage] for view in call.views]
+            views = [
+                replace(view, storage=len(call.storages) + at) if only in (None, at) else view
+                for at, view in enumerate(call.views)
+            ]
+            return Call.fitted([*call.storages, *copies], views)
+
+        return self.with_calls(edit)
 
 
 @dataclass(frozen=True, slots=True)
@@ -216,8 +163,8 @@ class Relayout:
             raise ValueError(f"{self.layout} lies outside its storage of {self.size} elements")
 
 
-@dataclass(frozen=True, slots=True)
-class FileCase:
+@dataclass(frozen=True)
+class FileCase(_Case):
     """A Python case file, as it was when it was read, and what we changed about its inputs."""
 
     name: str
@@ -225,14 +172,71 @@ class FileCase:
     path: str = ""
     relayouts: tuple[Relayout, ...] = ()
     kept_calls: tuple[int, ...] = ()  # empty keeps them all
+    # The file's own tensors, once a worker has loaded it. Until then it has no layouts to edit.
+    inputs: tuple[tuple[Placed, ...], ...] = field(default=(), compare=False)
 
-    @property
-    def as_written(self) -> "FileCase":
-        return FileCase(self.name, self.source, self.path)
+    is_data: ClassVar[bool] = False
 
-    @property
+    @functools.cached_property
     def id(self) -> str:
         return digest(replace(self, name="", path=""))
 
+    @property
+    def code(self) -> str:
+        return source.file_source(self)
+
+    @property
+    def placed(self) -> list[list[Placed]]:
+        calls = [list(call) for call in self.inputs]
+        for change in self.relayouts if calls else ():
+            call, at = calls[change.call], change.position
+            call[at] = Placed(call[at].dtype, change.layout, len(call) + at, change.size)
+        return [calls[number] for number in self._numbers] if calls else []
+
+    @property
+    def as_written(self) -> "FileCase":
+        return replace(self, relayouts=(), kept_calls=())
+
+    def outline(self) -> Iterator[str]:
+        yield self.path or self.name
+        for change in self.relayouts:
+            yield f"call {change.call + 1}, tensor {change.position}: {change.layout}"
+
+    def keeping(self, calls: Sequence[int]) -> "FileCase":
+        kept = tuple(self._numbers[at] for at in calls)
+        changes = tuple(change for change in self.relayouts if change.call in kept)
+        return replace(self, relayouts=changes, kept_calls=kept)
+
+    def with_layouts(self, change: Change, only: int | None = None) -> "FileCase":
+        return self._relaid(change, only, unshare=False)
+
+    def unshared(self, only: int | None = None) -> "FileCase":
+        return self._relaid(lambda layout: layout, only, unshare=True)
+
+    @property
+    def _numbers(self) -> Sequence[int]:
+        return self.kept_calls or range(len(self.inputs))
+
+    def _relaid(self, change: Change, only: int | None, *, unshare: bool) -> "FileCase":
+        """A tensor that changes gets a storage of its own. Its shape is the file's to decide."""
+        changes = {(old.call, old.position): old for old in self.relayouts}
+        for number, call in zip(self._numbers, self.placed, strict=True):
+            for at, tensor in enumerate(call):
+                layout = change(tensor.layout)
+                moves = unshare and _is_shared(call, at)
+                is_free = only in (None, at) and tensor.storage >= 0
+                if is_free and layout.shape == tensor.layout.shape:
+                    if moves or layout != tensor.layout:
+                        changes[number, at] = Relayout(number, at, layout, layout.extent)
+                    own = self.inputs[number]
+                    if layout == own[at].layout and not _is_shared(own, at):
+                        changes.pop((number, at), None)
+        return replace(self, relayouts=tuple(changes[key] for key in sorted(changes)))
+
+
+def _is_shared(call: Sequence[Placed], at: int) -> bool:
+    return [tensor.storage for tensor in call].count(call[at].storage) > 1
+
 
 Case = GeneratedCase | FileCase
+AnyCase = TypeVar("AnyCase", bound=_Case)

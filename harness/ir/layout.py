@@ -84,7 +84,7 @@ class Layout:
         reach = 0
         for dim in reversed(self.order):
             if self.stride[dim] <= reach:  # interleaved dims may or may not collide
-                return len(self.addresses()) < math.prod(self.shape[d] for d in self.order)
+                return self.footprint().bit_count() < math.prod(self.shape[d] for d in self.order)
             reach += (self.shape[dim] - 1) * self.stride[dim]
         return False
 
@@ -93,12 +93,31 @@ class Layout:
         """Whether two elements share an address, in whatever way."""
         return self.is_expanded or self.overlaps_itself
 
-    def addresses(self) -> set[int]:
-        """The storage elements that this view covers."""
-        found = {self.offset} if self.numel else set()
-        for dim in self.order:
-            found = {at + i * self.stride[dim] for at in found for i in range(self.shape[dim])}
-        return found
+    def footprint(self) -> int:
+        """A bit for each storage element, set where this view covers it."""
+        bits = 1 if self.numel else 0
+        for dim in reversed(self.order):
+            size, covered = self.shape[dim], 1
+            while covered < size:  # each shift doubles the part of the dim that is done
+                more = min(covered, size - covered)
+                bits |= bits << more * self.stride[dim]
+                covered += more
+        return bits << self.offset
+
+    def in_bytes(self, itemsize: int) -> "Layout":
+        """The same view of a storage of bytes, with one more dim for the bytes of an element."""
+        stride = (*(s * itemsize for s in self.stride), 1)
+        return Layout((*self.shape, itemsize), stride, self.offset * itemsize)
+
+
+@dataclass(frozen=True, slots=True)
+class Placed:
+    """A tensor without its values: its type, and its place in a numbered storage."""
+
+    dtype: str
+    layout: Layout
+    storage: int = 0
+    storage_size: int = 0
 
 
 def channels_last(rank: int) -> tuple[int, ...]:

@@ -4,6 +4,8 @@ MOST_ELEMENTS = 2**20  # in one storage or view
 MOST_ELEMENTS_IN_ALL = 2**23
 MOST_DIMS = 16
 MOST_PARTS = 256  # steps, inputs, storages or calls
+MOST_BLOCK_DEPTH = 8
+MOST_NESTING = 160  # of a step's arguments; Python's parser stops at 200
 LARGEST_NUMBER = 2**31
 
 

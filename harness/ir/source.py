@@ -2,9 +2,12 @@
 
 import textwrap
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from harness.ir.case import Call, Case, FileCase, GeneratedCase, Program, View
+from harness.ir.constructs import CONSTRUCTS, indented, tuple_source
+from harness.ir.inputs import Call, View
 from harness.ir.layout import Layout
+from harness.ir.program import Program
 from harness.ir.tensor_source import (
     MARK_PADDING,
     lazy_source,
@@ -12,6 +15,9 @@ from harness.ir.tensor_source import (
     values_source,
     view_source,
 )
+
+if TYPE_CHECKING:
+    from harness.ir.case import FileCase, GeneratedCase
 
 _GRADIENTS = {
     "permuted": "x.transpose(0, -1).contiguous().transpose(0, -1)",
@@ -33,13 +39,24 @@ def laid_out(arguments, position, size, stride, offset):
 """
 
 
-def case_source(case: Case) -> str:
-    if isinstance(case, FileCase):
-        return "\n\n".join([case.source, *_variation(case)])
-    return f'"""Generated case {case.id}."""\n\nimport torch\n\n\n' + "\n\n".join(definitions(case))
+def generated_source(case: "GeneratedCase") -> str:
+    imports = "".join(f"import {module}\n" for module in imports_of(case.program))
+    options = ['COMPILE = {"dynamic": True}\n'] * case.dynamic
+    options += ["BACKWARD = True\n"] * bool(case.gradient)
+    head = f'"""Generated case {case.id}."""\n\n{imports}'
+    return "\n\n".join([head, *definitions(case), *options])
 
 
-def _variation(case: FileCase) -> list[str]:
+def imports_of(program: Program) -> list[str]:
+    needed = (name for node in program.constructs for name in CONSTRUCTS[node.spelling].imports)
+    return list(dict.fromkeys(("torch", *needed)))
+
+
+def file_source(case: "FileCase") -> str:
+    return "\n\n".join([case.source, *_variation(case)])
+
+
+def _variation(case: "FileCase") -> list[str]:
     """Definitions that replace a file's own calls."""
     if not case.relayouts and not case.kept_calls:
         return []
@@ -56,8 +73,8 @@ def _variation(case: FileCase) -> list[str]:
     ]
 
 
-def definitions(case: GeneratedCase) -> list[str]:
-    """The top-level statements of a generated case, each ending in a newline."""
+def definitions(case: "GeneratedCase") -> list[str]:
+    """What a generated case needs in order to be called, as statements that end in a newline."""
     first = dict(zip(case.program.inputs, case.calls[0].views, strict=True))
     names = [name for name, view in first.items() if view.role == "argument"]
     members = {name: view for name, view in first.items() if name not in names}
@@ -75,22 +92,21 @@ def definitions(case: GeneratedCase) -> list[str]:
         for call in case.calls:
             body += [*_call_lines(call, case.program, names), f"calls.append({arguments})"]
         blocks.append(define("make_calls()", [*body, "return calls"]))
-    return blocks + settings(case)
+    return blocks + call_settings(case)
 
 
-def settings(case: GeneratedCase) -> list[str]:
-    blocks = ['COMPILE = {"dynamic": True}\n'] * case.dynamic
-    blocks += [f"CONTEXT = torch.{case.context}\n"] * bool(case.context)
+def call_settings(case: "GeneratedCase") -> list[str]:
+    blocks = [f"CONTEXT = torch.{case.context}\n"] * bool(case.context)
     if case.gradient in _GRADIENTS:
         blocks.append(define("lay_out_gradient(x)", [f"return {_GRADIENTS[case.gradient]}"]))
-    return blocks + ["BACKWARD = True\n"] * bool(case.gradient)
+    return blocks
 
 
 def function_source(program: Program) -> str:
     return define(f"fn({', '.join(program.inputs)})", program.body or ["pass"])
 
 
-def _module_source(case: GeneratedCase, arguments: list[str], members: dict[str, View]) -> str:
+def _module_source(case: "GeneratedCase", arguments: list[str], members: dict[str, View]) -> str:
     start = ["super().__init__()", *_call_lines(case.calls[0], case.program, list(members))]
     for name, view in members.items():
         if view.role == "buffer":
@@ -105,12 +121,8 @@ def _module_source(case: GeneratedCase, arguments: list[str], members: dict[str,
     return "class Model(torch.nn.Module):\n" + textwrap.indent("\n".join(methods), "    ")
 
 
-def tuple_source(items: Sequence[str]) -> str:
-    return f"({', '.join(items)}{',' * (len(items) == 1)})"
-
-
 def define(signature: str, body: Sequence[str]) -> str:
-    return f"def {signature}:\n" + "".join(f"    {line}\n" for line in body)
+    return f"def {signature}:\n" + "".join(f"{line}\n" for line in indented(body))
 
 
 def _call_lines(call: Call, program: Program, names: Sequence[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """A layout's oddities, taken apart so that they can be removed one by one or given a new shape."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from harness.ir.layout import Layout, Shape
@@ -57,6 +58,18 @@ class Style:
         for dim, odd in self.unit_strides:
             stride[dim] = odd if shape[dim] == 1 else stride[dim]
         return Layout(shape, tuple(stride), offset)
+
+
+def without(trait: str) -> Callable[[Layout], Layout]:
+    """The edit that takes one oddity away, and leaves the others."""
+
+    def change(layout: Layout) -> Layout:
+        style = Style.of(layout)
+        if trait != "non-contiguous" and style.without(trait) == style:
+            return layout
+        return style.without(trait).layout(layout.shape, layout.offset)
+
+    return change
 
 
 def plainest(trait: str, layout: Layout) -> Layout:

@@ -4,8 +4,8 @@ import itertools
 import math
 from dataclasses import replace
 
-from harness.ir.case import Storage, View
 from harness.ir.dtypes import COMPLEX, COMPONENT, FLOAT
+from harness.ir.inputs import Storage, View
 from harness.ir.layout import Layout
 from harness.ir.recipe import Recipe, find_recipe
 
@@ -33,7 +33,7 @@ def lazy_source(tensor: str, view: View) -> str:
 
 
 def values_source(view: View) -> str:
-    """The view's own values, repeated or cut short if shrinking has changed its shape."""
+    """The view's own values, repeated or cut short if reduction has changed its shape."""
     numbers = itertools.islice(itertools.cycle(view.values), view.layout.numel)
     listed = ", ".join(str(int(n)) if n.is_integer() else repr(n) for n in map(float, numbers))
     tensor = f"torch.tensor([{listed}])"

@@ -1,87 +1,208 @@
-"""Names for what is odd about a case's inputs: the rows of the layout tables."""
+"""What a bug can need of a case besides its ops, and the edit that takes each thing away.
 
-import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+The reducer tries these edits, a signature names the ones that made the bug vanish, and an ablation
+is one of them. The table runs from the narrowest edit to the widest.
+"""
 
-from harness.ir.dtypes import ITEMSIZE
-from harness.ir.layout import Layout, channels_last
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 
-TRAITS = {
-    "contiguous": "a plain contiguous input",
-    "permuted": "a permuted input",
-    "channels-last": "a channels-last input",
-    "stepped": "an input with a step in its innermost dim",
-    "padded": "an input with gaps between its rows",
-    "offset": "an input at a storage offset",
-    "unaligned": "an input that is not 16-byte aligned",
-    "slack": "a storage that goes on past its input",
-    "expanded": "an input with a stride of 0",
-    "overlapping": "an input that overlaps itself",
-    "unit-stride": "an odd stride on a dim of size 1",
-    "0-dim": "a 0-dim input",
-    "empty": "an input with no elements",
-    "shared": "inputs that share a storage",
-    "relaid": "a later call with other strides",
-    "moved": "a later call at another offset",
+from harness.ir import input_edits as edits
+from harness.ir.case import Change, GeneratedCase
+from harness.ir.constructs import CONSTRUCTS
+from harness.ir.dtypes import ALL, BOOL, COMPLEX, HALF, INTEGER
+from harness.ir.layouts.registry import LAYOUTS, OF_A_TENSOR
+from harness.ir.program_edits import unwrapped
+from harness.ir.style import without
+
+Edit = Callable[[GeneratedCase], GeneratedCase]
+SECOND_CALL = "second-call"
+STRIDE_TRAITS = tuple(trait.name for trait in OF_A_TENSOR if trait.of_strides)
+DTYPE_TRAITS = {
+    "complex": COMPLEX,
+    "bool": BOOL,
+    "half": HALF,
+    "integer": INTEGER,
+    "float64": {"float64"},
 }
 
 
 @dataclass(frozen=True, slots=True)
-class Placed:
-    """A tensor without its values: its type, and its place in a numbered storage."""
-
-    dtype: str
-    layout: Layout
-    storage: int = 0
-    storage_size: int = 0
-
-
-def traits_of(calls: Sequence[Sequence[Placed]]) -> tuple[str, ...]:
-    """The traits of a case's tensor arguments, in the order of `TRAITS`."""
-    found: set[str] = set()
-    for call in calls:
-        for tensor in call:
-            found.update(tuple(tensor_traits(tensor)) or ("contiguous",))
-        if len({tensor.storage for tensor in call}) < len(call):
-            found.add("shared")
-        for first, later in zip(calls[0], call, strict=False):
-            if first.layout.significant_strides != later.layout.significant_strides:
-                found.add("relaid")
-            if first.layout.offset != later.layout.offset:
-                found.add("moved")
-    return tuple(name for name in TRAITS if name in found)
+class Trait:
+    phrase: str
+    topic: str
+    is_in: Callable[[GeneratedCase], bool]
+    remove: Edit
+    implies: str = ""  # a trait that a signature need not name beside this one
+    # Layouts then only decide how inputs overlap or calls differ, and any that does so will do.
+    is_geometric: bool = False
+    mixes_views: bool = False  # a backend can then take one view of a storage for another
 
 
-def tensor_traits(tensor: Placed) -> Iterator[str]:
-    layout = tensor.layout
-    if not layout.numel:
-        yield "empty"
-        return
-    if not layout.shape:
-        yield "0-dim"
-    if layout.offset:
-        yield "offset"
-    if layout.offset * ITEMSIZE.get(tensor.dtype, 1) % 16:
-        yield "unaligned"
-    if tensor.storage_size > layout.extent:
-        yield "slack"
-    yield from _stride_traits(layout)
+def _layout(name: str, remove: Edit, *also: str) -> Trait:
+    def is_in(case: GeneratedCase) -> bool:
+        return not {name, *also}.isdisjoint(case.traits)
+
+    return Trait(LAYOUTS[name], "layout", is_in, remove)
 
 
-def _stride_traits(layout: Layout) -> Iterator[str]:
-    order, rank = layout.order, len(layout.shape)
-    if list(order) != sorted(order):
-        nhwc = tuple(dim for dim in channels_last(rank) if dim in order)
-        yield "channels-last" if rank in (4, 5) and order == nhwc else "permuted"
-    if layout.is_expanded:
-        yield "expanded"
-    if layout.overlaps_itself:
-        yield "overlapping"
-    if order and layout.stride[order[-1]] > 1:
-        yield "stepped"
-    spans = [n * s for n, s in layout.dims]
-    if any(layout.stride[a] > spans[b] for a, b in itertools.pairwise(order)):
-        yield "padded"
-    if layout.odd_unit_strides:
-        yield "unit-stride"
+def _relaid(change: Change) -> Edit:
+    return lambda case: case.with_layouts(change)
+
+
+def _construct(name: str) -> Trait:
+    def remove(case: GeneratedCase) -> GeneratedCase:
+        found = next((node for node in case.program.constructs if node.spelling == name), None)
+        plainer = found and unwrapped(case, found)
+        return remove(plainer) if plainer else case
+
+    def is_in(case: GeneratedCase) -> bool:
+        return any(node.spelling == name for node in case.program.constructs)
+
+    return Trait(CONSTRUCTS[name].phrase, "construct", is_in, remove)
+
+
+def dtypes_in(case: GeneratedCase) -> set[str]:
+    return {s.dtype for call in case.calls for s in call.storages if not s.holds_indices}
+
+
+def _of_type(phrase: str, dtypes: Callable[[GeneratedCase], Collection[str]]) -> Trait:
+    return Trait(
+        phrase,
+        "dtype",
+        lambda case: not dtypes_in(case).isdisjoint(dtypes(case)),
+        lambda case: edits.retyped(case, dtypes(case), "float32"),
+    )
+
+
+def _of_family(name: str) -> Trait:
+    return _of_type(
+        f"{'an' if name == 'integer' else 'a'} {name} input", lambda _: DTYPE_TRAITS[name]
+    )
+
+
+def _other_types(case: GeneratedCase) -> Collection[str]:
+    """Beside a first input of another type, a bool is a mask, and has to stay one."""
+    return ALL - {"float32"} - (BOOL if case.placed[0][0].dtype != "bool" else set())
+
+
+def _lazy(bit: str, phrase: str, implies: str = "") -> Trait:
+    return Trait(
+        phrase,
+        "lazy flags",
+        lambda case: any(view.lazy == bit for view in case.calls[0].views),
+        lambda case: edits.with_views(case, lambda v: replace(v, lazy="") if v.lazy == bit else v),
+        implies,
+    )
+
+
+def _context(name: str) -> Trait:
+    return Trait(name, "grad mode", lambda c: c.context == name, lambda c: replace(c, context=""))
+
+
+def _filled(fill: str, phrase: str, implies: str = "") -> Trait:
+    return Trait(
+        phrase,
+        "values",
+        lambda case: any(storage.fill == fill for storage in case.calls[0].storages),
+        lambda case: edits.with_storages(
+            case, lambda s: replace(s, fill="mixed") if s.fill == fill else s
+        ),
+        implies,
+    )
+
+
+def _forward_only(case: GeneratedCase) -> GeneratedCase:
+    return edits.with_views(replace(case, gradient=""), lambda v: replace(v, requires_grad=False))
+
+
+def _short(case: GeneratedCase) -> GeneratedCase:
+    sizes = {size: 3 for size in edits.sizes_in(case) if size > 3}
+    return edits.resized(case, sizes, arguments=True)
+
+
+def _flat(case: GeneratedCase) -> GeneratedCase:
+    for _ in range(edits.rank_of(case) - 1):
+        case = edits.without_dim(case, 0)
+    return case
+
+
+_LAYOUTS = {
+    "empty": _layout("empty", lambda case: edits.resized(case, {0: 2}, arguments=False)),
+    **{t.name: _layout(t.name, _relaid(t.without)) for t in reversed(OF_A_TENSOR) if t.without},
+    "slack": _layout("slack", edits.trimmed),
+}
+_LAYOUTS["permuted"] = _layout("permuted", _LAYOUTS["permuted"].remove, "channels-last")
+_LAYOUTS["unaligned"] = replace(_LAYOUTS["unaligned"], implies="offset")
+
+TRAITS = {
+    # Its ablation is every call on its own. This edit is only the first of them.
+    SECOND_CALL: Trait(
+        "a second call",
+        "calls",
+        lambda case: len(case.calls) > 1,
+        lambda case: case.keeping([0]),
+        is_geometric=True,
+    ),
+    "shared": replace(
+        _layout("shared", GeneratedCase.unshared),
+        topic="sharing",
+        is_geometric=True,
+        mixes_views=True,
+    ),
+    **{name: _construct(name) for name in CONSTRUCTS},
+    "symbolic-size": Trait(
+        "a size that is read from an input",
+        "symbols",
+        lambda case: edits.specialised(case) is not case,
+        edits.specialised,
+    ),
+    "conj": _lazy("conj", "an input with the conjugate bit", implies="complex"),
+    "neg": _lazy("neg", "an input with the negative bit"),
+    "zero-tensor": _lazy("zero", "a zero tensor"),
+    "module": Trait(
+        "a parameter or buffer",
+        "module",
+        lambda case: any(view.role != "argument" for view in case.calls[0].views),
+        lambda case: edits.with_views(case, lambda view: replace(view, role="argument")),
+    ),
+    "dynamic": Trait(
+        "dynamic=True", "dynamic shapes", lambda c: c.dynamic, lambda c: replace(c, dynamic=False)
+    ),
+    "no-grad": _context("no_grad"),
+    "inference-mode": _context("inference_mode"),
+    "special-values": _filled("special", "NaN, an infinity or a zero"),
+    "large-values": _filled("large", "an integer beyond 2**24", implies="integer"),
+    **_LAYOUTS,
+    "non-contiguous": Trait(
+        "a non-contiguous input",
+        "layout",
+        lambda case: not set(STRIDE_TRAITS).isdisjoint(case.traits),
+        _relaid(without("non-contiguous")),
+    ),
+    "backward": Trait("a backward pass", "autograd", lambda c: bool(c.gradient), _forward_only),
+    "requires-grad": Trait(
+        "an input that requires a gradient",
+        "autograd",
+        lambda case: not case.gradient and any(v.requires_grad for v in case.calls[0].views),
+        _forward_only,
+    ),
+    "odd-gradient": Trait(
+        "a non-contiguous incoming gradient",
+        "gradient layout",
+        lambda case: case.gradient not in ("", "dense"),
+        lambda case: replace(case, gradient="dense"),
+    ),
+    **{name: _of_family(name) for name in DTYPE_TRAITS},
+    "not-float32": _of_type("any type but float32", _other_types),
+    "long-dim": Trait(
+        "a long dim", "size", lambda c: max(edits.sizes_in(c), default=0) > 3, _short
+    ),
+    "several-dims": Trait(
+        "an input with several dims", "rank", lambda c: edits.rank_of(c) > 1, _flat
+    ),
+}
+
+
+def traits_in(case: GeneratedCase) -> list[str]:
+    return [name for name, trait in TRAITS.items() if trait.is_in(case)]

@@ -144,13 +144,8 @@ def _alias_diffs(c: Comparison) -> Iterator[Diff]:
 
 
 def _overlap(a: Snapshot, b: Snapshot) -> bool:
-    sizes = [ITEMSIZE.get(snapshot.dtype, 1) for snapshot in (a, b)]
-    unit = max(sizes)
-    spots = [
-        {address * size // unit for address in snapshot.layout.addresses()}
-        for snapshot, size in zip((a, b), sizes, strict=True)
-    ]
-    return not spots[0].isdisjoint(spots[1])
+    ours, theirs = (s.layout.in_bytes(ITEMSIZE.get(s.dtype, 1)).footprint() for s in (a, b))
+    return bool(ours & theirs)
 
 
 def _layout_diffs(c: Comparison) -> Iterator[Diff]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from harness.ir.traits import Placed
+from harness.ir.layout import Placed
 from harness.oracle.arithmetic import differing
 from harness.oracle.loading import describe_error
 from harness.oracle.observe import Observation
@@ -55,10 +55,12 @@ def pictures(
         first = int(focus.to(torch.uint8).argmax()) if len(focus) > _WIDTH else 0
         window = range(start := max(0, first - 4), min(len(before), start + _WIDTH))
         scale = [p.storage_size / max(len(before), 1) for _, p in views]
-        spots = [p.layout.addresses() if p.layout.numel <= 100_000 else set() for _, p in views]
+        spots = [p.layout.footprint() for _, p in views]
         cells = ""
         for at in window:
-            owners = [v[0] for v, s, k in zip(views, spots, scale, strict=True) if int(at * k) in s]
+            owners = [
+                v[0] for v, s, k in zip(views, spots, scale, strict=True) if s >> int(at * k) & 1
+            ]
             cells += "*" if len(owners) > 1 else chr(ord("A") + owners[0] % 26) if owners else "."
         want = "".join("w" if written[0][at] else "." for at in window)
         got = "".join(

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from harness.errors import SkipError
-from harness.ir.traits import Placed
+from harness.ir.layout import Placed
 from harness.oracle.loading import Arguments
 from harness.oracle.tensors import (
     byte_view,

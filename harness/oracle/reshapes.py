@@ -5,10 +5,10 @@ from typing import Any
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
 
+from harness.ops.op import Tag
+from harness.oracle.operators import op_behind
 from harness.oracle.shadow import Shadow
 from harness.oracle.tensors import has_memory, storage_key, tensors_in
-
-_VIEW_OR_COPY = frozenset({"reshape", "reshape_as", "flatten", "ravel"})
 
 
 class Reshapes(TorchFunctionMode):
@@ -19,7 +19,7 @@ class Reshapes(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        if getattr(func, "__name__", "") in _VIEW_OR_COPY:
+        if Tag.VIEW_OR_COPY in op_behind(func).tags:
             source = tensors_in((args, kwargs))[0]
             if all(map(has_memory, (source, result))) and storage_key(source) != storage_key(
                 result

@@ -11,21 +11,11 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from harness.ops.op import Tag
+from harness.ops.registry import op_named
 from harness.oracle import undefined
 from harness.oracle.arithmetic import differing, is_inexact, widen
-from harness.oracle.operators import (
-    ANY_ZERO,
-    CONSTANT,
-    CORRECTLY_ROUNDED,
-    FACTORS,
-    PICKS_ALONG_DIM,
-    PICKS_IN_WINDOW,
-    SELECTING,
-    SELECTORS,
-    TESTING,
-    UNINITIALISED,
-    Invocation,
-)
+from harness.oracle.operators import SELECTORS, Invocation
 from harness.oracle.shadow import MOST_RUNS, UNDEFINED, Mark, Shadow
 from harness.oracle.tensors import has_memory, layout_of, storage_key, tensors_in
 
@@ -35,6 +25,7 @@ _REFUSALS = (RuntimeError, TypeError, IndexError, ValueError)
 
 # With one pair of perturbed runs, it takes larger errors to be sure of crossing each nearby discontinuity.
 _COARSE_GAIN = 4
+_EXACT = frozenset({Tag.SELECTING, Tag.CORRECTLY_ROUNDED, Tag.CONSTANT})
 
 
 class ShadowRunError(BaseException):
@@ -53,7 +44,9 @@ class ShadowRun(TorchDispatchMode):
     ) -> Any:
         call = Invocation.bind(func, args, kwargs or {})
         self._leaf_overlaps |= undefined.has_overlapping_leaf(call)
-        self._shadow.splits_gradient |= self._leaf_overlaps and call.name.startswith("as_strided")
+        self._shadow.splits_gradient |= self._leaf_overlaps and call.name.startswith(
+            "aten::as_strided"
+        )
         if call.is_view or any(tensor.is_meta for tensor in tensors_in(call.arguments)):
             self._shadow.adopt(tensors_in(args), Mark.COMPUTED)  # before resize_ grows a storage
             return func(*args, **(kwargs or {}))
@@ -80,8 +73,7 @@ class _Trace:
         self.marks = {id(t): shadow.marks(t) for t in call.read if id(t) not in self.picks}
         self.worst = Mark(max((_worst(marks) for marks in self.marks.values()), default=0))
         self.racing = {id(target): undefined.racing_writes(call, target) for target in call.written}
-        self.repeated = undefined.repeated_indices(call)
-        self.nan_sign = undefined.sign_of_nan(call)
+        self.open = undefined.open_answer(call)
         self.moved = self._move_marks() if call.is_movement else None
         self.perturbed = self._run_all()
 
@@ -91,7 +83,7 @@ class _Trace:
         if not outputs:  # a number or a truth value goes to Python
             differs = isinstance(result, bool | int) and any(w != result for w, _ in self.perturbed)
             shadow.escaped = max(shadow.escaped, self.worst, Mark(Mark.MAGNIFIED * differs))
-        if call.name.startswith("unsafe_"):  # by its schema, it returns new tensors
+        if call.has(Tag.UNTRACKED_VIEWS):
             shadow.note_untracked_views(call.read[0])
         if any(map(shadow.is_untracked, call.written)):
             shadow.escaped = max(shadow.escaped, Mark.UNTRACKED)
@@ -111,7 +103,7 @@ class _Trace:
                 self._store(output, twins, marks)
             elif any(output is target for target in call.written):
                 shadow.forget_perturbed(output)
-            elif call.name in PICKS_IN_WINDOW and self.worst == Mark.ROUNDED:
+            elif call.has(Tag.PICKS_IN_WINDOW) and self.worst == Mark.ROUNDED:
                 shadow.set_picks(output, twins)
         if torch.Tag.dynamic_output_shape in call.op.tags and not call.is_movement:
             shadow.escaped = max(shadow.escaped, self.worst)
@@ -146,10 +138,10 @@ class _Trace:
         if not has_memory(output):
             return marks
         if is_inexact(output):
-            if not call.is_movement and call.name not in CONSTANT:
+            if not call.is_movement and not call.has(Tag.CONSTANT):
                 at_least(Mark.COMPUTED)
             if self._always_rounds or not twins:
-                at_least(Mark.ROUNDED, call.name not in CONSTANT and not call.is_movement)
+                at_least(Mark.ROUNDED, not call.has(Tag.CONSTANT) and not call.is_movement)
             else:
                 at_least(Mark.ROUNDED, differing(widen(output), twins[0]))
         else:
@@ -157,34 +149,32 @@ class _Trace:
             if self.worst >= Mark.COMPUTED or not call.is_pointwise:
                 for twin in twins:
                     at_least(Mark.MAGNIFIED, twin != output)
-            at_least(Mark.OUT_OF_RANGE, undefined.out_of_range(call, output))
-            gives_indices = at > 0 or call.name.startswith("arg")
-            if is_last and gives_indices and call.name in PICKS_ALONG_DIM | PICKS_IN_WINDOW:
+            gives_indices = at > 0 or call.has(Tag.REDUCTION)
+            if is_last and gives_indices and call.has(Tag.PICKS_ALONG_DIM, Tag.PICKS_IN_WINDOW):
                 at_least(Mark.TIE, undefined.tied_indices(call, output))
         at_least(Mark.OVERLAP, self.racing.get(id(output), False))
-        at_least(Mark.OVERLAP, self.repeated)
         at_least(Mark.SPLIT_GRADIENT, self.shadow.splits_gradient and _in_backward())
-        at_least(Mark.NAN_SIGN, self.nan_sign)
-        at_least(Mark.BASIS, at in FACTORS.get(call.name, ()))
-        at_least(Mark.UNINITIALISED, call.name in UNINITIALISED or undefined.stray_indices(call))
-        at_least(Mark.NO_BAG, undefined.indices_in_no_bag(call))
+        at_least(*self.open(at, output))
+        at_least(Mark.UNINITIALISED, call.has(Tag.UNINITIALISED))
         at_least(Mark.RANDOM, call.is_random)
         return marks
 
     @property
     def _always_rounds(self) -> bool:
-        name = self.call.name.removeprefix("_foreach_")
-        if name == "add" and _in_backward():
+        op = op_named(self.call.name.replace("::_foreach_", "::"))
+        if op.name == "aten::add" and _in_backward():
             return True  # the parts of a gradient may be added up in any order
-        return not self.call.is_movement and name not in SELECTING | CORRECTLY_ROUNDED | CONSTANT
+        return not self.call.is_movement and _EXACT.isdisjoint(op.tags)
 
     def _move_marks(self) -> list[Tensor] | None:
         """Move the marks as the operator moves the values."""
         selectors = tensors_in([v for name, v in self.call.arguments.items() if name in SELECTORS])
         if any(_worst(self.marks[id(tensor)]) in UNDEFINED for tensor in selectors):
             return None
-        if self.call.name.startswith("as_strided") or self.call.name == "_to_copy":
-            return [self.marks[id(self.call.read[0])]] if self.call.name == "_to_copy" else None
+        if self.call.name.startswith("aten::as_strided") or self.call.name == "aten::_to_copy":
+            return (
+                [self.marks[id(self.call.read[0])]] if self.call.name == "aten::_to_copy" else None
+            )
 
         def change(name: str, leaf: Any) -> Any:
             if isinstance(leaf, Tensor) and name not in SELECTORS:
@@ -202,7 +192,7 @@ class _Trace:
     def _run_all(self) -> list[tuple[Any, list[Tensor]]]:
         """The operator's result and output tensors in each perturbed run, where it has any."""
         call = self.call
-        if call.is_random or call.name in UNINITIALISED:
+        if call.is_random or call.has(Tag.UNINITIALISED):
             return []
         inexact = [t for t in tensors_in(call.arguments) if is_inexact(t)]
         twins = {id(tensor): self.shadow.perturbed_to_read(tensor) for tensor in inexact}
@@ -232,7 +222,7 @@ class _Trace:
                 return self.picks[id(leaf)][run]
             if id(leaf) not in given:
                 twin = twins[id(leaf)][run] if id(leaf) in twins else leaf
-                if id(leaf) in twins and self._always_rounds and call.name not in TESTING:
+                if id(leaf) in twins and self._always_rounds and not call.has(Tag.TESTING):
                     twin = noise.add(twin, _roundoff(leaf.dtype))  # another algorithm's error
                 given[id(leaf)] = twin.clone() if id(leaf) in written else twin
             return given[id(leaf)]
@@ -254,10 +244,10 @@ class _Trace:
         for run, target in enumerate(self.shadow.perturbed(output)):
             value = widen(twins[run] if twins else output)
             narrows = any(tensor.dtype != output.dtype for tensor in call.read)
-            if call.name not in SELECTING and (narrows or not call.is_movement):
+            if not call.has(Tag.SELECTING) and (narrows or not call.is_movement):
                 noisy = _Noise(-self.serial, run).add(value, error)
                 value = torch.where(marks == Mark.ROUNDED, noisy, value)
-            if run % 2 and call.name in ANY_ZERO:
+            if run % 2 and call.has(Tag.ANY_ZERO):
                 value = torch.where(value == 0, -value, value)
             _assign(target, value)
 

@@ -1,4 +1,4 @@
-"""Questions about real tensors, and their answers in the model's terms."""
+"""Questions about real tensors, and their answers in the terms of `ir`."""
 
 import functools
 import sys
@@ -106,5 +106,4 @@ def read(tensor: Tensor) -> Tensor:
 
 def byte_view(flat: Tensor, layout: Layout, itemsize: int) -> Tensor:
     """The entries of `flat`, which has one per byte of a storage, that `layout` covers."""
-    stride = (*(s * itemsize for s in layout.stride), 1)
-    return flat.as_strided((*layout.shape, itemsize), stride, layout.offset * itemsize)
+    return strided(flat, layout.in_bytes(itemsize))

@@ -1,12 +1,16 @@
 """Finds the elements of an operator's result that eager does not define."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from harness.oracle.operators import PICKS_ALONG_DIM, PICKS_IN_WINDOW, Invocation
-from harness.oracle.tensors import byte_view, has_memory, layout_of, storage_key, tensors_in
+from harness.ops.op import Tag
+from harness.oracle.arithmetic import is_inexact
+from harness.oracle.operators import Invocation
+from harness.oracle.shadow import Mark
+from harness.oracle.tensors import has_memory, layout_of, storage_key, tensors_in
 
 
 def racing_writes(call: Invocation, target: Tensor) -> Tensor | bool:
@@ -14,10 +18,8 @@ def racing_writes(call: Invocation, target: Tensor) -> Tensor | bool:
     if not has_memory(target) or not target.numel():
         return False
     layout = layout_of(target)
-    if call.read and layout.repeats_addresses:
-        constant = call.name in ("fill", "masked_fill", "index_fill")
-        if not constant:
-            return True
+    if call.read and layout.repeats_addresses and not call.has(Tag.FILLS):
+        return True
     for source in call.read:
         if source is target and sum(t is target for t in tensors_in(call.arguments)) == 1:
             continue  # the operand that an in-place op updates
@@ -25,46 +27,55 @@ def racing_writes(call: Invocation, target: Tensor) -> Tensor | bool:
             lockstep = (
                 layout_of(source) == layout and source.element_size() == target.element_size()
             )
-            elementwise = call.is_pointwise or call.name == "copy" or "_foreach" in call.name
+            elementwise = call.is_pointwise or call.name == "aten::copy" or "_foreach" in call.name
             if not (lockstep and elementwise) and _overlap(source, target):
                 return True
     return False
 
 
 def _overlap(a: Tensor, b: Tensor) -> bool:
-    touched = torch.zeros(a.untyped_storage().nbytes(), dtype=torch.bool, device="cpu")
-    byte_view(touched, layout_of(a), a.element_size()).fill_(True)
-    return bool(byte_view(touched, layout_of(b), b.element_size()).any())
+    ours, theirs = (layout_of(t).in_bytes(t.element_size()).footprint() for t in (a, b))
+    return bool(ours & theirs)
 
 
-def repeated_indices(call: Invocation) -> Tensor | bool:
+def has_overlapping_leaf(call: Invocation) -> bool:
+    """The backward of as_strided shares out such a leaf's gradient among elements with one address."""
+    leaves = (t for t in tensors_in(call.arguments) if t.requires_grad and t.is_leaf)
+    return any(layout_of(leaf).repeats_addresses for leaf in leaves)
+
+
+def open_answer(call: Invocation) -> Callable[[int, Tensor], tuple[Mark, Tensor | bool]]:
+    """By the rule that the registry names: for each output, why it is open, and where."""
+    name = call.entry.open_answer
+    if name in _FACTORS:
+        return lambda at, _: (Mark.BASIS, at in _FACTORS[name])
+    if name in _OF_RESULTS:
+        return lambda _, output: (
+            Mark.OUT_OF_RANGE,
+            _is_integer(output) and _OF_RESULTS[name](call, output),
+        )
+    mark, rule = _OF_OPERANDS[name]
+    where = rule(call)  # now, before eager overwrites them
+    return lambda *_: (mark, where)
+
+
+def _repeated_indices(call: Invocation) -> Tensor | bool:
     """Where an indexed assignment writes more than once."""
     given = call.arguments
-    if call.name in ("max_unpool2d", "max_unpool3d"):
-        return _unpooled_twice(call)
-    if not call.is_movement:
+    source = next((given[name] for name in ("src", "source", "values") if name in given), None)
+    if not call.is_movement or source is None or ("values" in given and source.numel() <= 1):
         return False
-    if call.name == "scatter" and "src" in given:
-        counts = _counter(given["self"]).scatter_add_(
-            given["dim"], given["index"], _ones(given["src"])
-        )
-    elif call.name == "index_copy":
-        counts = _counter(given["self"]).index_add_(
-            given["dim"], given["index"], _ones(given["source"])
-        )
-    elif call.name == "put":
-        counts = _counter(given["self"]).put_(
-            given["index"], _ones(given["source"]), accumulate=True
-        )
-    elif "index_put" in call.name and given["values"].numel() > 1:
-        put = torch.ops.aten.index_put_.default
-        counts = put(_counter(given["self"]), given["indices"], _ones(given["values"]), True)
-    else:
-        return False
-    return counts > 1
+    counts = torch.zeros(given["self"].shape, device=given["self"].device)
+    ones = torch.ones(source.shape, device=source.device)
+    if "values" in given:
+        return torch.gt(torch.ops.aten.index_put_.default(counts, given["indices"], ones, True), 1)
+    if "dim" not in given:
+        return counts.put_(given["index"], ones, accumulate=True) > 1
+    add = counts.scatter_add_ if "src" in given else counts.index_add_
+    return add(given["dim"], given["index"], ones) > 1
 
 
-def _unpooled_twice(call: Invocation) -> Tensor:
+def _repeated_unpool_indices(call: Invocation) -> Tensor:
     """Overlapping windows repeat an index, which matters only if the values differ."""
     values, size = call.arguments["self"], call.arguments["output_size"]
     values, indices = (t.flatten(-len(size)) for t in (values, call.arguments["indices"]))
@@ -76,16 +87,8 @@ def _unpooled_twice(call: Invocation) -> Tensor:
     return torch.unflatten(least != most, -1, size)
 
 
-def has_overlapping_leaf(call: Invocation) -> bool:
-    """The backward of as_strided shares out such a leaf's gradient among elements with one address."""
-    leaves = (t for t in tensors_in(call.arguments) if t.requires_grad and t.is_leaf)
-    return any(layout_of(leaf).repeats_addresses for leaf in leaves)
-
-
-def stray_indices(call: Invocation) -> bool:
+def _unchecked_indices(call: Invocation) -> bool:
     """Whether an operator that checks no bounds follows an index out of its tensor."""
-    if not call.name.startswith("_unsafe") or "indices" not in call.arguments:
-        return False
     pairs = zip(call.arguments["indices"], call.arguments["self"].shape, strict=False)
     strays = [(index >= size) | (index < -size) for index, size in pairs if index is not None]
     mask = call.get("mask")
@@ -95,53 +98,57 @@ def stray_indices(call: Invocation) -> bool:
     )
 
 
-def indices_in_no_bag(call: Invocation) -> bool:
+def _indices_in_no_bag(call: Invocation) -> bool:
     """A last offset that is included must be the number of indices, but eager does not check it."""
-    if not (call.name.startswith("_embedding_bag") and call.get("include_last_offset")):
-        return False
-    return bool((call.arguments["offsets"][-1:] != len(call.arguments["indices"])).any())
+    last = call.arguments["offsets"][-1:]
+    return bool(call.get("include_last_offset") and (last != len(call.arguments["indices"])).any())
 
 
-def _counter(like: Tensor) -> Tensor:
-    return torch.zeros(like.shape, device=like.device)
+def _sign_of_nan(call: Invocation) -> Tensor | bool:
+    """Where an operator reads the sign of a NaN, which no arithmetic has to keep."""
+    signed = call.arguments.get("other", call.arguments["self"])
+    return signed.isnan() if isinstance(signed, Tensor) else False
 
 
-def _ones(like: Tensor) -> Tensor:
-    return torch.ones(like.shape, device=like.device)
+def _is_integer(tensor: Tensor) -> bool:
+    return not is_inexact(tensor) and tensor.dtype != torch.bool
 
 
-def out_of_range(call: Invocation, result: Tensor) -> Tensor | bool:
-    """Where a converted float, or a power, does not fit its integer type."""
-    if call.name == "pow":
-        base, exponent = (torch.as_tensor(call.get(name)).double() for name in ("self", "exponent"))
-        return result.dtype != torch.bool and base.abs() ** exponent > torch.iinfo(result.dtype).max
-    if call.name not in ("_to_copy", "copy") or result.dtype == torch.bool:
-        return False
-    source = call.read[0]
-    if result.is_floating_point() or result.is_complex():
-        return False
-    if not (source.is_floating_point() or source.is_complex()):
+def _integer_power(call: Invocation, result: Tensor) -> Tensor:
+    base, exponent = (torch.as_tensor(call.get(name)).double() for name in ("self", "exponent"))
+    return base.abs() ** exponent > torch.iinfo(result.dtype).max
+
+
+def _converted_float(call: Invocation, result: Tensor) -> Tensor | bool:
+    if not is_inexact(source := call.read[0]):
         return False
     limits, values = torch.iinfo(result.dtype), source.real.double().trunc()
     return ~((values >= limits.min) & (values < float(limits.max + 1)))
 
 
-def sign_of_nan(call: Invocation) -> Tensor | bool:
-    """Where an operator reads the sign of a NaN, which no arithmetic has to keep."""
-    signed = call.arguments.get({"signbit": "self", "copysign": "other"}.get(call.name, ""))
-    return signed.isnan() if isinstance(signed, Tensor) else False
+_OF_OPERANDS: dict[str, tuple[Mark, Callable[[Invocation], Tensor | bool]]] = {
+    "": (Mark.MOVED, lambda _: False),
+    "repeated_indices": (Mark.OVERLAP, _repeated_indices),
+    "repeated_unpool_indices": (Mark.OVERLAP, _repeated_unpool_indices),
+    "unchecked_indices": (Mark.UNINITIALISED, _unchecked_indices),
+    "indices_in_no_bag": (Mark.NO_BAG, _indices_in_no_bag),
+    "sign_of_nan": (Mark.NAN_SIGN, _sign_of_nan),
+}
+_OF_RESULTS = {"integer_power": _integer_power, "converted_float": _converted_float}
+# The positions of a factorisation's results that are not unique.
+_FACTORS = {"singular_vectors": (0, 2), "eigenvectors": (1,), "factors": (0, 1)}
 
 
 def tied_indices(call: Invocation, indices: Tensor) -> Tensor | bool:
     """Which of the `indices` that an operator returned could as well point at an equal value."""
-    if call.name not in PICKS_ALONG_DIM | PICKS_IN_WINDOW or call.get("stable"):
+    if call.get("stable"):
         return False
     values = call.arguments["self"]
     if not values.dim() or not values.numel() or not indices.numel():
         return False
     # A NaN wins a maximum, even against infinity.
     ranks = torch.unique(values.double().nan_to_num(1e308, 1e307), return_inverse=True)[1]
-    if call.name in PICKS_IN_WINDOW:
+    if call.has(Tag.PICKS_IN_WINDOW):
         return _first_and_last_differ(call, ranks)
     dim = call.get("dim")
     if dim is None:

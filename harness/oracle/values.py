@@ -81,7 +81,11 @@ def describe(expected: Tensor, actual: Tensor, mismatch: Mismatch) -> tuple[str,
     want, got = (_number(tensor[index]) for tensor in (expected, actual))
     limit = f"{allowed:.3g} allowed" if allowed else "must be exact"
     count = f"{int(mismatch.wrong.sum())} of {expected.numel()} elements differ"
-    return want, got, f"{count}; the worst, at {list(index)}, is {got} for {want} ({limit})"
+    return (
+        want,
+        got,
+        f"{count}; the worst is at {list(index)}: got {got}, expected {want} ({limit})",
+    )
 
 
 def preview(tensor: Tensor, most: int = 12) -> str:

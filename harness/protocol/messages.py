@@ -6,7 +6,7 @@ from typing import Literal
 
 from harness.codec import encode
 from harness.ir.case import Case
-from harness.protocol.verdict import Verdict
+from harness.protocol.verdict import Diff, Verdict
 
 Phase = Literal["", "load", "reference", "backend", "compare", "build", "done"]
 
@@ -35,6 +35,15 @@ class Switch:
 
 
 @dataclass(frozen=True, slots=True)
+class ScriptRequest:
+    """Asks for a script that shows `diff`, in place of running the backend."""
+
+    diff: Diff
+    title: str
+    timeout: float
+
+
+@dataclass(frozen=True, slots=True)
 class Job:
     case: Case
     backend: str
@@ -43,6 +52,7 @@ class Job:
     stop_after: Phase = ""  # "load" checks a file; "reference" describes what eager returns
     needs_result: bool = False  # if eager raises, do not spend time on the backend
     switch: Switch | None = None
+    script: ScriptRequest | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,6 +19,7 @@ class Registration:
     stages: tuple[str, ...] = ()
     shares_device: bool = True  # False: its devices are its own, and its stages run on the CPU
     picks_device: bool = False  # it may use an accelerator although its name gives none
+    functionalizes: bool = True  # it may swap a write for an op that returns a new tensor
     share: int = 10  # of the time, in a run with a budget
 
 
@@ -71,7 +72,9 @@ BUILT_IN = {
     "contiguous": Registration(
         "harness.backends.contiguous:Contiguous", "eager against eager on dense copies", share=2
     ),
-    "fake": Registration("harness.backends.fake:Fake", "the metadata of fake tensors", share=5),
+    "fake": Registration(
+        "harness.backends.fake:Fake", "the metadata of fake tensors", functionalizes=False, share=5
+    ),
     "eager": Registration(
         "harness.backends.eager:Eager", "fn against its reference, or a device against the CPU"
     ),

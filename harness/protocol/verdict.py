@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.ir.traits import Placed
+from harness.ir.layout import Placed
 
 
 class _Text(str, enum.Enum):
@@ -142,6 +142,7 @@ class Verdict:
     outputs: tuple[Placed, ...] = ()  # the reference's first call; only with details
     inputs: tuple[tuple[Placed, ...], ...] = ()  # each call's tensors; only with details
     applied: tuple[str, ...] = ()  # what a job's switch saw the compiler do, in order
+    script: str = ""  # only for a job that asks for one
 
     def __post_init__(self) -> None:
         if self.status == Status.DIVERGED and not self.diffs:

@@ -1,9 +1,9 @@
 """A divergence as a colleague would jot it down."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from harness.ir.case import Case, FileCase, GeneratedCase
+from harness.ir.case import Case
 from harness.protocol.verdict import Diff, Picture, Verdict
 from harness.store.finding import headline
 from harness.store.records import Entry
@@ -19,7 +19,7 @@ def failure_text(case: Case, verdict: Verdict, again: str = "") -> str:
         return f"{verdict.label}: {verdict.status}" + (
             f" ({verdict.detail})" if verdict.detail else ""
         )
-    lines = [*case_lines(case), *map(str, verdict.diffs[:_MOST_DIFFS])]
+    lines = [*case.outline(), *map(str, verdict.diffs[:_MOST_DIFFS])]
     if len(verdict.diffs) > _MOST_DIFFS:
         lines.append(f"and {len(verdict.diffs) - _MOST_DIFFS} more")
     lines += [*verdict.notes, *picture_lines(verdict.pictures, verdict.backend)]
@@ -29,24 +29,6 @@ def failure_text(case: Case, verdict: Verdict, again: str = "") -> str:
 
 def title(label: str, diff: Diff) -> str:
     return f"{label}: {headline(diff)} ({diff.kind}, {diff.severity})"
-
-
-def case_lines(case: Case) -> Iterator[str]:
-    if isinstance(case, FileCase):
-        yield case.path or case.name
-        for change in case.relayouts:
-            yield f"call {change.call + 1}, tensor {change.position}: {change.layout}"
-        return
-    yield "; ".join(case.program.body)
-    yield from _input_lines(case)
-
-
-def _input_lines(case: GeneratedCase) -> Iterator[str]:
-    for number, call in enumerate(case.calls, 1):
-        prefix = f"call {number}: " * (len(case.calls) > 1)
-        for name, placed in zip(case.program.inputs, call.placed, strict=True):
-            home = f"storage {placed.storage} ({placed.storage_size} elements)"
-            yield f"{prefix}{name}: {placed.dtype}, {placed.layout}, in {home}"
 
 
 def picture_lines(pictures: Sequence[Picture], backend: str) -> list[str]:
@@ -71,7 +53,7 @@ def picture_lines(pictures: Sequence[Picture], backend: str) -> list[str]:
 
 def repeat_command(entry: Entry, backend: str) -> str:
     """A command that needs no run folder, for a line in a CI log."""
-    if isinstance(entry.case, FileCase):
+    if entry.case.path:
         return shlex.join(["stridediff", "repro", entry.case.path, "-b", backend])
     return shlex.join(
         [

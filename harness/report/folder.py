@@ -9,12 +9,13 @@ import pandas as pd
 
 from harness.codec import encode
 from harness.errors import StridediffError
-from harness.ir.case import CASE_VERSION, GeneratedCase, StoredCase
+from harness.ir.case import GeneratedCase
 from harness.report import markdown, summary, tables
 from harness.report.junit import junit
 from harness.report.page import page
-from harness.store.records import RECORDS_VERSION
+from harness.store.case_files import StoredCase
 from harness.store.run import Run
+from harness.store.versions import CASE_VERSION, RUN_JSON_VERSION
 
 
 def write_reports(run: Run, folder: Path) -> None:
@@ -29,7 +30,7 @@ def write_reports(run: Run, folder: Path) -> None:
         "by_kind": tables.by_kind(results),
     }
     about = {
-        "version": RECORDS_VERSION,
+        "version": RUN_JSON_VERSION,
         "environment": summary.environment(run),
         "options": asdict(run.header.options),
         "backends": [asdict(availability) for availability in run.backends.values()],

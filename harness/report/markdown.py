@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from harness.generate import catalogue
+from harness.ops.registry import catalogue
 from harness.protocol.verdict import Status, backend_label
 from harness.report import summary, tables
 from harness.report.failure import picture_lines
@@ -73,7 +73,7 @@ def report(run: Run, results: pd.DataFrame, findings: pd.DataFrame, coverage: pd
         grid = kinds.pivot(index="kind", columns="backend", values="diverged")
         parts += ["## Divergent rows, by kind", table(grid.fillna(0).astype(int).reset_index())]
     if len(coverage):
-        total, pairs = len(catalogue.op_names()), len(coverage[["op", "layout"]].drop_duplicates())
+        total, pairs = len(catalogue()), len(coverage[["op", "layout"]].drop_duplicates())
         tested = total - len(tables.untested_ops(coverage))
         parts += [
             "## Coverage",

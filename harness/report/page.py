@@ -5,10 +5,9 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from harness.ir.traits import TRAITS
+from harness.ir.layouts.registry import LAYOUTS
 from harness.protocol.verdict import Diff, backend_label
 from harness.report import summary, tables
-from harness.report.failure import case_lines
 from harness.store.finding import headline
 from harness.store.run import Run
 
@@ -23,9 +22,7 @@ def page(run: Run, results: pd.DataFrame, coverage: pd.DataFrame) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    templates.globals.update(
-        label=backend_label, headline=headline, marked_rows=_marked_rows, case_lines=case_lines
-    )
+    templates.globals.update(label=backend_label, headline=headline, marked_rows=_marked_rows)
     rows = results.assign(
         backend=[
             backend_label(*pair) for pair in zip(results.backend, results.emulated, strict=True)
@@ -47,7 +44,7 @@ def page(run: Run, results: pd.DataFrame, coverage: pd.DataFrame) -> str:
         skips=tables.skips(run),
         coverage=coverage.to_numpy().tolist(),
         untested=tables.untested_ops(coverage),
-        traits=list(TRAITS),
+        traits=list(LAYOUTS),
         columns=_ROW_COLUMNS,
         rows=rows[_ROW_COLUMNS].to_numpy().tolist(),
     )

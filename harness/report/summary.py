@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from harness.ir.case import FileCase
 from harness.protocol.verdict import Status
 from harness.store.records import RunSummary
 from harness.store.run import Run
@@ -32,7 +31,8 @@ def warnings(run: Run) -> list[str]:
     if not run.is_finished:
         found.insert(0, "The run did not finish. These are the results so far; --resume goes on.")
     if any(
-        f.standing == "not replayed" and isinstance(f.case, FileCase) for f in run.findings.values()
+        f.standing == "not replayed" and f.case and not f.case.is_data
+        for f in run.findings.values()
     ):
         found.append(
             "A case file in a baseline from another machine is replayed only with --trust."

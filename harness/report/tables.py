@@ -7,10 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from harness.generate import catalogue
-from harness.ir.case import GeneratedCase
-from harness.ir.step import base_op
-from harness.ir.traits import TRAITS
+from harness.ir.layouts.registry import LAYOUTS
+from harness.ops.op import base_label
+from harness.ops.registry import catalogue
 from harness.protocol.names import DEFAULT_BACKENDS
 from harness.protocol.verdict import Status, Verdict, backend_label
 from harness.store.finding import Finding
@@ -31,7 +30,7 @@ def ordered_verdicts(run: Run) -> list[Verdict]:
     def place(verdict: Verdict) -> tuple[int, str, int, str, int]:
         entry = run.entries[verdict.case_id]
         index = -1 if entry.index is None else entry.index
-        varied = bool(getattr(entry.case, "relayouts", ()))
+        varied = entry.case != entry.case.as_written
         return index, verdict.case, varied, verdict.case_id, backends.get(verdict.backend, 0)
 
     backends = {
@@ -43,12 +42,11 @@ def ordered_verdicts(run: Run) -> list[Verdict]:
 def results(run: Run) -> pd.DataFrame:
     def row(verdict: Verdict) -> tuple[Any, ...]:
         entry = run.entries[verdict.case_id]
-        ops = entry.case.program.ops if isinstance(entry.case, GeneratedCase) else ()
         names = run.assignments.get((verdict.case_id, verdict.backend), ())
         return (
             *(verdict.case_id, verdict.case, verdict.backend, str(verdict.status)),
             *(str(verdict.severity or ""), verdict.kinds, verdict.detail, verdict.emulated),
-            *("+".join(names), "+".join(verdict.traits), "+".join(dict.fromkeys(ops))),
+            *("+".join(names), "+".join(verdict.traits), "+".join(dict.fromkeys(entry.case.ops))),
             *("" if number is None else str(number) for number in (entry.seed, entry.index)),
             *(verdict.seconds, verdict.batched),
         )
@@ -135,7 +133,7 @@ def by_layout(results: pd.DataFrame) -> pd.DataFrame:
     rows = _spread(_labelled(results)[["backend", "status", "traits"]], "traits").rename(
         columns={"traits": "layout"}
     )
-    order = {name: number for number, name in enumerate(TRAITS)}
+    order = {name: number for number, name in enumerate(LAYOUTS)}
     table = _counted(rows, ["backend", "layout"])
     return table.sort_values("layout", key=lambda names: names.map(order), kind="stable")
 
@@ -149,7 +147,7 @@ def coverage(results: pd.DataFrame) -> pd.DataFrame:
     for backend, status, ops, traits in zip(
         rows.backend, rows.status, rows.ops, rows.traits, strict=True
     ):
-        names = {base_op(op) for op in ops.split("+") if op}
+        names = {base_label(op) for op in ops.split("+") if op}
         cells = list(itertools.product([backend], names, filter(None, traits.split("+"))))
         executed.update(cells)
         diverged.update(cells if status == "diverged" else ())
@@ -160,7 +158,7 @@ def coverage(results: pd.DataFrame) -> pd.DataFrame:
 def untested_ops(coverage: pd.DataFrame) -> list[str]:
     """The catalogued ops that no backend executed."""
     tested = set(coverage.op)
-    return [name for name in catalogue.op_names() if name not in tested]
+    return [name for name in catalogue() if name not in tested]
 
 
 def by_kind(results: pd.DataFrame) -> pd.DataFrame:

@@ -1,9 +1,15 @@
 """What a script looks at, and how it compares the two sides, for each kind of divergence."""
 
 import re
+from collections.abc import Callable
+from typing import Any
 
+from torch import Tensor
+
+from harness.backends.route import Imported
 from harness.ir.dtypes import ITEMSIZE
 from harness.protocol.verdict import Diff, Kind, Spot
+from harness.repro.quoting import Preamble
 
 FAILURES = (Kind.ERROR, Kind.CRASH, Kind.TIMEOUT, Kind.MISSING_ERROR)
 _NUMERIC = (Kind.VALUES, Kind.MUTATION, Kind.GUARD, Kind.GRAD, Kind.STALE_OUTPUT)
@@ -20,35 +26,58 @@ _PROPERTIES = {
 }
 
 
-def spot_source(spot: Spot) -> str:
-    roots = {"result": "result", "fn": 'getattr(f, "_orig_mod", f)'}
+def whole_storage(x: Tensor) -> Tensor:
+    return x.new_empty(0).set_(x.untyped_storage())
+
+
+def leaf_behind(x: Tensor) -> Any:
+    node: Any = x.grad_fn
+    while not hasattr(node, "variable"):
+        node = node.next_functions[0][0]
+    return node.variable
+
+
+def raises(call: Callable[[], object]) -> bool:
+    try:
+        call()
+    except Exception:
+        return True
+    return False
+
+
+def spot_source(spot: Spot, preamble: Preamble) -> str:
+    roots = {"result": "result", "fn": "module"}
     text = roots.get(spot.group, "args") + (spot.path if _PATH.fullmatch(spot.path) else "")
-    return f"whole_storage({text})" if spot.group == "storage" else text
+    return f"{preamble.name(whole_storage)}({text})" if spot.group == "storage" else text
 
 
-def observed(diff: Diff) -> str:
-    """An expression for what differs, in terms of `result`, `args` and `f` after the call."""
-    spots = [spot_source(spot) for spot in diff.spots]
-    if not spots:
-        return "result" if diff.kind in FAILURES or diff.raised else "tree_structure(result)"
-    if diff.kind == Kind.GRAD:
-        return "gradient"
+def observed(diff: Diff, preamble: Preamble) -> str:
+    """An expression for what differs, in terms of `result`, `args` and `module` after the call."""
+    if not diff.spots and not (diff.kind in FAILURES or diff.raised):
+        return f"{preamble.name(Imported('torch.utils._pytree:tree_structure'))}(result)"
+    if not diff.spots or diff.kind == Kind.GRAD:
+        return "gradient" if diff.spots else "result"
+    spots = [spot_source(spot, preamble) for spot in diff.spots]
     if diff.kind == Kind.DTYPE and not {diff.expected, diff.actual} <= ITEMSIZE.keys():
         return f'getattr({spots[0]}, "dtype", type({spots[0]}))'
     return _PROPERTIES.get(diff.kind, "{0}").format(*spots)
 
 
-def comparison(diff: Diff, expected: str, actual: str, *, across_devices: bool) -> list[str]:
+def comparison(
+    diff: Diff, sides: tuple[str, str], preamble: Preamble, *, across_devices: bool = False
+) -> list[str]:
+    expected, actual = sides
     if diff.kind == Kind.MISSING_ERROR:
-        return [f"assert raises(lambda: {actual}) == raises(lambda: {expected})"]
+        check = preamble.name(raises)
+        return [f"assert {check}(lambda: {actual}) == {check}(lambda: {expected})"]
     if diff.kind in FAILURES or (diff.raised and not diff.spots):
         return [f"{expected}  # works", f"{actual}  # fails"]
     lines = [f"expected = {expected}", f"actual = {actual}"]
     if diff.kind not in _NUMERIC or not (diff.note or diff.raised or diff.kind == Kind.GRAD):
         return [*lines, "assert actual == expected, (actual, expected)"]
-    sides, options = "actual, expected", "equal_nan=True" + ", check_device=False" * across_devices
+    pair, options = "actual, expected", "equal_nan=True" + ", check_device=False" * across_devices
     if diff.element is not None:  # elsewhere, rounding or undefined values may differ too
         index = str(list(diff.element)) if diff.element else ""
-        sides = f"actual{index}, expected{index}"
+        pair = f"actual{index}, expected{index}"
         options = f"rtol=0, atol={diff.allowed:.3g}, {options}"
-    return [*lines, f"torch.testing.assert_close({sides}, {options})"]
+    return [*lines, f"torch.testing.assert_close({pair}, {options})"]

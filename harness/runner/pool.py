@@ -72,7 +72,7 @@ class Pool:
     def execute(self, job: Job, isolation: Isolation = "clean") -> Verdict:
         """The verdict, whatever happens to the process. Raises InputError for a bad case file."""
         blank = Verdict(job.case.id, job.case.name, job.backend, Status.SKIPPED)
-        if isinstance(job.case, FileCase) or job.switch or job.artifacts:
+        if not job.case.is_data or job.switch or job.artifacts:
             isolation = "fresh"  # these leave their traces in the process
         for _ in range(
             2
@@ -115,6 +115,11 @@ class Pool:
             seen |= {verdict.case_id: verdict for verdict in found.values()}
             pending = [pending[at] for at in innocent]
         return seen
+
+    def loaded(self, case: FileCase, backend: str) -> FileCase:
+        """`case` with the layouts of its own tensors."""
+        job = Job(case.as_written, backend, details=True, stop_after="load")
+        return replace(case, inputs=self.execute(job).inputs)
 
     def run_script(self, source: str, backend: str) -> tuple[int, str]:
         """Its exit status, negative for a signal, and the lines that name an exception."""

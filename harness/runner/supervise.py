@@ -14,7 +14,6 @@ import psutil
 
 from harness.codec import decode
 from harness.errors import InputError
-from harness.ir.case import FileCase, GeneratedCase
 from harness.protocol.messages import Batch, Job, Phase, Progress, to_line
 from harness.protocol.verdict import Diff, Kind, Status, Verdict
 from harness.runner.fork_server import Fork, last_line, signal_group
@@ -108,9 +107,13 @@ class Supervisor:
     def __init__(self, job: Job, limits: Limits, *, emulated: bool) -> None:
         self._job, self._limits = job, limits
         case = job.case
-        traits = case.traits if isinstance(case, GeneratedCase) else ()
         self._blank = Verdict(
-            case.id, case.name, job.backend, Status.HARNESS_ERROR, emulated=emulated, traits=traits
+            case.id,
+            case.name,
+            job.backend,
+            Status.HARNESS_ERROR,
+            emulated=emulated,
+            traits=case.traits,
         )
         self._phase: Phase = ""
 
@@ -121,7 +124,7 @@ class Supervisor:
             self._blank = replace(self._blank, traits=news.traits or self._blank.traits)
             if news.verdict or news.bad_input or news.exit_code is not None:
                 break
-        if news.bad_input and isinstance(self._job.case, FileCase):
+        if news.bad_input and not self._job.case.is_data:
             raise InputError(news.bad_input)
         fork.jobs_done += 1
         verdict = news.verdict or self._explain(news, watch.stopped, last_line(fork.log))
@@ -135,7 +138,7 @@ class Supervisor:
         kind, cause = stopped[:2] if stopped else (Kind.CRASH, _death(ending.exit_code))
         told = f"{cause} ({last_words})" if last_words and not stopped else cause
         case = self._job.case
-        if self._phase == "load" and isinstance(case, FileCase):
+        if self._phase == "load" and not case.is_data:
             raise InputError(f"{case.path or case.name}: does not load: {told}")
         if self._phase == "reference":
             return replace(

@@ -33,7 +33,7 @@ def remember(thing: object) -> None:
 
 def vouch_for(record: Record) -> None:
     """For the records of work that is done here, at this user's request."""
-    if record.entry and isinstance(record.entry.case, FileCase):
+    if record.entry and not record.entry.case.is_data:
         remember(record.entry.case.as_written)
     if record.backend:
         remember(["backend", record.backend.backend])

@@ -5,13 +5,23 @@ import io
 import json
 import tokenize
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 from harness.codec import decode
 from harness.errors import InputError
-from harness.ir.case import CASE_VERSION, Case, FileCase, StoredCase
+from harness.ir.case import Case, FileCase, GeneratedCase
+from harness.store.versions import CASE_VERSION, require_readable
 
 _MOST_BYTES = 16 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class StoredCase:
+    """A `.json` case file."""
+
+    version: int
+    case: GeneratedCase
 
 
 def corpus_folder() -> Path:
@@ -57,9 +67,8 @@ def read_any_case(path: Path) -> Case:
         return read_case(path)
     try:
         data = json.loads(read_text(path))
-        version = data.get("version") if isinstance(data, dict) else None
-        if type(version) is int and version != CASE_VERSION:
-            raise ValueError(f"format version {version!r:.20} needs a newer stridediff")
+        if isinstance(data, dict) and "version" in data:
+            require_readable(data["version"], CASE_VERSION)
         return decode(StoredCase, data).case
     except json.JSONDecodeError as error:
         raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None

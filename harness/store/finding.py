@@ -1,14 +1,15 @@
 """A distinct bug, as opposed to a row that shows it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from harness.codec import digest
 from harness.ir.case import Case
 from harness.protocol.verdict import Diff, Kind, Picture, Severity, Verdict
 
-KEY_VERSION = 1
+WITHOUT_TRAIT, WITHOUT_OP = "without trait ", "without op "
+NO_ABLATION = "none"  # the plainest case shows the bug, so nothing can be taken away
 State = Literal["new", "known", "fixed"]
 # Against a baseline. The first two qualify a new finding, and the others one that the baseline had.
 Standing = Literal["", "regression", "newly found", "still there", "not replayed"]
@@ -16,8 +17,6 @@ Standing = Literal["", "regression", "newly found", "still there", "not replayed
 # One wrong write shows as any of these, depending on what the case returns.
 _CONTENTS = {Kind.VALUES, Kind.MUTATION, Kind.GUARD, Kind.GRAD}
 _PLACEMENT = {Kind.STRIDE, Kind.OFFSET}
-# A backend that mixes up views of one storage shows any of these, by the luck of their shapes.
-_OF_MISPLACED_VIEWS = (Kind.VALUES, Kind.SHAPE, Kind.ERROR, Kind.STRIDE)
 
 
 _HEADLINES = {
@@ -61,7 +60,7 @@ def diff_showing(verdict: Verdict, symptom: Kind) -> Diff | None:
 
 
 @dataclass(frozen=True, slots=True)
-class Key:
+class Signature:
     """What a bug needs. It holds no sizes, addresses or frames, so every seed arrives at it."""
 
     version: int
@@ -74,15 +73,6 @@ class Key:
     @property
     def id(self) -> str:
         return digest(self)[:8]
-
-    @property
-    def symptoms(self) -> tuple[Kind, ...]:
-        """What the bug may show as. Never anything graver than `kind`, which would be news."""
-        if (
-            "shared" in self.traits or "as_strided" in self.ops
-        ) and self.kind in _OF_MISPLACED_VIEWS:
-            return _OF_MISPLACED_VIEWS[_OF_MISPLACED_VIEWS.index(self.kind) :]
-        return (self.kind,)
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,8 +92,8 @@ class Finding:
     kinds: str
     explanation: str
     case: Case | None = None  # the smallest one that shows it
-    key: Key | None = None  # None until it has been shrunk
-    cure: str = ""
+    signature: Signature | None = field(default=None, metadata={"was": "key"})  # once it is reduced
+    ablation: str = field(default="", metadata={"was": "cure"})
     diff: Diff | None = None
     pictures: tuple[Picture, ...] = ()
     emulated: bool = False
@@ -115,14 +105,15 @@ class Finding:
     standing: Standing = ""
     first_seen: str = ""  # when an earlier run started; empty if this one is the first
     seen_on: tuple[str, ...] = ()  # the backends that showed it then
+    duplicate_of: str = ""  # the finding that has taken over its rows
 
     def __post_init__(self) -> None:
         check_id(self.id)
 
     @property
     def lasting_id(self) -> str:
-        """Its id in later runs. They must not take their own unshrunk rows for these."""
-        if self.key or self.state != "new" or self.case is None:
+        """Its id in later runs. They must not take their own unreduced rows for these."""
+        if self.signature or self.state != "new" or self.case is None:
             return self.id
         return digest([self.id, self.case.id])[:8]
 
@@ -134,7 +125,7 @@ class Assignment:
     case_id: str
     backend: str
     findings: tuple[str, ...] = ()
-    by_cure: bool = True  # False: only shrinking tied the row to its findings
+    by_ablation: bool = field(default=True, metadata={"was": "by_cure"})  # False: only by reduction
 
 
 def finding_from(case: Case, verdict: Verdict, diff: Diff, name: str, explanation: str) -> Finding:
@@ -153,9 +144,9 @@ def finding_from(case: Case, verdict: Verdict, diff: Diff, name: str, explanatio
     )
 
 
-def unshrunk_finding(case: Case, verdict: Verdict) -> Finding:
-    """Stands for every row of one backend and kind that was not shrunk, with `case` as a sample."""
+def unreduced_finding(case: Case, verdict: Verdict) -> Finding:
+    """Stands for every row of one backend and kind that was not reduced, with `case` as a sample."""
     diff = verdict.worst
     assert diff is not None
     name = digest([verdict.backend, diff.kind, diff.severity])[:8]
-    return finding_from(case, verdict, diff, name, f"not shrunk: any other {diff.kind} divergence")
+    return finding_from(case, verdict, diff, name, f"not reduced: any other {diff.kind} divergence")

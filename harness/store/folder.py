@@ -8,14 +8,18 @@ import itertools
 import json
 import os
 import threading
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import harness
 from harness.codec import decode, encode
 from harness.errors import InputError, StridediffError
+from harness.store.finding import Assignment, Finding
 from harness.store.options import Options
-from harness.store.records import RECORDS_VERSION, Header, Record
-from harness.store.run import Run
+from harness.store.records import Header, Record
+from harness.store.run import Row, Run
+from harness.store.versions import RECORDS_VERSION, require_readable
 
 RECORDS = "records.jsonl"
 RESUME_ADVICE = "make room, and repeat the command with --resume"
@@ -45,6 +49,7 @@ class Store:
     @classmethod
     def create(cls, out: Path | None, header: Header) -> "Store":
         folder = claim_folder(out) if out else _dated_folder(_now())
+        header = replace(header, version=RECORDS_VERSION)
         store = cls(folder, _open_locked(folder, "xb"), Run(header))
         store.add(Record(header=header))
         return store
@@ -78,6 +83,18 @@ class Store:
             if self._failure:
                 raise StridediffError(self._failure)
             self.run.apply(record)
+
+    def assign(self, row: Row, names: Sequence[str], *, by_ablation: bool = True) -> None:
+        """Says which findings a row shows. None makes it flaky."""
+        current = dict.fromkeys(map(self.run.original_of, names))
+        by_ablation = by_ablation and row not in self.run.reduced_only
+        self.add(Record(assignment=Assignment(*row, tuple(current), by_ablation)))
+
+    def merge(self, duplicate: Finding, original: str, *, by_ablation: bool) -> None:
+        rows = self.run.rows_by_finding()[duplicate.id]
+        self.add(Record(finding=replace(duplicate, duplicate_of=original)))
+        for row in rows:
+            self.assign(row, self.run.assignments[row], by_ablation=by_ablation)
 
     def close(self) -> None:
         with self._lock:
@@ -211,9 +228,8 @@ def _parse(line: bytes, place: str) -> Record:
     try:
         data = json.loads(line)
         header = data.get("header") if isinstance(data, dict) else None
-        version = header.get("version") if isinstance(header, dict) else RECORDS_VERSION
-        if version != RECORDS_VERSION:
-            raise ValueError(f"format version {version} needs a newer stridediff")
+        if isinstance(header, dict):
+            require_readable(header.get("version"), RECORDS_VERSION)
         return decode(Record, data)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{place}: {error}") from None

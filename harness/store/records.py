@@ -9,8 +9,6 @@ from harness.protocol.verdict import Verdict
 from harness.store.finding import Assignment, Finding
 from harness.store.options import Options
 
-RECORDS_VERSION = 1
-
 
 @dataclass(frozen=True, slots=True)
 class Header:
@@ -71,7 +69,7 @@ class Record:
     assignment: Assignment | None = None
     finding: Finding | None = None
     ending: Ending | None = None
-    fault: str = ""  # triage itself has failed, on a row that then stays unshrunk
+    fault: str = ""  # triage itself has failed, on a row that then stays unreduced
     baseline: BaselineStatistics | None = None
     clock: float = 0.0  # the seconds used so far
     resumed: Literal["", "with triage", "before triage"] = ""  # the second discards the findings

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from harness.protocol.messages import Availability
 from harness.protocol.names import stages_through
 from harness.protocol.verdict import Status, Verdict
-from harness.store.finding import Assignment, Finding, unshrunk_finding
+from harness.store.finding import Assignment, Finding, unreduced_finding
 from harness.store.records import BaselineStatistics, Ending, Entry, Header, Record, RunSummary
 
 _RELEASE = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})+")
@@ -29,7 +29,7 @@ class Run:
     assignments: dict[Row, tuple[str, ...]] = field(default_factory=dict)
     findings: dict[str, Finding] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)
-    shrunk_only: set[Row] = field(default_factory=set)
+    reduced_only: set[Row] = field(default_factory=set)
     ending: Ending | None = None
     baseline: BaselineStatistics | None = None
     clock: float = 0.0
@@ -39,7 +39,7 @@ class Run:
             self.ending = None
         if record.resumed == "before triage":
             self.assignments = {row: names for row, names in self.assignments.items() if not names}
-            self.findings, self.faults, self.shrunk_only = {}, [], set()
+            self.findings, self.faults, self.reduced_only = {}, [], set()
         self.baseline = record.baseline or self.baseline
         self.clock = record.ending.seconds if record.ending else record.clock or self.clock
         if record.backend:
@@ -51,8 +51,8 @@ class Run:
         if record.assignment:
             row = (record.assignment.case_id, record.assignment.backend)
             self.assignments[row] = record.assignment.findings
-            if not record.assignment.by_cure:
-                self.shrunk_only.add(row)
+            if not record.assignment.by_ablation:
+                self.reduced_only.add(row)
             if not record.assignment.findings and row in self.verdicts:
                 self.verdicts[row] = replace(self.verdicts[row], status=Status.FLAKY)
         if record.finding:
@@ -73,7 +73,7 @@ class Run:
         yield from (Record(verdict=verdict) for verdict in self.verdicts.values())
         yield from (Record(finding=finding) for finding in self.findings.values())
         for row, names in self.assignments.items():
-            yield Record(assignment=Assignment(*row, names, row not in self.shrunk_only))
+            yield Record(assignment=Assignment(*row, names, row not in self.reduced_only))
         yield from (Record(fault=fault) for fault in self.faults)
 
     @property
@@ -117,6 +117,14 @@ class Run:
                 rows.setdefault(name, []).append(row)
         return rows
 
+    def original_of(self, name: str) -> str:
+        """The finding that stands for `name`, now that duplicates have been merged."""
+        seen = set()
+        while name in self.findings and self.findings[name].duplicate_of and name not in seen:
+            seen.add(name)
+            name = self.findings[name].duplicate_of
+        return name
+
     def listed_findings(self) -> list[Finding]:
         """Those that a row shows, that are fixed, or that the baseline had. The gravest new come first."""
         rows = self.rows_by_finding()
@@ -141,10 +149,10 @@ class Run:
         return next((release[0] for release in releases if release), "0")
 
     def group_unassigned(self) -> list[Record]:
-        """Findings for the rows that nobody shrank: one per backend and kind."""
+        """Findings for the rows that nobody reduced: one per backend and kind."""
         records, opened = [], set(self.findings)
         for verdict in sorted(self.unassigned, key=lambda v: (v.case_id, v.backend)):
-            finding = unshrunk_finding(self.entries[verdict.case_id].case, verdict)
+            finding = unreduced_finding(self.entries[verdict.case_id].case, verdict)
             if finding.id not in opened:
                 opened.add(finding.id)
                 records.append(Record(finding=finding))

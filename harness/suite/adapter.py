@@ -1,22 +1,23 @@
-"""One row at a time, for a test runner: execute it, apply the known findings, and shrink nothing."""
+"""One row at a time, for a test runner: execute it, apply the known findings, and reduce nothing."""
 
 from dataclasses import dataclass, field
 from typing import Literal
 
 from harness.campaign.conformance import shortfall
 from harness.campaign.plan import open_pool
+from harness.dedup.deduplicator import Deduplicator
+from harness.dedup.known_findings import KnownFindings
 from harness.protocol.messages import Job
 from harness.protocol.names import stages_through
 from harness.protocol.verdict import Status, Verdict
 from harness.report.failure import failure_text, repeat_command
+from harness.runner.repros import with_script
+from harness.runner.trials import Trials
 from harness.store.finding import Assignment, Finding
+from harness.store.known import known_for
 from harness.store.options import Options
 from harness.store.records import Entry, Record
-from harness.triage import files
-from harness.triage.known import known_for
-from harness.triage.probe import Probe
-from harness.triage.recognise import Recogniser
-from harness.triage.scripts import with_script
+from harness.triage.investigate import left_unreduced
 
 TestStatus = Literal["passed", "failed", "skipped", "xfailed"]
 
@@ -34,7 +35,9 @@ class PytestAdapter:
         self.pool = open_pool(options)
         self._records: list[Record] = []
         self._findings: dict[str, Finding] = {}
-        self._recogniser = Recogniser(Probe(self.pool), known_for(options.known), self._note)
+        trials = Trials(self.pool)
+        self._known = KnownFindings(trials, known_for(options.known), self._note)
+        self._dedup = Deduplicator(trials, self._known)
 
     def run_row(self, entry: Entry, backend: str) -> Outcome:
         # Every pytest worker has its own fork servers, so it keeps only those that it needs now.
@@ -62,7 +65,7 @@ class PytestAdapter:
     def replay(self, name: str) -> Outcome:
         """A known finding's own case. That it is fixed is good news, and no failure."""
         self._records = []
-        if self._recogniser.replay(name):
+        if self._known.replay(name):
             return Outcome("xfailed", self._why((name,)), self._records)
         if name in self._findings:
             return Outcome("passed", "", self._records)
@@ -73,7 +76,7 @@ class PytestAdapter:
     def _status(self, entry: Entry, verdict: Verdict) -> tuple[TestStatus, str]:
         case = entry.case
         if verdict.status == Status.MATCH:
-            self._recogniser.note_match(case, verdict)
+            self._known.note_match(case, verdict)
             return "passed", ""
         if verdict.status == Status.SKIPPED:
             return "skipped", f"{verdict.label}: {verdict.reason}"
@@ -82,20 +85,20 @@ class PytestAdapter:
                 "failed",
                 f"stridediff itself failed: {verdict.reason}\n  again: {repeat_command(entry, verdict.backend)}",
             )
-        if lead := self._recogniser.examine(case, verdict):
-            finding = files.left_unshrunk(case, lead)
-            self._note(Record(finding=with_script(self.pool, finding)))
-            names = (*lead.findings, finding.id)
-            self._note(
-                Record(assignment=Assignment(case.id, verdict.backend, names, by_cure=False))
-            )
-            if self._options.fails(finding):
-                return "failed", failure_text(case, verdict, repeat_command(entry, verdict.backend))
+        failure = self._dedup.examine(case, verdict)
+        names, finding = failure.findings, None
+        if failure.unexplained:
+            self._note(finding := with_script(self.pool, left_unreduced(*failure.unexplained[0])))
+            names += (finding.id,)
+        assignment = Assignment(case.id, verdict.backend, names, by_ablation=finding is None)
+        self._records.append(Record(assignment=assignment))
+        if finding and self._options.fails(finding):
+            return "failed", failure_text(case, verdict, repeat_command(entry, verdict.backend))
+        if finding:
             return (
                 "xfailed",
                 f"{verdict.label}: drift, which fails only on request: {verdict.detail}",
             )
-        names = next(r.assignment.findings for r in reversed(self._records) if r.assignment)
         if not names:
             return "skipped", f"{verdict.label}: flaky, it did not repeat: {verdict.detail}"
         return "xfailed", f"{verdict.label}: {self._why(names)}"
@@ -106,7 +109,6 @@ class PytestAdapter:
             f"known finding {f.id}: {f.explanation} {f.upstream}".strip() for f in findings
         )
 
-    def _note(self, record: Record) -> None:
-        self._records.append(record)
-        if record.finding:
-            self._findings[record.finding.id] = record.finding
+    def _note(self, finding: Finding) -> None:
+        self._records.append(Record(finding=finding))
+        self._findings[finding.id] = finding

@@ -21,11 +21,11 @@ from harness.store.case_files import (
     read_cases,
     top_level_names,
 )
+from harness.store.known import known_for
 from harness.store.options import Options
 from harness.store.records import Entry
 from harness.suite.adapter import Outcome, PytestAdapter
 from harness.suite.session import RECORDS, state_of
-from harness.triage.known import known_for
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,9 +122,9 @@ class SuiteCollector(pytest.Collector):
         names = options.backends or DEFAULT_BACKENDS
         stages = {stage for name in names for stage in stages_through(name)}
         entries = {
-            e.id: e.key.stage
+            e.id: e.signature.stage
             for e in known_for(options.known or "").findings
-            if e.key.stage in stages
+            if e.signature.stage in stages
         }
         for name, stage in entries.items():
             ask = functools.partial(PytestAdapter.replay, name=name)

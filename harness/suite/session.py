@@ -14,11 +14,11 @@ from harness.protocol.names import parse_backends
 from harness.report import summary
 from harness.runner.trust import vouch_for
 from harness.store.folder import Store, load_run, new_run, require_unused
+from harness.store.known import known_for
 from harness.store.options import Options
 from harness.store.records import Ending, Record
 from harness.store.run import Run
 from harness.suite.adapter import PytestAdapter
-from harness.triage.known import known_for
 
 RECORDS = pytest.StashKey[list[Record]]()
 _STATE = pytest.StashKey["State"]()
@@ -101,7 +101,7 @@ class Controller:
             self._add(record)
 
     def _has_earlier(self, record: Record) -> bool:
-        """Keeps one sample for each unshrunk finding, the same whichever worker was first."""
+        """Keeps one sample for each unreduced finding, the same whichever worker was first."""
         assert record.finding is not None
         old, new = self._run.findings.get(record.finding.id), record.finding
         return bool(

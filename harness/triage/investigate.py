@@ -1,54 +1,89 @@
-"""One divergent generated case in, one finding out: shrink, locate, explain."""
+"""One divergent case in, one finding out: reduce it, locate it, and describe it."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
-from harness.ir.case import GeneratedCase
-from harness.protocol.verdict import Verdict
-from harness.store.finding import Finding, diff_showing, finding_from
-from harness.triage.essence import Essence, explanation
-from harness.triage.locate import first_stage, route
-from harness.triage.probe import Probe, Target
-from harness.triage.shrink import Shrinker
+from harness.dedup.signature import Needs, file_signature
+from harness.ir.case import Case, FileCase
+from harness.protocol.names import BackendName
+from harness.protocol.verdict import Kind, Verdict
+from harness.reduce.reducer import Reducer
+from harness.runner.trials import SymptomTest, Trials
+from harness.store.finding import Finding, diff_showing, finding_from, symptom_of, unreduced_finding
+from harness.triage.description import describe, describe_file
+from harness.triage.locate import first_stage, stops_to
 
-Recognise = Callable[[GeneratedCase], Finding | None]
+Deduplicate = Callable[[Case, SymptomTest], Finding | None]
 
 
 def investigate(
-    probe: Probe, case: GeneratedCase, verdict: Verdict, recognise: Recognise
+    trials: Trials, case: Case, verdict: Verdict, deduplicate: Deduplicate = lambda *_: None
 ) -> Finding | None:
-    """None if the failure does not repeat. `recognise` may name a half-shrunk case's finding."""
+    """None if the failure does not repeat. `deduplicate` may name a half-reduced case's finding."""
+    case, verdict = _starting_point(trials, case, verdict)
     assert verdict.worst is not None
-    original = Target.of(verdict.backend, verdict.worst)
-    for stop in route(verdict.backend):  # shrink on the cheapest path that shows it
-        diff = diff_showing(probe.verdict(case, original.on(stop)), original.symptom)
+    original = trials.test_for(verdict.backend, verdict.worst)
+    for stop in stops_to(verdict.backend):  # reduce on the cheapest path that shows it
+        diff = original.on(stop).diff(case)
         if diff is None:
             continue
         # A trial that corrupts its process misleads the later ones. Then take a process for each.
-        for target in (Target.of(stop, diff), replace(Target.of(stop, diff), isolation="fresh")):
-            shrinker = Shrinker(probe, target, case)
-            shrinker.shrink_program()
-            if shrinker.case != case and (familiar := recognise(shrinker.case)):
-                return familiar
-            shrinker.shrink_the_rest()
-            if diff_showing(probe.alone(shrinker.case, stop), original.symptom):
+        shared = trials.test_for(stop, diff)
+        for test in (shared, replace(shared, isolation="fresh")):
+            reducer = Reducer(case, test)
+            reducer.shorten()
+            if reducer.case != case and (finding := deduplicate(reducer.case, original)):
+                return finding
+            reducer.simplify()
+            if diff_showing(trials.alone(reducer.case, stop), original.symptom):
                 break
         else:
             continue
-        if probe.shows(shrinker.case, original.on(verdict.backend)):  # or it is another bug
-            return _finding(probe, Essence(probe, target, shrinker), original, case)
+        if original.on(verdict.backend)(reducer.case):  # or it is another bug
+            return _finding(reducer, test, original, is_variant=case != case.as_written)
     return None
 
 
+def left_unreduced(case: Case, verdict: Verdict) -> Finding:
+    """A file has a finding of its own. Generated cases share one for each backend and kind."""
+    if not isinstance(case, FileCase):
+        return unreduced_finding(case, verdict)
+    assert verdict.worst is not None
+    signature = file_signature(case, verdict.backend, symptom_of(verdict.worst))
+    explanation = f"shown by {case.name}; not reduced"
+    return replace(
+        finding_from(case, verdict, verdict.worst, signature.id, explanation), signature=signature
+    )
+
+
+def _starting_point(trials: Trials, case: Case, verdict: Verdict) -> tuple[Case, Verdict]:
+    """A file's rows are not grouped by ablation, so they have to arrive at one signature."""
+    if not isinstance(case, FileCase) or verdict.worst is None:
+        return case, verdict
+    test = trials.test_for(verdict.backend, verdict.worst)
+    for stage in BackendName.parse(verdict.backend).stages:
+        # A stray write that kills one stage may show in another way on the next.
+        if (earlier := test.on(stage).verdict(case)).kinds == Kind.CRASH != test.symptom:
+            return _starting_point(trials, case, earlier)
+    case = case.as_written if case != case.as_written and test(case.as_written) else case
+    return trials.pool.loaded(case, verdict.backend), verdict
+
+
 def _finding(
-    probe: Probe, essence: Essence, original: Target, before: GeneratedCase
+    reducer: Reducer[Case], test: SymptomTest, original: SymptomTest, *, is_variant: bool
 ) -> Finding | None:
-    case = essence.shrunk.case
-    stage, location, trials = first_stage(probe, case, original)
-    verdict = probe.verdict(case, original.on(stage))
+    case = reducer.case
+    stage, location, tried = first_stage(case, original)
+    verdict = original.on(stage).verdict(case)
     diff = diff_showing(verdict, original.symptom)
     if diff is None:
         return None
-    key = essence.key(stage)
-    finding = finding_from(case, verdict, diff, key.id, explanation(key, essence.shrunk, before))
-    return replace(finding, key=key, cure=essence.cure(key), location=location, trials=trials)
+    if isinstance(case, FileCase):
+        signature = file_signature(case, stage, original.symptom, is_variant=is_variant)
+        ablation, explanation = "", describe_file(case)
+    else:
+        needs = Needs(case, reducer.named_ops, test)
+        signature = needs.signature(stage)
+        ablation, explanation = needs.ablation(signature), describe(signature, case)
+    finding = finding_from(case, verdict, diff, signature.id, explanation)
+    return replace(finding, signature=signature, ablation=ablation, location=location, trials=tried)

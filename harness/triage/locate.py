@@ -6,8 +6,8 @@ from harness.ir.case import Case
 from harness.protocol.messages import Job, Switch
 from harness.protocol.names import BackendName, stages_through
 from harness.protocol.verdict import Status
+from harness.runner.trials import Shows, SymptomTest
 from harness.store.finding import Trial
-from harness.triage.probe import Outcome, Probe, Target
 
 _DECOMPOSITIONS = "decompositions"
 # CompilerBisector's names, in the order in which inductor runs them.
@@ -20,7 +20,7 @@ _SUBSYSTEMS = {
 }
 
 
-def route(backend: str) -> list[str]:
+def stops_to(backend: str) -> list[str]:
     """Every path on the way to `backend`, from the cheapest to the backend itself."""
     stops = []
     for stop in stages_through(backend):
@@ -31,32 +31,31 @@ def route(backend: str) -> list[str]:
     return stops
 
 
-def first_stage(probe: Probe, case: Case, target: Target) -> tuple[str, str, tuple[Trial, ...]]:
+def first_stage(case: Case, test: SymptomTest) -> tuple[str, str, tuple[Trial, ...]]:
     """The stage, the place inside it if that is known already, and how each stop did."""
-    stops = route(target.backend)
+    stops = stops_to(test.backend)
     trials = []
     for stop in stops:
-        verdict = probe.verdict(case, target.on(stop))
+        verdict = test.on(stop).verdict(case)
         outcome = verdict.kinds if verdict.diffs else str(verdict.status)
         trials.append(Trial(verdict.label, outcome))
-    showing = [stop for stop in stops if probe.shows(case, target.on(stop))]
-    first = next(iter(showing), target.backend)
-    if BackendName.parse(first).path == _DECOMPOSITIONS and first != target.backend:
+    showing = [stop for stop in stops if test.on(stop)(case)]
+    first = next(iter(showing), test.backend)
+    if BackendName.parse(first).path == _DECOMPOSITIONS and first != test.backend:
         # They are inductor's, and users know it by that name.
         inductor = stops[stops.index(first) + 1]
         return inductor, _DECOMPOSITIONS, tuple(trials)
     return first, "", tuple(trials)
 
 
-def culprit(probe: Probe, case: Case, target: Target) -> str:
+def culprit(case: Case, test: SymptomTest) -> str:
     """The first pass or lowering of inductor without which the case passes; empty if none."""
-    if BackendName.parse(target.backend).path != "inductor":
+    if BackendName.parse(test.backend).path != "inductor":
         return ""
 
     def trial(subsystem: str, keep: int) -> tuple[bool, tuple[str, ...]]:
-        probe.require_time()
-        verdict = probe.pool.execute(Job(case, target.backend, switch=Switch(subsystem, keep)))
-        passes = verdict.status != Status.SKIPPED and target.judge(verdict) is Outcome.CLEAN
+        verdict = test.trials.run(Job(case, test.backend, switch=Switch(subsystem, keep)))
+        passes = verdict.status != Status.SKIPPED and test.judge(verdict) is Shows.NO
         return passes, verdict.applied
 
     for subsystem, noun in _SUBSYSTEMS.items():

@@ -11,9 +11,8 @@ from typing import Any
 
 from harness.backends.base import Backend, default_device, holds_cpu_tensor, on_device, place_on
 from harness.errors import DISK_FULL, SkipError
-from harness.ir.case import FileCase
-from harness.ir.source import case_source
-from harness.ir.traits import Placed, traits_of
+from harness.ir.layout import Placed
+from harness.ir.layouts.registry import layouts_in
 from harness.oracle import evidence
 from harness.oracle.compare import Comparison
 from harness.oracle.loading import Loaded, describe_error, load
@@ -24,6 +23,9 @@ from harness.oracle.shadow import UNDEFINED, Mark, Shadow
 from harness.oracle.shadow_run import ShadowRun
 from harness.protocol.messages import Job, Progress
 from harness.protocol.verdict import Diff, Kind, Status, Verdict
+from harness.repro.calls import Calls
+from harness.repro.quoting import Preamble
+from harness.repro.script import script_source
 
 # The kinds that rounding, or something that eager leaves undefined, can explain.
 _NEEDS_SHADOW_RUN = {
@@ -46,11 +48,10 @@ class Executor:
         self._job, self._backend, self._announce = job, backend, announce
         self._contract = backend.contract
         case = job.case
-        self._source = case_source(case)
-        path = case.path if isinstance(case, FileCase) else ""
-        self._filename = path or f"{case.name}.py"
-        if path:  # as for a script, the modules beside it can be imported
-            sys.path.append(str(pathlib.Path(path).parent))
+        self._source = case.code
+        self._filename = case.path or f"{case.name}.py"
+        if case.path:  # as for a script, the modules beside it can be imported
+            sys.path.append(str(pathlib.Path(case.path).parent))
         self.verdict = Verdict(
             case.id, case.name, job.backend, Status.MATCH, emulated=backend.emulated
         )
@@ -70,7 +71,7 @@ class Executor:
         self._announce(Progress(phase="load"))
         loaded = self._load()
         self._schedule = Schedule(loaded, self._contract.repeats)
-        self.verdict = replace(self.verdict, traits=traits_of(self._schedule.placed))
+        self.verdict = replace(self.verdict, traits=layouts_in(self._schedule.placed))
         if job.details:
             self.verdict = replace(self.verdict, inputs=tuple(map(tuple, self._schedule.placed)))
         if job.stop_after == "load":
@@ -83,7 +84,7 @@ class Executor:
         self._backend.connect()
         expected = self._reference()
         error = expected[-1].error
-        if isinstance(error, AttributeError) and not isinstance(job.case, FileCase):
+        if isinstance(error, AttributeError) and job.case.is_data:
             raise SkipError(f"this release lacks an op: {describe_error(error)}")
         if job.details:
             outputs = tuple(Placed(s.dtype, s.layout) for s in expected[0].outputs)
@@ -91,7 +92,11 @@ class Executor:
         if error and job.needs_result:
             self.verdict = replace(self.verdict, reference_raised=True)
             raise SkipError(f"eager raises {describe_error(error)}")
-        if job.stop_after != "reference":
+        if job.script:
+            placed, route = self._schedule.placed, self._backend.route(loaded, expected)
+            calls = Calls(job.case, loaded, placed, self._backend, job.script.diff, Preamble())
+            self.verdict = replace(self.verdict, script=script_source(calls, route, job.script))
+        elif job.stop_after != "reference":
             self._announce(Progress(phase="backend"))
             actual = self._execute(expected, before_backend)
             self._announce(Progress(phase="compare"))

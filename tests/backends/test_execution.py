@@ -6,9 +6,10 @@ import pytest
 
 from harness.ir.case import FileCase
 from harness.protocol.messages import Job
+from harness.runner.repros import with_tried_script
 from harness.store.case_files import corpus_folder, read_case
-from harness.store.finding import unshrunk_finding
-from harness.triage.scripts import with_tried_script
+from harness.store.finding import unreduced_finding
+from tests.examples import NESTED
 
 ON_CPU = [
     "dynamo",
@@ -141,7 +142,7 @@ def test_script_for_a_gradient_on_xla_gets_as_far_as_its_comparison(pool):
     source = "import torch\ndef fn(x):\n    return x * 2\nreference = lambda x: x * 2 + (x - x.detach())\n"
     source += "make_inputs = lambda: (torch.ones(3).requires_grad_(),)\nBACKWARD = True\n"
     case = FileCase("case", source)
-    finding = unshrunk_finding(case, pool.execute(Job(case, "xla")))
+    finding = unreduced_finding(case, pool.execute(Job(case, "xla")))
     assert (finding.kinds, with_tried_script(pool, finding).script_state) == ("grad", "reproduces")
 
 
@@ -152,7 +153,7 @@ def test_script_for_a_stale_output_on_xla_keeps_the_earlier_result(pool):
     source += "    return held[0].copy_(x * 2)\nreference = lambda x: x * 2\n"
     source += "make_calls = lambda: [(torch.ones(3),), (torch.zeros(3),)]\n"
     case = FileCase("case", source)
-    finding = unshrunk_finding(case, pool.execute(Job(case, "xla")))
+    finding = unreduced_finding(case, pool.execute(Job(case, "xla")))
     assert "stale-output" in finding.kinds
     assert with_tried_script(pool, finding).script_state == "reproduces"
 
@@ -164,3 +165,15 @@ def test_xla_may_give_a_view_where_reshape_copies(verdict_of, reshaped):
     for body in (f"v = {reshaped}\nreturn v, v * 2", f"return {reshaped}.add_(1) * 2"):
         verdict = verdict_of("xla", body, "s.view(4, 3)[:2, :2],")
         assert verdict.status == "match" and "whether a reshape copies" in verdict.detail
+
+
+def test_parts_of_a_gradient_may_be_added_in_another_order(verdict_of):
+    inputs = "(torch.arange(25.0).view(5, 5) / 7).bfloat16().requires_grad_(),"
+    verdict = verdict_of("aot_eager", "return torch.diff(x, 2, 1), x", inputs, "BACKWARD = True")
+    assert verdict.status == "match", verdict.detail
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_program_with_nested_blocks_executes(pool, backend):
+    verdict = pool.execute(Job(NESTED, backend))
+    assert (verdict.status, verdict.reference_raised) == ("match", False), verdict.detail

@@ -6,7 +6,6 @@ import torch
 from harness.generate.cases import generate_case
 from harness.ir.case import FileCase
 from harness.protocol.messages import Job
-from harness.repro.script import script_source
 from harness.store.case_files import corpus_folder, read_case
 
 newest_only = pytest.mark.skipif(
@@ -41,14 +40,6 @@ fn = Counter()
 """
     verdict = verdict_of("export", "pass", extra=module + CALLS)
     assert verdict.status == "match", verdict.detail
-
-
-def test_script_of_an_exported_finding_fails_as_the_row_does(pool):
-    source = "import torch\nfn = lambda x: x * 2\nreference = lambda x: x * 3\n" + CALLS
-    case = FileCase("case", source)
-    diff = pool.execute(Job(case, "export")).worst
-    status, words = pool.run_script(script_source(case, "export", diff, "title"), "export")
-    assert status == 1 and "AssertionError" in words
 
 
 def test_variant_applies_its_configuration(verdict_of):

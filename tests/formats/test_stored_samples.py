@@ -1,4 +1,4 @@
-"""What a release has stored opens in every later one. The samples in `v1/` must never change."""
+"""What a release has stored opens in every later one. The samples in `v1/` and `v2/` must never change."""
 
 import csv
 import json
@@ -7,10 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from harness.codec import encode
+from benchmarks import stored_verdicts
+from harness.codec import decode, encode
+from harness.ir.case import GeneratedCase
+from harness.ir.program import Program
 from harness.store.case_files import read_any_case
 from harness.store.folder import load_run
-from harness.triage.known import load_known
+from harness.store.known import load_known
+from tests.examples import NESTED
 
 SAMPLES = Path(__file__).with_name("v1")
 
@@ -34,13 +38,62 @@ def test_run_folder_gives_the_tables_that_it_had(samples, cli, table, run):
 def test_stored_cases_and_keys_keep_their_ids():
     run = load_run(SAMPLES / "first")
     assert {case_id for case_id, _ in run.verdicts} == {e.case.id for e in run.entries.values()}
-    assert all(finding.key.id == finding.id for finding in run.findings.values())
+    assert all(finding.signature.id == finding.id for finding in run.findings.values())
     assert read_any_case(SAMPLES / "_case.py").id in run.entries
 
 
+@pytest.mark.unit
 def test_json_case_is_read_whole():
-    stored = json.loads((SAMPLES / "case.json").read_text())
-    assert encode(read_any_case(SAMPLES / "case.json")) == stored["case"]
+    case, stored = (
+        read_any_case(SAMPLES / "case.json"),
+        json.loads((SAMPLES / "case.json").read_text()),
+    )
+    assert encode(case, program=case.program.as_text()) == stored["case"]
+
+
+@pytest.mark.unit
+def test_a_thousand_stored_cases_keep_their_ids_in_either_version():
+    for stored in stored_verdicts.load():
+        case = decode(GeneratedCase, stored["case"])
+        assert case.id == stored["id"] == decode(GeneratedCase, encode(case)).id
+
+
+@pytest.mark.unit
+def test_every_name_that_version_1_allowed_still_loads():
+    for name in (SAMPLES / "names.txt").read_text().split():
+        for line in (
+            f"v = {'a' * name.startswith('.')}{name}",
+            f"v = a + {'a' * name.startswith('.')}{name}(a)",
+        ):
+            assert Program.parse(["a"], [line], ["v"]).as_text()["lines"] == [line]
+
+
+@pytest.mark.unit
+def test_version_2_samples_load():
+    assert read_any_case(SAMPLES.with_name("v2") / "case.json") == NESTED
+    [entry] = load_known(SAMPLES.with_name("v2") / "known.toml").findings
+    run = load_run(SAMPLES.with_name("v2") / "run")
+    assert (entry.signature.id, entry.case) == (entry.id, run.findings[entry.id].case)
+
+
+def test_run_folders_can_be_compared_merged_and_followed(samples, cli, table):
+    names = {row["finding"] for row in table("first/findings.csv")}
+    cli("compare", "first", "second", "--out", "compared", expect=0)
+    cli("merge", "first", "--out", "merged", "--trust", expect=1)
+    cli("history", ".", "--out", "tables", expect=0)
+    for name in ("compared/findings.csv", "merged/findings.csv", "tables/history.csv"):
+        assert {row["finding"] for row in table(name)} == names
+    for name in names:
+        cli("repro", name, "--from", "first", "--trust", expect=1)
+
+
+def test_accepting_a_run_upgrades_a_known_file_and_keeps_its_entries(samples, cli, tmp_path):
+    before = load_known(tmp_path / "known.toml")
+    cli("run", "--cases", 5, "-b", "tests.planted:error", "--no-known", "--out", "now", expect=1)
+    cli("accept", "now", "--known", "known.toml", expect=0)
+    after = load_known(tmp_path / "known.toml")
+    assert (after.findings[0], after.cases[0]) == (before.findings[0], before.cases[0])
+    assert len(after.findings) > 1 and "\nversion = 2\n" in (tmp_path / "known.toml").read_text()
 
 
 def test_known_file_still_covers_its_cases(samples, cli, table):

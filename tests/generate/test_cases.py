@@ -7,15 +7,14 @@ import sys
 import pytest
 
 from harness.errors import InputError
-from harness.generate import catalogue
 from harness.generate.cases import generate_case
 from harness.generate.filter import Filter, parse_dtypes, parse_ops, parse_traits
 from harness.generate.helper_cases import helper_case
 from harness.ir.dtypes import family
-from harness.ir.step import base_op, parse_step
-from harness.ir.traits import TRAITS
+from harness.ir.layouts.registry import LAYOUTS
+from harness.ir.traits import TRAITS, traits_in
+from harness.ops.op import base_label
 from harness.protocol.messages import Job
-from harness.triage.features import FEATURES, features_of
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +35,7 @@ def test_case_depends_on_seed_and_index_alone(cases):
 
 def test_any_300_cases_hold_every_layout_and_kind_of_type(cases):
     traits = collections.Counter(trait for case in cases for trait in case.traits)
-    assert {trait for trait in TRAITS if traits[trait] >= 5} == set(TRAITS)
+    assert {trait for trait in LAYOUTS if traits[trait] >= 5} == set(LAYOUTS)
     types = {family(storage.dtype) for case in cases for storage in case.calls[0].storages}
     assert types == {"float", "half", "integer", "bool", "complex"}
     assert {len(case.program.lines) for case in cases} >= {1, 2, 3, 4, 5, 6}
@@ -50,32 +49,28 @@ def test_eager_accepts_nearly_every_case(cases, pool):
 
 
 def test_any_300_cases_mix_every_mechanism(cases):
-    found = collections.Counter(name for case in cases for name in features_of(case))
+    found = collections.Counter(name for case in cases for name in traits_in(case))
     # Only a helper's input requires a gradient without a backward pass to follow.
     found["requires-grad"] = sum(
-        "requires-grad" in features_of(helper_case(0, n)) for n in range(300)
+        "requires-grad" in traits_in(helper_case(0, n)) for n in range(300)
     )
-    assert [name for name in FEATURES if not found[name] and name != "zero-tensor"] == []
+    drawn = [name for name, trait in TRAITS.items() if trait.topic not in ("construct", "symbols")]
+    assert [name for name in drawn if not found[name] and name != "zero-tensor"] == []
     ops = " ".join(op for case in cases for op in case.program.ops)
     assert all(
         part in ops for part in ("(out=)", "_foreach_", "setitem", "resize_", "set_", "linalg.")
     )
 
 
-def test_catalogue_loads_and_uses_only_the_vocabulary():
-    assert len(catalogue.op_names()) >= 500
-    for name in catalogue.op_names():
-        for sample in catalogue.samples_of(name):
-            assert parse_step("v = " + sample.call.format(*"abcdef")).reads
-
-
-def test_aim_chooses_indices_and_changes_no_case():
-    aim = Filter(
+def test_filter_chooses_indices_and_changes_no_case():
+    wanted = Filter(
         parse_ops("torch.kron, aten.tril"), parse_dtypes("torch.Float32"), parse_traits("stepped")
     )
-    for index, case in itertools.islice(aim.cases(0), 5):
+    for index, case in itertools.islice(wanted.cases(0), 5):
         assert case == generate_case(0, index)
-        assert {"kron", "tril"} & set(map(base_op, case.program.ops)) and "stepped" in case.traits
+        assert {"kron", "tril"} & set(
+            map(base_label, case.program.ops)
+        ) and "stepped" in case.traits
     with pytest.raises(InputError, match="Did you mean 'kron'"):
         parse_ops("krone")
 

@@ -5,9 +5,13 @@ import pytest
 from harness.codec import decode, encode
 from harness.errors import InputError
 from harness.generate.cases import generate_case
-from harness.ir.case import Call, FileCase, GeneratedCase, Program, Storage, View
+from harness.ir.case import FileCase, GeneratedCase
+from harness.ir.inputs import Call, Storage, View
 from harness.ir.layout import Layout
+from harness.ir.program import Program
 from harness.protocol.names import parse_backends
+
+pytestmark = pytest.mark.unit
 
 
 def test_case_survives_json_with_its_id():
@@ -45,7 +49,7 @@ def test_layout_outside_its_storage_is_refused():
 )
 def test_a_step_can_run_nothing_but_tensor_ops(line):
     with pytest.raises(ValueError, match="step"):
-        Program(("a",), (line,), ())
+        Program.parse(("a",), (line,), ())
 
 
 def test_unknown_backend_suggests_the_nearest():

@@ -1,12 +1,14 @@
 import itertools
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.ir.layout import Layout
-from harness.ir.traits import Placed, traits_of
+from harness.ir.layout import Layout, Placed
+from harness.ir.layouts.registry import layouts_in
 
+pytestmark = pytest.mark.unit
 layouts = st.integers(0, 4).flatmap(
     lambda rank: st.builds(
         Layout,
@@ -29,7 +31,7 @@ def test_empty_view_needs_no_storage():
 @given(layouts)
 def test_extent_and_addresses_agree_with_enumeration(layout):
     addresses = every_address(layout)
-    assert layout.addresses() == set(addresses)
+    assert layout.footprint() == sum(1 << address for address in set(addresses))
     assert layout.extent == max(addresses, default=-1) + 1
 
 
@@ -39,9 +41,18 @@ def test_overlap_is_found_exactly(layout):
     assert (layout.is_expanded or layout.overlaps_itself) == (len(set(addresses)) < len(addresses))
 
 
+def test_footprint_of_a_large_view_takes_no_enumeration():
+    assert Layout((2**14, 2**12), (2**13, 2), 1).footprint().bit_count() == 2**26
+
+
+def test_what_a_neighbour_takes_up_is_no_slack():
+    pair = [Placed("float32", Layout((2,), (1,), offset), 0, 6) for offset in (0, 4)]
+    assert "slack" not in layouts_in([pair]) and "slack" in layouts_in([pair[:1]])
+
+
 def test_traits_name_what_is_odd():
     def traits(*layout):
-        return traits_of([[Placed("float32", Layout(*layout))]])
+        return layouts_in([[Placed("float32", Layout(*layout))]])
 
     assert traits((2, 3), (3, 1)) == ("contiguous",)
     assert traits((2, 3), (1, 2)) == ("permuted",)

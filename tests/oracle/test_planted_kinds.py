@@ -7,9 +7,8 @@ import sys
 import pytest
 
 from harness.ir.case import FileCase
-from harness.protocol.messages import Job
+from harness.protocol.messages import Job, ScriptRequest
 from harness.protocol.verdict import Kind
-from harness.repro.script import script_source
 from harness.runner.pool import Pool
 from harness.runner.supervise import Limits
 
@@ -66,7 +65,9 @@ def test_planted_fault_is_caught_and_its_script_fails(kind, pool, tmp_path):
 
     script = tmp_path / "repro.py"
     hang = "faulthandler.dump_traceback_later"
-    source = script_source(case, BACKEND, verdict.worst, "title", timeout=600)
+    source = pool.execute(
+        Job(case, BACKEND, script=ScriptRequest(verdict.worst, "title", 600))
+    ).script
     assert "harness" not in source and (hang in source) == (kind == "timeout")
     # The same text with an honest backend first, in the same interpreter to save its start.
     script.write_text(source)

@@ -2,16 +2,7 @@
 
 import pytest
 
-
-@pytest.fixture
-def judged(verdict_of):
-    def run(reference, candidate, inputs="torch.arange(1.0, 7),"):
-        return verdict_of(
-            "eager", f"return {candidate}", inputs, f"reference = lambda x, y=None: {reference}"
-        )
-
-    return run
-
+pytestmark = pytest.mark.unit
 
 LONG = "(torch.arange(50000.0) * 0.37).sin() * 100,"
 HALF = "(torch.arange(64.0) * 0.37).sin().bfloat16(),"
@@ -49,7 +40,7 @@ TIES = "torch.tensor([3.0, 1, 3, 2]),"
 def test_another_right_answer_matches(judged, reference, candidate, inputs, left_out):
     verdict = judged(reference, candidate, inputs)
     assert verdict.status == "match", verdict.detail
-    assert left_out in verdict.detail
+    assert left_out in verdict.detail if left_out else verdict.notes == ()
 
 
 @pytest.mark.parametrize(
@@ -82,7 +73,7 @@ def test_both_sides_raising_is_a_match(judged):
 
 def test_diff_says_how_many_where_and_what_was_allowed(judged):
     detail = judged("x * 2", "x * 2 + (x == 3)").detail
-    assert "1 of 6 elements differ; the worst, at [2], is 7 for 6 (" in detail
+    assert "1 of 6 elements differ; the worst is at [2]: got 7, expected 6 (" in detail
 
 
 def test_bool_with_other_bytes_is_undefined(judged):
@@ -100,14 +91,8 @@ def test_bits_of_a_rounded_float_may_differ(judged):
     assert judged("x.clone().view(torch.int32)", "x.view(torch.int32) + 1").kinds == "values"
 
 
-def test_zero_tensor_input_can_be_with_tolerances(judged):
+def test_zero_tensor_input_can_be_judged(judged):
     assert judged("x - 2", "x - 3", "torch._efficientzerotensor(3),").kinds == "values"
-
-
-def test_parts_of_a_gradient_may_be_added_in_another_order(verdict_of):
-    inputs = "(torch.arange(25.0).view(5, 5) / 7).bfloat16().requires_grad_(),"
-    verdict = verdict_of("aot_eager", "return torch.diff(x, 2, 1), x", inputs, "BACKWARD = True")
-    assert verdict.status == "match", verdict.detail
 
 
 @pytest.mark.parametrize(("last", "kinds"), [(2, ""), (3, "values")])
@@ -139,8 +124,8 @@ def test_views_of_an_unsafe_split_may_be_copies(judged):
 GAPS = "torch.arange(1.0, 7).view(2, 3)[:, :2],"
 
 
-def test_write_may_show_in_an_earlier_reshape(verdict_of):
-    verdict = verdict_of("functionalize", "v = x.ravel()\nx.add_(1)\nreturn v", GAPS)
+def test_write_may_show_in_an_earlier_reshape(here):
+    verdict = here("functionalize", "v = x.ravel()\nx.add_(1)\nreturn v", GAPS)
     assert verdict.status == "match" and "whether a reshape copies" in verdict.detail
 
 
@@ -168,19 +153,19 @@ def test_large_case_may_round_but_not_lose_a_term(judged, candidate, kinds):
     assert judged("(x @ y).relu()", candidate, inputs).kinds == kinds
 
 
-def test_gradient_may_be_shared_otherwise_among_overlapping_elements(verdict_of):
+def test_gradient_may_be_shared_otherwise_among_overlapping_elements(here):
     inputs = "torch.arange(51.0).sin().as_strided((2, 26), (25, 1)).requires_grad_(),"
     body = "return torch.stft(x, 16, 4, center=False, return_complex=True)"
-    verdict = verdict_of("contiguous", body, inputs, "BACKWARD = True")
+    verdict = here("contiguous", body, inputs, "BACKWARD = True")
     assert verdict.status == "match" and "one address" in verdict.detail
 
 
 @pytest.mark.parametrize(
     ("candidate", "kinds"), [("x * 3 / 3", ""), ("x * 2 - x.detach()", "grad")]
 )
-def test_gradient_before_a_relu_and_a_pool_is_compared(verdict_of, candidate, kinds):
+def test_gradient_before_a_relu_and_a_pool_is_compared(here, candidate, kinds):
     net = "torch.max_pool2d(torch.conv2d({}, y).relu(), 2)"
     inputs = "torch.randn(2, 3, 12, 12).requires_grad_(), torch.randn(4, 3, 3, 3)"
     extra = f"BACKWARD = True\nreference = lambda x, y: {net.format('x')}"
-    verdict = verdict_of("eager", f"return {net.format(candidate)}", inputs, extra)
+    verdict = here("eager", f"return {net.format(candidate)}", inputs, extra)
     assert verdict.kinds == kinds and "ties" not in verdict.detail

@@ -3,8 +3,10 @@
 import pytest
 
 from harness.generate.cases import generate_case
-from harness.ir.case import Call, GeneratedCase, Program, Storage, View
+from harness.ir.case import GeneratedCase
+from harness.ir.inputs import Call, Storage, View
 from harness.ir.layout import Layout
+from harness.ir.program import Program
 from harness.protocol.messages import Job
 from harness.runner.pool import Pool
 
@@ -17,7 +19,7 @@ def case(line, lazy="", **settings):
         )
         for seed, step in ((0, 2), (1, 3))
     )
-    return GeneratedCase(Program(("a",), (f"v0 = {line}",), ("v0",)), calls, **settings)
+    return GeneratedCase(Program.parse(("a",), (f"v0 = {line}",), ("v0",)), calls, **settings)
 
 
 def outcome(verdict):

@@ -1,5 +1,6 @@
 """Planted faults come out as few, small findings."""
 
+import re
 import subprocess
 import sys
 
@@ -7,15 +8,15 @@ import pytest
 
 
 def needs(row):
-    return row["explanation"].partition("; not")[0]
+    return re.sub(r"\(.*\)| with other strides| at another offset", "", row["explanation"])
 
 
 @pytest.mark.parametrize(
     ("fault", "expected"),
     [
-        ("ignores_strides", "needs a non-contiguous input"),
-        ("second_call", "needs a second call"),
-        ("crash_on_empty", "needs an input with no elements"),
+        ("ignores_strides", "a non-contiguous input"),
+        ("second_call", "a second call"),
+        ("crash_on_empty", "an input with no elements"),
     ],
 )
 def test_one_fault_is_at_most_three_findings(cli, table, fault, expected):
@@ -44,10 +45,11 @@ def test_two_faults_stay_two_findings_with_the_same_ids_under_another_seed(cli, 
             "--out",
             seed,
         )
-        found.append({needs(row): row for row in table(f"{seed}/findings.csv")})
-    for explanation in ("needs flip", "needs an input at a storage offset"):
-        assert found[0][explanation]["finding"] == found[1][explanation]["finding"]
-    script = tmp_path / "0" / found[0]["needs flip"]["repro"]
+        rows = table(f"{seed}/findings.csv")
+        assert sorted(map(needs, rows)) == ["`a.flip`", "an input at a storage offset"]
+        found.append({needs(row): row for row in rows})
+    assert all(row["finding"] == found[1][name]["finding"] for name, row in found[0].items())
+    script = tmp_path / "0" / found[0]["`a.flip`"]["repro"]
     assert len(script.read_text().splitlines()) <= 25
     assert "Stages tried" in script.with_suffix(".md").read_text()
     fixed = script.read_text().replace("planted.flip_and_offset", "planted.honest")
@@ -81,8 +83,5 @@ def test_case_file_loses_the_calls_and_layouts_that_do_not_matter(cli, table, tm
     )
     cli("run", "case.py", "-b", "tests.planted:ignores_offset", "--out", "run", expect=1)
     [finding] = table("run/findings.csv")
-    assert (
-        finding["explanation"]
-        == "needs the code of case and an input at a storage offset; not calls"
-    )
+    assert finding["explanation"] == "the code of case, with an input at a storage offset"
     assert finding["repro_state"] == "reproduces"

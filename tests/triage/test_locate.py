@@ -2,9 +2,9 @@ import pytest
 
 from harness.ir.case import FileCase
 from harness.protocol.verdict import Kind
-from harness.triage.files import investigate_file
+from harness.runner.trials import SymptomTest, Trials
+from harness.triage.investigate import investigate
 from harness.triage.locate import culprit
-from harness.triage.probe import Probe, Target
 
 PLANTED_LOWERING = """
 import torch
@@ -18,14 +18,14 @@ def make_inputs():
 
 
 @pytest.fixture
-def probe(pool):
-    return Probe(pool)
+def trials(pool):
+    return Trials(pool)
 
 
-def test_same_bug_through_inductor_and_cudagraph_trees_is_one_finding(probe):
+def test_same_bug_through_inductor_and_cudagraph_trees_is_one_finding(trials):
     case = FileCase("planted", PLANTED_LOWERING)
     findings = [
-        investigate_file(probe, case, probe.alone(case, b)) for b in ("inductor", "cudagraph-trees")
+        investigate(trials, case, trials.alone(case, b)) for b in ("inductor", "cudagraph-trees")
     ]
     assert [(f.id, f.stage, f.emulated) for f in findings] == [
         (findings[0].id, "inductor", False)
@@ -39,6 +39,8 @@ def test_same_bug_through_inductor_and_cudagraph_trees_is_one_finding(probe):
     }
 
 
-def test_faulty_lowering_is_named(probe):
-    found = culprit(probe, FileCase("planted", PLANTED_LOWERING), Target("inductor", Kind.VALUES))
+def test_faulty_lowering_is_named(trials):
+    found = culprit(
+        FileCase("planted", PLANTED_LOWERING), SymptomTest(trials, "inductor", Kind.VALUES)
+    )
     assert found.startswith("lowering") and "sin" in found

@@ -1,0 +1,106 @@
+"""A run's time, and how it is shared out. Every deadline of a campaign is made here."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from harness.store.options import Options
+
+Clock = Callable[[], float]
+_LEAST_TRIAGE_SECONDS = 300
+_TRIAGE_FACTOR = 3
+_ROUNDS = 6  # of generating and triage, in a run with a budget
+_LEAST_ROUND_SECONDS = 60
+_LEAST_DATING_SECONDS = 60
+_SCRIPT_SECONDS = 6  # to run one repro script
+
+
+class OutOfTimeError(Exception):
+    """A deadline has passed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Deadline:
+    at: float = math.inf
+    clock: Clock = time.monotonic
+
+    @property
+    def remaining(self) -> float:
+        return max(self.at - self.clock(), 0)
+
+    @property
+    def has_passed(self) -> bool:
+        return self.clock() > self.at
+
+    def require(self) -> None:
+        if self.has_passed:
+            raise OutOfTimeError
+
+
+NEVER = Deadline()
+
+
+@dataclass(frozen=True, slots=True)
+class Round:
+    generating: Deadline
+    starting: Deadline  # no reduction starts after this
+    finishing: Deadline  # and one that has started is given up
+
+
+class Budget:
+    """Without `--budget`, only triage has a limit."""
+
+    def __init__(self, options: Options, used: float = 0.0, clock: Clock = time.monotonic) -> None:
+        self._options, self._clock, self._started = options, clock, clock() - used
+        self.seconds = options.budget or math.inf
+        self.is_limited = options.budget is not None
+        self.end = Deadline(self._started + self.seconds, clock)
+        self.triage_seconds = 0.0
+
+    @property
+    def used(self) -> float:
+        return self._clock() - self._started
+
+    @contextlib.contextmanager
+    def counting_triage(self) -> Iterator[None]:
+        began = self.used
+        try:
+            yield
+        finally:
+            self.triage_seconds += self.used - began
+
+    def rounds(self, is_behind: Callable[[], bool]) -> Iterator[Round]:
+        """Generating and triage take turns, and the first gets the time that the second leaves."""
+        end = Deadline(self.end.at - min(20.0, self.seconds / 20), self._clock)  # for the reports
+        while True:
+            length = min(end.remaining, max(self.seconds / _ROUNDS, _LEAST_ROUND_SECONDS))
+            share = 0.2 if is_behind() else 0.5 if self._options.triage else 0.85
+            yield Round(self._in(length * share), self._in(length), end)
+            if end.remaining < min(20.0, self.seconds / 10):
+                return
+
+    def for_triage(self) -> Deadline:
+        """Of a fixed set of cases, which have all run."""
+        usual = max(_LEAST_TRIAGE_SECONDS, _TRIAGE_FACTOR * self.used)
+        return self._in(self._options.triage_budget or usual, self.end)
+
+    def for_extras(self, within: Deadline) -> Deadline:
+        """For each of the jobs that follow reduction in a round."""
+        return self._in(self.seconds / 60, within)
+
+    def for_passing_cases(self) -> Deadline:
+        """Those of the baseline."""
+        return self._in(self.seconds / 10)
+
+    def for_dating(self) -> Deadline:
+        """For trying new findings in the baseline's environment."""
+        return self._in(max(_LEAST_DATING_SECONDS, self.seconds / 30))
+
+    def before_scripts(self, deadline: Deadline, scripts: float) -> Deadline:
+        """Early enough for each worker to run that many repro scripts."""
+        return Deadline(deadline.at - _SCRIPT_SECONDS * scripts * self.is_limited, self._clock)
+
+    def _in(self, seconds: float, within: Deadline = NEVER) -> Deadline:
+        return Deadline(min(self._clock() + seconds, within.at), self._clock)

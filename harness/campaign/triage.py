@@ -1,0 +1,216 @@
+"""Triage of one run. The budget says when, the queue what, and dedup which bug; this records it."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from harness.campaign.budget import Budget, Deadline, OutOfTimeError
+from harness.campaign.failure_queue import FailureQueue, row_of
+from harness.dedup.deduplicator import Deduplicator, Failure, signature_of
+from harness.dedup.known_findings import KnownFindings
+from harness.protocol.names import stages_through
+from harness.protocol.verdict import Status, Verdict
+from harness.runner.pool import Pool
+from harness.runner.repros import with_script, with_tried_script
+from harness.runner.trials import Trials
+from harness.store.finding import Finding, Signature
+from harness.store.folder import Store
+from harness.store.known import Known
+from harness.store.records import Record
+from harness.store.run import Row
+from harness.triage.investigate import investigate, left_unreduced
+from harness.triage.locate import culprit
+
+
+@dataclass(frozen=True, slots=True)
+class _Attempt:
+    failure: Failure
+    cost: float
+    finding: Finding | None = None  # None: it failed twice, and then did not
+    is_finished: bool = True
+
+
+class Triage:
+    def __init__(
+        self, pool: Pool, store: Store, known: Known, budget: Budget, tell: Callable[[str], None]
+    ) -> None:
+        self._pool, self._store, self._run = pool, store, store.run
+        self._budget, self._tell = budget, tell
+        self._trials = Trials(pool, batch=store.run.header.options.batch)
+        self._known = KnownFindings(self._trials, known, self._record)
+        self._dedup = Deduplicator(
+            self._trials, self._known, lambda: [*self._run.findings.values()]
+        )
+        self._queue = FailureQueue(by_share=budget.is_limited)
+        self._located: set[str] = set()
+        self._sampled: set[Row] = set()
+
+    def is_behind(self) -> bool:
+        """Whether rows are waiting to be reduced."""
+        return bool(self._queue) and self._run.header.options.triage
+
+    def signatures(self) -> list[Signature]:
+        return [signature_of(finding) for finding in self._dedup.findings()]
+
+    def note(self, row: Verdict) -> None:
+        """Called with each verdict of the run as it arrives."""
+        if row.status == Status.MATCH:
+            self._known.note_match(self._run.entries[row.case_id].case, row)
+        if row.diffs or (row.executed and not self._budget.is_limited):
+            self._trials.remember(row)
+
+    def deduplicate(self) -> None:
+        """Confirms the new divergent rows, and assigns those of the findings that we have."""
+        rows = [v for v in self._run.unassigned if (v.case_id, v.backend) not in self._queue]
+        cases = ((self._run.entries[row.case_id].case, row) for row in rows)
+        for failure in self._pool.each(lambda pair: self._dedup.examine(*pair), cases):
+            self._update(failure)
+
+    def reduce(self, starting: Deadline, finishing: Deadline) -> None:
+        """Reduces what is unexplained. Nothing starts after the first deadline."""
+        # No ablation explains a case file, so those need not wait for each other.
+        files = [failure for failure in self._queue.all() if not failure.unexplained[0][0].is_data]
+        trials = self._trials.limited(finishing.require, 1 if len(files) > 1 else 0)
+        for attempt in self._pool.each(lambda failure: self._attempt(failure, trials), files):
+            self._conclude(attempt)
+        # One at a time, a run without a budget is the same every time.
+        width = min(self._pool.jobs, 8) if self._budget.is_limited else 1
+        while self._queue and not (starting.has_passed or self._spare(finishing).has_passed):
+            turns = self._turns(starting, finishing)
+            for attempt in self._pool.each(lambda turn: self._attempt(*turn), turns, width):
+                self._conclude(attempt)
+        self._merge()
+        for finding in self._pool.each(
+            lambda f: with_tried_script(self._pool, f), self._unwritten()
+        ):
+            self._record(finding)
+
+    def replay_known(self, deadline: Deadline) -> None:
+        """Finds the entries that are fixed, among those that this run's backends could meet."""
+        running = [name for name, found in self._run.backends.items() if not found.missing]
+        names = self._known.entries_at({s for name in running for s in stages_through(name)})
+        in_time = itertools.takewhile(lambda _: not deadline.has_passed, names)
+        list(self._pool.each(self._known.replay, in_time))
+
+    def locate(self, deadline: Deadline) -> None:
+        """Names the passes and lowerings at fault, for as long as there is time."""
+        trials = self._trials.limited(deadline.require)
+
+        def located(finding: Finding) -> Finding:
+            assert finding.case is not None and finding.diff is not None
+            found = culprit(finding.case, trials.test_for(finding.stage, finding.diff))
+            return replace(finding, location=found or finding.location)
+
+        new = (f for f in self._run.listed_findings() if f.state == "new" and f.signature)
+        with contextlib.suppress(OutOfTimeError):
+            for finding in self._pool.each(located, [f for f in new if f.id not in self._located]):
+                self._located.add(finding.id)
+                self._record(finding)
+
+    def sample_known(self, deadline: Deadline) -> None:
+        """Reduces a row of each known finding in turn, in case a new bug hides behind its ablation."""
+        dedup = replace(self._dedup, trials=self._trials.limited(deadline.require))
+        rows = [
+            [row for row in rows if row not in self._sampled]
+            for name, rows in self._run.rows_by_finding().items()
+            if self._run.findings[name].state == "known" and self._run.findings[name].ablation
+        ]
+        with contextlib.suppress(OutOfTimeError):
+            for row in filter(None, itertools.chain(*itertools.zip_longest(*rows))):
+                self._sampled.add(row)
+                case, verdict = self._run.entries[row[0]].case, self._run.verdicts[row]
+                if finding := investigate(dedup.trials, case, verdict):
+                    ops = signature_of(finding).ops
+                    if all(signature_of(other).ops != ops for other in dedup.originals(finding)):
+                        self._store.assign(row, (self._add(finding), *self._run.assignments[row]))
+
+    def finish(self) -> None:
+        """Every row that is still open gets a finding that says that it was not reduced."""
+        for failure in self._queue.all():
+            finding = left_unreduced(*failure.unexplained[0])
+            if finding.id not in self._run.findings:
+                self._record(with_script(self._pool, finding))
+            self._close(failure, finding.id)
+
+    def _turns(self, starting: Deadline, finishing: Deadline) -> Iterator[tuple[Failure, Trials]]:
+        while not (starting.has_passed or (deadline := self._spare(finishing)).has_passed):
+            sharing = self._queue.group_count if self._budget.is_limited else 1
+            if (failure := self._queue.start()) is None:
+                return
+            row = failure.row
+            self._tell(f"reducing {row.case_id} on {row.backend}; {len(self._queue)} rows to go")
+            yield (
+                failure,
+                self._trials.limited(deadline.require, max(1, self._pool.jobs // sharing)),
+            )
+
+    def _spare(self, finishing: Deadline) -> Deadline:
+        return self._budget.before_scripts(finishing, len(self._unwritten()) / self._pool.jobs)
+
+    def _unwritten(self) -> list[Finding]:
+        findings = list(self._run.findings.values())
+        return [f for f in findings if f.state == "new" and not (f.script or f.duplicate_of)]
+
+    def _attempt(self, failure: Failure, trials: Trials) -> _Attempt:
+        began, dedup = self._budget.used, replace(self._dedup, trials=trials)
+        finding, is_finished = None, True
+        try:
+            case, verdict = dedup.without_known(*failure.unexplained[0])
+            finding = investigate(trials, case, verdict, dedup.sole_cause)
+        except OutOfTimeError:
+            is_finished = False
+        except (ValueError, LookupError, AssertionError) as error:
+            # The fault is ours, and not worth the whole run.
+            row = failure.row
+            self._store.add(Record(fault=f"{row.case_id} on {row.backend}: {error!r:.200}"))
+            finding = left_unreduced(*failure.unexplained[0])
+        # Counting turns, and not seconds, keeps a run without a budget the same every time.
+        cost = self._budget.used - began if self._budget.is_limited else 1
+        return _Attempt(failure, cost, finding, is_finished)
+
+    def _conclude(self, attempt: _Attempt) -> None:
+        """It has no deadline, because the reduction is paid for."""
+        self._queue.finish(attempt.failure, attempt.cost)
+        finding = attempt.finding
+        if finding and finding.ablation:
+            finding = next(self._dedup.originals(finding), finding)
+        names = [self._add(finding)] if finding else []
+        if finding and finding.ablation:
+            explain = lambda failure: self._dedup.explained(failure, finding)  # noqa: E731
+            for failure in list(self._pool.each(explain, self._queue.all())):
+                self._update(failure)
+        if attempt.is_finished and (left := self._queue.discard(attempt.failure)):
+            if left == attempt.failure:  # no ablation has reached it
+                self._close(left, *names)
+            else:
+                self._queue.put(left)
+
+    def _merge(self) -> None:
+        """A finding that a later one would have explained joins it, so order does not decide."""
+        for finding in [f for f in self._dedup.findings() if f.state == "new"]:
+            for widely in (False, True):
+                originals = self._dedup.originals(finding, of_any_symptom=widely)
+                if original := next((f for f in originals if f.state == "new"), None):
+                    self._store.merge(finding, original.id, by_ablation=not widely)
+                    break
+
+    def _add(self, finding: Finding) -> str:
+        old = self._run.findings.get(finding.id)
+        if old is None or old.state == "fixed":  # the stored case is fixed, but not the bug
+            self._record(finding)
+        return finding.id
+
+    def _record(self, finding: Finding) -> None:
+        self._store.add(Record(finding=finding))
+
+    def _update(self, failure: Failure) -> None:
+        if failure.is_untriaged:
+            self._queue.put(failure)
+        else:
+            self._close(failure)
+
+    def _close(self, failure: Failure, *names: str) -> None:
+        self._queue.discard(failure)
+        findings = (*failure.findings, *names)
+        self._store.assign(row_of(failure), findings, by_ablation=not failure.unexplained)

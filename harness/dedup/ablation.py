@@ -1,0 +1,68 @@
+"""An ablation is the edit that takes away what a bug needs: `without trait NAME` or `without op NAME`."""
+
+from collections.abc import Iterator
+
+from harness.ir import program_edits
+from harness.ir.case import GeneratedCase
+from harness.ir.input_edits import single_calls
+from harness.ir.node import Node, walk
+from harness.ir.traits import SECOND_CALL, TRAITS
+from harness.reduce.labels import CATEGORIES, category, family, labels
+from harness.store.finding import NO_ABLATION, WITHOUT_OP, WITHOUT_TRAIT, Signature
+
+
+def ablations_for(signature: Signature) -> Iterator[str]:
+    """The narrowest first, because it leaves most of a case for other bugs to show in."""
+    named = named_ops(signature)
+    yield from (WITHOUT_OP + op for op in sorted(named, key=lambda op: op.endswith("_")))
+    yield from (WITHOUT_TRAIT + name for name in TRAITS if name in signature.traits)
+    yield from (WITHOUT_OP + op for op in signature.ops if op in CATEGORIES)
+
+
+def named_ops(signature: Signature) -> list[str]:
+    return [op for op in signature.ops if op not in CATEGORIES]
+
+
+def ablated(
+    ablation: str, case: GeneratedCase, describe: program_edits.Describe
+) -> list[GeneratedCase] | None:
+    """The cases that together hold all of `case` but the bug, or None if the edit fails."""
+    if ablation == NO_ABLATION:
+        return []
+    if ablation == WITHOUT_TRAIT + SECOND_CALL:
+        return single_calls(case)
+    if ablation.startswith(WITHOUT_TRAIT):
+        return [TRAITS[ablation.removeprefix(WITHOUT_TRAIT)].remove(case)]
+    label = ablation.removeprefix(WITHOUT_OP)
+    while found := [s for s in case.program.steps if label in (family(s), category(s))]:
+        shorter = _without(case, found[-1], describe)
+        if shorter is None:
+            return None
+        case = shorter
+    return [case]
+
+
+def _without(
+    case: GeneratedCase, step: Node, describe: program_edits.Describe
+) -> GeneratedCase | None:
+    """One move towards that: a construct around the step goes first."""
+    program = case.program
+    at, outer = next(
+        (at, node) for at, node in enumerate(program.nodes) if any(n is step for n in walk([node]))
+    )
+    if outer is not step:
+        return program_edits.unwrapped(case, outer)
+    # What the step reads is returned, so that the steps before it are still compared.
+    computed = [name for name in step.reads if name not in program.inputs]
+    wider = program_edits.rewritten(case, program.nodes, [*program.outputs, *computed])
+    return wider and program_edits.cut(wider, wider.program.nodes[at], describe)
+
+
+def could_have(signature: Signature, case: GeneratedCase) -> bool:
+    """Whether `case` holds everything that the bug needs."""
+    # An op's operand can get its layout from an earlier step as well as from the caller.
+    from_steps = len(case.ops) > 1 and bool(named_ops(signature))
+    return labels(case.program).issuperset(signature.ops) and all(
+        TRAITS[name].is_in(case) or (from_steps and TRAITS[name].topic in ("layout", "dtype"))
+        for name in signature.traits
+    )

@@ -1,0 +1,205 @@
+"""Whether a failure is a bug that we have: it is if that bug's ablation makes its symptom go away."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from harness.dedup.ablation import ablated, could_have, named_ops
+from harness.dedup.known_findings import KnownFindings
+from harness.dedup.signature import symptoms_of
+from harness.ir.case import Case, GeneratedCase
+from harness.ir.input_edits import single_calls
+from harness.ir.traits import SECOND_CALL, TRAITS
+from harness.protocol.messages import Job
+from harness.protocol.names import stages_through
+from harness.protocol.verdict import Kind, Severity, Verdict
+from harness.runner.trials import SymptomTest, Trials
+from harness.store.finding import NO_ABLATION, Finding, Signature, diff_showing, symptom_of
+
+_MOST_FINDINGS = 5  # in one row
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """A divergent row: the findings that it shows so far, and what they leave unexplained."""
+
+    row: Verdict
+    unexplained: tuple[tuple[Case, Verdict], ...] = ()
+    findings: tuple[str, ...] = ()
+
+    @property
+    def is_untriaged(self) -> bool:
+        return bool(self.unexplained) and len(self.findings) < _MOST_FINDINGS
+
+
+def signature_of(finding: Finding) -> Signature:
+    assert finding.signature is not None
+    return finding.signature
+
+
+@dataclass(frozen=True, slots=True)
+class Deduplicator:
+    """It keeps nothing: `recorded` gives the findings of the run, as they are now."""
+
+    trials: Trials
+    known: KnownFindings
+    recorded: Callable[[], Iterable[Finding]] = tuple
+
+    def findings(self) -> list[Finding]:
+        """Those that a generated case could run into."""
+        new = (f for f in self.recorded() if f.state == "new" and f.ablation and not f.duplicate_of)
+        return list({f.id: f for f in (*self.known.findings(), *new)}.values())
+
+    def examine(self, case: Case, row: Verdict) -> Failure:
+        """Confirms a divergent row, and explains what it can. A flaky one is left with nothing."""
+        if names := self.known.expected(case, row):
+            return Failure(row, findings=names)
+        again = row if row.batched else self.trials.alone(case, row.backend)
+        if not again.diffs or again.severity == Severity.DRIFT != row.severity:
+            return Failure(row)
+        return self.explained(Failure(row, ((case, again),)))
+
+    def explained(self, failure: Failure, among: Finding | None = None) -> Failure:
+        """Follows each ablation, so that a second bug in the case cannot hide behind the first.
+
+        With `among`, it tries only if the case could hold that finding.
+        """
+        while failure.is_untriaged:
+            case, verdict = failure.unexplained[0]
+            if not isinstance(case, GeneratedCase) or (
+                among and not could_have(signature_of(among), case)
+            ):
+                break
+            found, among = self._causes(case, verdict), None
+            if found is None:
+                break
+            jobs = (Job(other, failure.row.backend, needs_result=True) for other in found[1])
+            verdicts = ((job.case, self.trials.verdict(job)) for job in jobs)
+            left = [(other, verdict) for other, verdict in verdicts if verdict.diffs]
+            names = (*failure.findings, *(finding.id for finding in found[0]))
+            failure = Failure(failure.row, (*left, *failure.unexplained[1:]), names)
+        return failure
+
+    def sole_cause(self, case: Case, test: SymptomTest) -> Finding | None:
+        """The finding that explains all of a half-reduced case."""
+        verdict = test.verdict(case)
+        failure = self.explained(Failure(verdict, ((case, verdict),))) if verdict.diffs else None
+        if failure is None or failure.unexplained:
+            return None
+        return next(finding for finding in self.findings() if finding.id == failure.findings[0])
+
+    def originals(self, finding: Finding, *, of_any_symptom: bool = False) -> Iterator[Finding]:
+        """The findings of which `finding` is a duplicate. Each is about the same stage.
+
+        `of_any_symptom` takes in a new one whose trigger merely shows otherwise on one op.
+        """
+        case, kind = finding.case, signature_of(finding).kind
+        for other in self.findings() if isinstance(case, GeneratedCase) else ():
+            assert isinstance(case, GeneratedCase)
+            if other.stage != finding.stage or other is finding:
+                continue
+            if of_any_symptom:
+                fits = other.state == "new" and _may_underlie(other, finding, case)
+            else:
+                fits = other.id != finding.id and self._fits(other, case, kind)
+            is_same = other.id == finding.id or (
+                fits and self._mended([other], case, kind) is not None
+            )
+            if is_same and (current := self._current(other)):
+                yield current
+
+    def without_known(self, case: Case, verdict: Verdict) -> tuple[Case, Verdict]:
+        """`case` after every ablation that leaves it failing, so that reduction ends at the new bug."""
+        if not isinstance(case, GeneratedCase) or verdict.worst is None:
+            return case, verdict
+        given, test = (case, verdict), self.trials.test_for(verdict.backend, verdict.worst)
+        for finding in self._nearby(verdict.backend):
+            if self._fits(finding, case, test.symptom):
+                case = next(filter(test, self._ablated(finding, [case]) or ()), case)
+        verdict = test.verdict(case)
+        if diff_showing(verdict, test.symptom) is None:
+            return given
+        diffs = tuple(diff for diff in verdict.diffs if symptom_of(diff) == test.symptom)
+        return case, replace(verdict, diffs=diffs)
+
+    def _current(self, finding: Finding) -> Finding | None:
+        """None for a known finding whose own case no longer diverges."""
+        return finding if finding.state == "new" else self.known.replay(finding.id)
+
+    def _nearby(self, backend: str) -> list[Finding]:
+        """The most specific first."""
+        stages = stages_through(backend)
+        return sorted(
+            (finding for finding in self.findings() if finding.stage in stages),
+            key=lambda f: (-len(signature_of(f).ops) - len(signature_of(f).traits), f.id),
+        )
+
+    def _causes(
+        self, case: GeneratedCase, verdict: Verdict
+    ) -> tuple[list[Finding], list[GeneratedCase]] | None:
+        """The findings behind the gravest symptom, and `case` without them."""
+        nearby = self._nearby(verdict.backend)
+        gravest = (diff for diff in verdict.diffs if diff.severity == verdict.severity)
+        for symptom in dict.fromkeys(map(symptom_of, gravest)):
+            fitting = []
+            for finding in nearby:
+                if self._fits(finding, case, symptom):
+                    if (mended := self._mended([finding], case, symptom)) is not None:
+                        return [finding], mended
+                    fitting.append(finding)
+            # Two bugs with one symptom: neither ablation works alone.
+            if len(fitting) > 1 and self._mended(fitting, case, symptom) is not None:
+                for finding in list(fitting):
+                    others = [other for other in fitting if other is not finding]
+                    if len(others) > 1 and self._mended(others, case, symptom) is not None:
+                        fitting = others
+                return fitting, self._mended(fitting, case, symptom) or []
+        return None
+
+    def _fits(self, finding: Finding, case: GeneratedCase, symptom: Kind) -> bool:
+        """Whether `case` holds what the finding needs, and fails as it does, on its stage."""
+        signature, test = signature_of(finding), self._test(finding, symptom)
+        symptoms = symptoms_of(signature)
+        if symptom not in symptoms or not could_have(signature, case):
+            return False
+        current = self._current(finding)
+        if current is None or (diff := test.diff(case)) is None:
+            return False
+        if symptoms == (Kind.ERROR,) and current.diff:
+            if current.diff.actual.partition(":")[0] != diff.actual.partition(":")[0]:
+                return False
+        # Taking away the sharing, say, would also mend another bug that needs a second call.
+        needs_one_call = len(case.calls) > 1 and SECOND_CALL not in signature.traits
+        return not needs_one_call or any(map(test, single_calls(case)))
+
+    def _mended(
+        self, findings: Sequence[Finding], case: GeneratedCase, symptom: Kind
+    ) -> list[GeneratedCase] | None:
+        """`case` after these findings' ablations, if they make the symptom go away."""
+        cases: list[GeneratedCase] | None = [case]
+        for finding in findings:
+            cases = self._ablated(finding, cases) if cases else cases
+        tests = dict.fromkeys(self._test(finding, symptom) for finding in findings)
+        return cases if all(test.is_gone(c) for c in cases or () for test in tests) else None
+
+    def _ablated(
+        self, finding: Finding, cases: Sequence[GeneratedCase]
+    ) -> list[GeneratedCase] | None:
+        describe = self._test(finding, signature_of(finding).kind).outputs
+        parts = [ablated(finding.ablation, case, describe) for case in cases]
+        return None if None in parts else [case for part in parts for case in part or ()]
+
+    def _test(self, finding: Finding, symptom: Kind) -> SymptomTest:
+        return SymptomTest(self.trials, finding.stage, symptom, isolation="clean")
+
+
+def _may_underlie(wide: Finding, narrow: Finding, case: GeneratedCase) -> bool:
+    """Whether `narrow`, which `case` shows, could be what the trigger of `wide` does to one op."""
+    trigger, effect = signature_of(wide), signature_of(narrow)
+    return (
+        wide.ablation != NO_ABLATION
+        and narrow.severity.rank >= wide.severity.rank
+        and effect.kind not in (Kind.CRASH, Kind.TIMEOUT)
+        and bool(named_ops(effect))
+        and could_have(trigger, case)
+        and all(TRAITS[name].is_in(case) for name in trigger.traits)
+    )

@@ -1,0 +1,126 @@
+"""A known-findings file at work: which of its entries still hold, and which rows it expects."""
+
+import threading
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+from harness.ir.case import Case
+from harness.protocol.names import stages_through
+from harness.protocol.verdict import Severity, Status, Verdict, join_kinds, severity_of
+from harness.runner.repros import with_script
+from harness.runner.trials import SymptomTest, Trials
+from harness.store.finding import Finding, diff_showing, finding_from, symptom_of
+from harness.store.known import Known, KnownCase, KnownFinding, applies
+
+
+class KnownFindings:
+    """Any thread may use it. Each finding that turns out to be still there, or fixed, is announced."""
+
+    def __init__(self, trials: Trials, known: Known, announce: Callable[[Finding], None]) -> None:
+        self._trials, self._announce = trials, announce
+        self._cases: dict[str, list[KnownCase]] = {}
+        for entry in known.cases:
+            self._cases.setdefault(entry.id, []).append(entry)
+        # One bug may have several entries, for other releases or with other minimal cases.
+        self._entries: dict[str, list[KnownFinding]] = {}
+        for stored in known.findings:
+            self._entries.setdefault(stored.id, []).append(stored)
+        self._unplayed = {stored.id: _as_finding(stored) for stored in known.findings}
+        self._replayed: dict[str, Finding | None] = {}
+        self._announced: set[str] = set()
+        self._lock = threading.Lock()
+
+    def findings(self) -> list[Finding]:
+        """The `[[finding]]` entries that have not turned out to be fixed or beside the point."""
+        return list(filter(None, (self._replayed.get(n, f) for n, f in self._unplayed.items())))
+
+    def entries_at(self, stages: Collection[str]) -> list[str]:
+        return [name for name, finding in self._unplayed.items() if finding.stage in stages]
+
+    def replay(self, name: str) -> Finding | None:
+        """A `[[finding]]`, if its stored case still diverges."""
+        if name not in self._replayed:
+            entries = (e for e in self._entries[name] if self._applies(e, e.signature.stage))
+            found = sorted(
+                filter(None, map(self._replay, entries)), key=lambda f: f.state == "fixed"
+            )
+            with self._lock:
+                if found:
+                    self._announce(found[0])
+                self._replayed[name] = next((f for f in found if f.state == "known"), None)
+        return self._replayed[name]
+
+    def note_match(self, case: Case, row: Verdict) -> None:
+        """A `[[case]]` entry is fixed if its case matches, unless another row still shows it."""
+        for entry in self._expectations(case, row.backend):
+            if row.status == Status.MATCH and entry.finding not in self._entries:
+                self._announce(_fixed(entry, case, row))
+
+    def expected(self, case: Case, row: Verdict) -> tuple[str, ...]:
+        """The findings of the `[[case]]` entries that expect this divergence."""
+        assert row.worst is not None
+        kinds = {diff.kind for diff in row.diffs}
+        entries = [e for e in self._expectations(case, row.backend) if kinds <= set(e.kinds)]
+        if not entries and case != case.as_written:
+            # Another layout of a file that is known to fail in this way whatever its layout.
+            similar = self._expectations(case.as_written, row.backend)
+            test = SymptomTest(self._trials, row.backend, symptom_of(row.worst))
+            entries = [e for e in similar if row.worst.kind in e.kinds and test(case.as_written)]
+        nearby = self.entries_at(stages_through(row.backend)) if entries else []
+        for entry in entries:
+            if entry.finding in nearby and self.replay(entry.finding):
+                continue
+            with self._lock:
+                first = entry.finding not in self._announced
+                self._announced.add(entry.finding)
+            if first or row.backend == entry.stage:
+                found = finding_from(case, row, row.worst, entry.finding, entry.note)
+                found = replace(found, state="known", upstream=entry.upstream)
+                found = with_script(self._trials.pool, found)
+                emulated = row.emulated and entry.stage == row.backend
+                self._announce(replace(found, stage=entry.stage, emulated=emulated))
+        return tuple(dict.fromkeys(entry.finding for entry in entries))
+
+    def _applies(self, entry: KnownFinding | KnownCase, backend: str) -> bool:
+        torch = self._trials.pool.availability(backend).environment.get("torch")
+        return torch is not None and applies(entry, torch)
+
+    def _replay(self, entry: KnownFinding) -> Finding | None:
+        verdict, stored = self._trials.alone(entry.case, entry.signature.stage), _as_finding(entry)
+        if diff := diff_showing(verdict, entry.signature.kind):
+            found = replace(stored, severity=diff.severity, kinds=verdict.kinds, diff=diff)
+            found = replace(found, pictures=verdict.pictures, emulated=verdict.emulated)
+            return with_script(self._trials.pool, found)
+        if verdict.status == Status.MATCH:
+            return replace(stored, state="fixed", emulated=verdict.emulated)
+        return None
+
+    def _expectations(self, case: Case, backend: str) -> list[KnownCase]:
+        entries = self._cases.get(case.id, ())
+        return [e for e in entries if backend in e.backends and self._applies(e, backend)]
+
+
+def _as_finding(entry: KnownFinding) -> Finding:
+    """Before its case has been replayed."""
+    stage, kind = entry.signature.stage, entry.signature.kind
+    finding = Finding(
+        entry.id, "known", stage, severity_of(kind), str(kind), entry.note, entry.case
+    )
+    return replace(
+        finding, signature=entry.signature, ablation=entry.ablation, upstream=entry.upstream
+    )
+
+
+def _fixed(entry: KnownCase, case: Case, row: Verdict) -> Finding:
+    severity = min(map(severity_of, entry.kinds), key=lambda s: s.rank, default=Severity.DRIFT)
+    return Finding(
+        entry.finding,
+        "fixed",
+        entry.stage,
+        severity,
+        join_kinds(entry.kinds),
+        entry.note,
+        case,
+        upstream=entry.upstream,
+        emulated=row.emulated and entry.stage == row.backend,
+    )

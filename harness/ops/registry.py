@@ -1,0 +1,71 @@
+"""Looks up an op. A stored case may call only what is registered here, which keeps it data.
+
+`opinfo.jsonl` and `samples.jsonl` are what `tools/extract_catalogue.py` finds in PyTorch's OpInfo
+database. Each module in `_MODULES` adds ops, or facts about them, in its `OPS`.
+"""
+
+import functools
+import importlib
+import json
+from pathlib import Path
+
+from harness.codec import decode
+from harness.ops.op import Op, Tag
+from harness.ops.samples import Sample
+
+OPINFO = Path(__file__).with_name("opinfo.jsonl")
+SAMPLES = Path(__file__).with_name("samples.jsonl")
+_MODULES = (
+    "spellings",
+    "aliasing",
+    "numerics",
+)
+
+
+@functools.cache
+def ops() -> dict[str, Op]:
+    """By qualified name."""
+    found = {op.name: op for op in map(_extracted, OPINFO.read_text("utf-8").splitlines())}
+    for module in _MODULES:
+        for op in importlib.import_module(f"harness.ops.{module}").OPS:
+            found[op.name] = found[op.name].merged(op) if op.name in found else op
+    return found
+
+
+def _extracted(line: str) -> Op:
+    name, spellings, parameters, writes, aliases = json.loads(line)
+    return Op(name, (*spellings,), (*parameters,), (*writes,), (Tag.MAY_RETURN_OPERAND,) * aliases)
+
+
+def op_named(name: str) -> Op:
+    """Of an op that is not registered, nothing is known."""
+    return ops().get(name) or Op(name)
+
+
+@functools.cache
+def spellings() -> dict[str, Op]:
+    return {spelling: op for op in ops().values() for spelling in op.spellings}
+
+
+@functools.cache
+def labels() -> dict[str, Op]:
+    """The ops that a program can call, by label."""
+    return {op.label: op for op in spellings().values()}
+
+
+@functools.cache
+def catalogue() -> tuple[str, ...]:
+    """The labels of the ops that have samples. Changing it changes the case that a seed gives."""
+    declared = (label for label, op in labels().items() if op.samples)
+    return tuple(dict.fromkeys((*_sample_lines(), *declared)))
+
+
+@functools.cache
+def samples_of(label: str) -> tuple[Sample, ...]:
+    extracted = json.loads(_sample_lines()[label])[1] if label in _sample_lines() else ()
+    return (*(decode(Sample, data) for data in extracted), *labels()[label].samples)
+
+
+@functools.cache
+def _sample_lines() -> dict[str, str]:
+    return {line.split('"', 2)[1]: line for line in SAMPLES.read_text("utf-8").splitlines()}

@@ -1,0 +1,23 @@
+"""The names by which a signature refers to a step: its op's family, or its category."""
+
+from harness.ir.node import Node
+from harness.ir.program import Program
+from harness.ops.op import Tag
+
+CATEGORIES = ("view", "write", "reduction")
+
+
+def family(step: Node) -> str:
+    is_plain = step.label == step.op.label
+    return (is_plain and step.op.family) or step.label.removeprefix("special.")
+
+
+def category(step: Node) -> str:
+    """One of `CATEGORIES`, or nothing for an ordinary computation."""
+    if step.targets:
+        return "write"
+    return "view" if Tag.VIEW in step.op.tags else "reduction" * (Tag.REDUCTION in step.op.tags)
+
+
+def labels(program: Program) -> set[str]:
+    return {label for step in program.steps for label in (family(step), category(step))}

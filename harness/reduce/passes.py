@@ -1,0 +1,132 @@
+"""The reducer's edits. A trial can cost a compilation, so each pass starts with its boldest."""
+
+import functools
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+from harness.ir import input_edits as inputs
+from harness.ir import program_edits as steps
+from harness.ir.case import AnyCase, Case, FileCase, GeneratedCase
+from harness.ir.inputs import Call
+from harness.ir.layout import Layout
+from harness.ir.layouts.registry import OF_A_TENSOR
+from harness.ir.style import without
+from harness.ir.traits import TRAITS, traits_in
+from harness.reduce.weight import BY_PRODUCTS
+
+Edits = Iterator[Case | None]
+_SETTINGS = (
+    *("conj", "neg", "module", "dynamic", "no-grad", "inference-mode"),
+    *("special-values", "large-values"),
+)
+
+
+def fewer_calls(case: Case) -> Edits:
+    numbers = range(len(case.placed))
+    yield from (case.keeping([at]) for at in numbers)
+    # Pairs are the usual case. With many calls there are too many of them to try.
+    yield from map(case.keeping, itertools.combinations(numbers if len(numbers) < 5 else (), 2))
+    if len(numbers) > 3:
+        yield from (case.keeping([n for n in numbers if n != at]) for at in reversed(numbers))
+
+
+def earlier_results(case: GeneratedCase) -> Edits:
+    """The shortest start of the program that shows the bug, with one output."""
+    program = case.program
+    for length, node in enumerate(program.nodes, 1):
+        if node.writes or length < len(program.nodes):
+            yield steps.returning(case, node.results[:1], length)
+    yield from (steps.returning(case, [name]) for name in program.outputs)
+
+
+def fewer_steps(case: GeneratedCase, describe: steps.Describe) -> Edits:
+    program = case.program
+    for node in program.constructs:
+        yield from (steps.unwrapped(case, node, at) for at in range(len(node.blocks)))
+        yield steps.cut(case, node, describe)
+    for step in program.steps if len(program.steps) > 1 else ():
+        if step.results and (steps.is_read(case, step) or step.results[0] in program.outputs):
+            yield from (steps.bypassed(case, step, operand) for operand in step.reads[:2])
+        yield steps.cut(case, step, describe)
+        if case.gradient:
+            yield steps.cut(case, step, describe, requires_grad=True)
+    for name in program.outputs:
+        yield steps.returning(case, [other for other in program.outputs if other != name])
+
+
+def plainer_inputs(case: Case) -> Edits:
+    positions = range(max(map(len, case.placed), default=0))
+    if isinstance(case, FileCase):
+        yield from _plainer_layouts(case, positions)
+        changes = filter(None, (trait.without for trait in OF_A_TENSOR))
+        yield from (case.with_layouts(change, at) for change in changes for at in positions)
+        yield from map(case.unshared, positions)
+        return
+    bare = functools.reduce(lambda c, name: TRAITS[name].remove(c), _SETTINGS, case)
+    yield TRAITS["not-float32"].remove(bare.unshared().with_layouts(_dense))
+    yield TRAITS["not-float32"].remove(bare)
+    yield from _plainer_layouts(case, positions)
+    for name in traits_in(case):
+        if TRAITS[name].topic not in ("calls", "size", "rank") and name not in BY_PRODUCTS:
+            yield TRAITS[name].remove(case)
+    if len(positions) > 2:
+        yield from map(case.unshared, positions)
+    first = case.calls[0]
+    if all(len(call.storages) == len(first.storages) for call in case.calls):
+        yield case.with_calls(lambda call: Call.fitted(call.storages, first.views))
+
+
+def _plainer_layouts(case: AnyCase, positions: range) -> Iterator[AnyCase]:
+    yield case.unshared().with_layouts(_dense)
+    yield case.with_layouts(_dense)
+    yield case.with_layouts(without("non-contiguous"))
+    yield from (case.with_layouts(_dense, at) for at in positions)
+
+
+def _dense(layout: Layout) -> Layout:
+    return Layout.dense(layout.shape)
+
+
+def smaller_shapes(case: GeneratedCase) -> Edits:
+    sizes = sorted((size for size in inputs.sizes_in(case) if size > 2), reverse=True)
+    targets = [dict.fromkeys(sizes, 2), {size: 3 for size in sizes if size > 3}]
+    targets += [{size: less} for size in sizes for less in (2, 4, size // 2 + 1) if less < size]
+    resized = (inputs.resized(case, to, arguments=on) for to in targets for on in (False, True))
+    dims = (0, *range(-inputs.rank_of(case), 0))
+    dropped = (inputs.without_dim(case, dim, arguments=on) for on in (False, True) for dim in dims)
+    edited = itertools.chain(itertools.islice(resized, 4), dropped, resized)
+    # An edit may turn one oddity into another, and the finding would then name the wrong one.
+    allowed = {*case.traits, *BY_PRODUCTS, "contiguous"}
+    allowed |= {"permuted"} if "channels-last" in allowed else set()
+    return (smaller for smaller in edited if allowed.issuperset(smaller.traits))
+
+
+def tidier_storages(case: GeneratedCase) -> Edits:
+    near = case.with_calls(_near_the_start)
+    yield _ramps(inputs.trimmed(near))
+    yield inputs.trimmed(near)
+    yield inputs.trimmed(case)
+    yield inputs.with_storages(inputs.trimmed(case), lambda s: replace(s, size=s.size + 1))
+    yield _ramps(case)
+    yield inputs.with_storages(case, lambda storage: replace(storage, marked=False))
+
+
+def _near_the_start(call: Call) -> Call:
+    """Small offsets, in the same order."""
+    offsets = sorted({0, *(view.layout.offset for view in call.views)})
+    moved = [replace(v.layout, offset=offsets.index(v.layout.offset)) for v in call.views]
+    views = [replace(view, layout=layout) for view, layout in zip(call.views, moved, strict=True)]
+    return Call.fitted(call.storages, views)
+
+
+def _ramps(case: GeneratedCase) -> GeneratedCase:
+    firsts = itertools.count(0, 10)
+    return inputs.with_storages(
+        case,
+        lambda s: (
+            s
+            if s.fill not in ("mixed", "ramp")
+            else replace(s, fill="ramp", seed=next(firsts), marked=False)
+        ),
+    )

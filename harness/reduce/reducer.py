@@ -1,0 +1,108 @@
+"""Makes a case as small and plain as it can be while it stays interesting."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+
+from harness.ir.case import Case, FileCase, GeneratedCase
+from harness.ir.layout import Placed
+from harness.ir.program_edits import replacing
+from harness.reduce import passes
+from harness.reduce.labels import family
+from harness.reduce.stand_ins import stand_ins
+from harness.reduce.weight import weight
+
+C = TypeVar("C", bound=Case)
+
+
+class InterestingnessTest(Protocol):
+    def __call__(self, case: Case, /) -> bool: ...
+
+    def first(self, cases: Iterable[C]) -> C | None:
+        """The first that is interesting. It may try several at once."""
+
+    def prefetch(self, cases: Iterable[Case]) -> None:
+        """These may be asked about next."""
+
+    def outputs(self, case: GeneratedCase) -> Sequence[Placed]:
+        """What eager returns from the first call; empty if that is not known."""
+
+
+@dataclass(frozen=True, slots=True)
+class Predicate:
+    """A test that is a plain function, and tries one case at a time."""
+
+    is_interesting: Callable[[Case], bool]
+
+    def __call__(self, case: Case, /) -> bool:
+        return self.is_interesting(case)
+
+    def first(self, cases: Iterable[C]) -> C | None:
+        return next(filter(self, cases), None)
+
+    def prefetch(self, cases: Iterable[Case]) -> None:
+        return
+
+    def outputs(self, case: GeneratedCase) -> Sequence[Placed]:
+        return ()
+
+
+def reduce(case: C, is_interesting: Callable[[Case], bool]) -> C:
+    reducer = Reducer(case, Predicate(is_interesting))
+    reducer.shorten()
+    reducer.simplify()
+    return reducer.case
+
+
+class Reducer(Generic[C]):
+    """A case file's code is opaque, so it gets only the passes over calls and layouts."""
+
+    def __init__(self, case: C, test: InterestingnessTest) -> None:
+        self.case, self._test = case, test
+        self.named_ops: set[str] = set()  # the families that no plain op can stand in for
+
+    def shorten(self) -> None:
+        """Fewer calls and steps."""
+        self._repeat(passes.fewer_calls)
+        self._on_program(passes.earlier_results, self._fewer_steps)
+
+    def simplify(self) -> None:
+        """Plainer inputs, ops and shapes."""
+        self._repeat(passes.plainer_inputs)
+        self._swap_ops()
+        self._on_program(
+            passes.smaller_shapes, self._fewer_steps, passes.plainer_inputs, passes.tidier_storages
+        )
+
+    def _on_program(self, *edits: Callable[[GeneratedCase], passes.Edits]) -> None:
+        for edit in edits:
+            self._repeat(lambda case, edit=edit: () if isinstance(case, FileCase) else edit(case))  # type: ignore[misc]
+
+    def _repeat(self, edits: Callable[[Case], Iterable[Case | None]]) -> None:
+        while found := self._test.first(_lighter(edits(self.case), self.case)):
+            self.case = found  # type: ignore[assignment]  # an edit keeps a case's kind
+
+    def _fewer_steps(self, case: GeneratedCase) -> passes.Edits:
+        return passes.fewer_steps(case, self._test.outputs)
+
+    def _swap_ops(self) -> None:
+        case: Case = self.case
+        for at in range(len(case.ops)):
+            assert isinstance(case, GeneratedCase)
+            step = case.program.steps[at]
+            tried = ([replacing(case, step, node) for node in pair] for pair in stand_ins(step))
+            pairs = [[*filter(None, pair)] for pair in tried if all(pair)]
+            self._test.prefetch(itertools.chain(*pairs))
+            if plain := next((pair[0] for pair in pairs if all(map(self._test, pair))), None):
+                self.case = case = plain  # type: ignore[assignment]
+            else:
+                self.named_ops.add(family(step))
+
+
+def _lighter(edits: Iterable[Case | None], than: Case) -> Iterator[Case]:
+    seen, limit = set(), weight(than)
+    for case in edits:
+        if case and case not in seen and weight(case) < limit:
+            seen.add(case)
+            yield case

@@ -1,0 +1,36 @@
+"""What counts as smaller. Every accepted edit lowers a case's weight, so reduction ends."""
+
+from harness.ir.case import Case, GeneratedCase
+from harness.ir.layout import Layout
+from harness.ir.traits import TRAITS, traits_in
+
+BY_PRODUCTS = {"slack", "unaligned"}  # of other edits, and so removed last
+
+
+def weight(case: Case) -> tuple[object, ...]:
+    program, values = _of_generated(case) if isinstance(case, GeneratedCase) else ((), 0)
+    layouts = [tensor.layout for call in case.placed for tensor in call]
+    storages = [
+        size for call in case.placed for size in {t.storage: t.storage_size for t in call}.values()
+    ]
+    return (
+        len(case.placed),
+        program,
+        len(layouts) - len(storages),
+        sum(layout.numel == 0 for layout in layouts) + sum(not layout.shape for layout in layouts),
+        sum(sum(layout.shape) + len(layout.shape) for layout in layouts),
+        len(set(case.traits) - BY_PRODUCTS - {"contiguous"}),
+        sum(layout != Layout.dense(layout.shape) for layout in layouts),
+        "unaligned" in case.traits,
+        sum(layout.offset for layout in layouts) + sum(storages),
+        values,
+    )
+
+
+def _of_generated(case: GeneratedCase) -> tuple[tuple[int, ...], int]:
+    """The weight of its program and settings, and that of its values."""
+    program, storages = case.program, [s for call in case.calls for s in call.storages]
+    settings = sum(TRAITS[name].topic not in ("layout", "size", "rank") for name in traits_in(case))
+    nodes = len(program.steps) + len(program.constructs)
+    values = sum(storage.marked + (storage.fill != "ramp") for storage in storages)
+    return (nodes, len(program.outputs), len(program.inputs), settings), values

@@ -1,0 +1,158 @@
+"""The interestingness test: does this case still show that failure? It runs cases to find out."""
+
+import copy
+import enum
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import TypeVar
+
+from harness.ir.case import Case, GeneratedCase
+from harness.ir.layout import Placed
+from harness.protocol.messages import Job
+from harness.protocol.verdict import Diff, Kind, Status, Verdict
+from harness.runner.pool import Isolation, Pool
+from harness.store.finding import diff_showing, symptom_of
+
+C = TypeVar("C", bound=Case)
+_MOST_REMEMBERED = 20_000
+_BATCH = 4  # tracing this many cases costs about as much as one call of the C++ compiler
+
+
+class Trials:
+    """Runs cases, and remembers their verdicts."""
+
+    def __init__(self, pool: Pool, *, batch: bool = False) -> None:
+        self.pool, self._batch = pool, batch
+        self.width = pool.jobs  # cases that are tried at once
+        self._before_each: Callable[[], None] = lambda: None
+        self._outputs: dict[GeneratedCase, tuple[Placed, ...]] = {}
+        self._verdicts: dict[tuple[str, str], Verdict] = {}
+
+    def limited(self, before_each: Callable[[], None], width: int = 0) -> "Trials":
+        """With the same memory. `before_each` may raise, to stop a trial from running."""
+        twin = copy.copy(self)
+        twin._before_each, twin.width = before_each, width or self.width
+        return twin
+
+    def test_for(self, backend: str, diff: Diff) -> "SymptomTest":
+        return SymptomTest(self, backend, symptom_of(diff), _gist(diff))
+
+    def remember(self, verdict: Verdict) -> None:
+        if len(self._verdicts) > _MOST_REMEMBERED:
+            self._verdicts.clear()
+        self._verdicts[verdict.case_id, verdict.backend] = verdict
+
+    def alone(self, case: Case, backend: str) -> Verdict:
+        """In a process of its own, whatever earlier trials said."""
+        verdict = self.pool.verdict(Job(case, backend), "fresh")
+        self.remember(verdict)
+        return verdict
+
+    def run(self, job: Job, isolation: Isolation = "clean") -> Verdict:
+        self._before_each()
+        return self.pool.verdict(job, isolation)
+
+    def verdict(self, job: Job, isolation: Isolation = "clean") -> Verdict:
+        known = self._verdicts.get((job.case.id, job.backend))
+        cut_short = known and known.reference_raised and known.status == Status.SKIPPED
+        if known and isolation != "fresh" and (job.needs_result or not cut_short):
+            return known
+        self.remember(verdict := self.run(job, isolation))
+        return verdict
+
+    def batches(self, backend: str) -> bool:
+        return self._batch and self.pool.availability(backend).batches
+
+    def screen(self, cases: Iterable[Case], backend: str) -> None:
+        self._before_each()
+        unseen = {c.id: c for c in cases if c.is_data and (c.id, backend) not in self._verdicts}
+        jobs = [Job(case, backend, needs_result=True) for case in unseen.values()]
+        count = max(1, min(self.width, len(jobs) // _BATCH))
+        for seen in self.pool.each(self.pool.screen, (jobs[at::count] for at in range(count))):
+            for verdict in seen.values():
+                self.remember(verdict)
+
+    def outputs(self, case: GeneratedCase, backend: str) -> tuple[Placed, ...]:
+        """What eager returns from the first call; empty if it raises."""
+        if case not in self._outputs:
+            job = Job(case, backend, details=True, stop_after="reference")
+            self._outputs[case] = self.pool.verdict(job, "any").outputs
+        return self._outputs[case]
+
+
+class Shows(enum.Enum):
+    YES = enum.auto()
+    NO = enum.auto()
+    UNRESOLVED = enum.auto()  # the edit broke the case, so it says nothing about the bug
+
+
+@dataclass(frozen=True, slots=True)
+class SymptomTest:
+    trials: Trials
+    backend: str
+    symptom: Kind
+    message: str = ""  # of an error, so that reduction cannot drift to another one
+    isolation: Isolation = "any"
+
+    def on(self, backend: str) -> "SymptomTest":
+        """The same symptom on another backend, which may word an error differently."""
+        return replace(self, backend=backend, message="")
+
+    def __call__(self, case: Case, /) -> bool:
+        return self.judge(self.verdict(case)) is Shows.YES
+
+    def is_gone(self, case: Case) -> bool:
+        return self.judge(self.verdict(case)) is Shows.NO
+
+    def verdict(self, case: Case) -> Verdict:
+        job = Job(case, self.backend, needs_result=self.symptom != Kind.MISSING_ERROR)
+        return self.trials.verdict(job, self.isolation)
+
+    def diff(self, case: Case) -> Diff | None:
+        return diff_showing(self.verdict(case), self.symptom)
+
+    def judge(self, verdict: Verdict) -> Shows:
+        if diff := diff_showing(verdict, self.symptom):
+            return Shows.YES if self.message in ("", _gist(diff)) else Shows.UNRESOLVED
+        broke_eager = verdict.reference_raised and self.symptom != Kind.MISSING_ERROR
+        hidden = any(diff.kind in (Kind.ERROR, Kind.CRASH, Kind.TIMEOUT) for diff in verdict.diffs)
+        if broke_eager or hidden or verdict.status == Status.HARNESS_ERROR:
+            return Shows.UNRESOLVED
+        return Shows.NO
+
+    def first(self, cases: Iterable[C]) -> C | None:
+        """Tries a few at once. The answer does not depend on how many."""
+        remaining = iter(cases)
+        width = min(self.trials.width, 8)
+        while window := list(islice(remaining, width)):
+            if window[0].is_data and self._batches:
+                window += islice(remaining, width * (_BATCH - 1))
+                self.prefetch(window)
+            shown = dict(self.trials.pool.each(lambda case: (case, self(case)), window))
+            if found := next((case for case in window if shown[case]), None):
+                return found
+        return None
+
+    def prefetch(self, cases: Iterable[Case]) -> None:
+        """Runs trials that may be wanted in batches, where that is cheaper than one by one."""
+        if self._batches:
+            self.trials.screen(cases, self.backend)
+
+    def outputs(self, case: GeneratedCase) -> Sequence[Placed]:
+        return self.trials.outputs(case, self.backend)
+
+    @property
+    def _batches(self) -> bool:
+        survivable = self.symptom not in (Kind.CRASH, Kind.TIMEOUT, Kind.MISSING_ERROR)
+        return survivable and self.isolation == "any" and self.trials.batches(self.backend)
+
+
+def _gist(diff: Diff) -> str:
+    """An error's type and words, without the sizes, types and names that reduction changes."""
+    if diff.kind != Kind.ERROR:
+        return ""
+    kind, _, text = diff.actual.partition(":")
+    words = re.split(r"[\[({<'\"`:]", text)[0].split()
+    return " ".join([kind, *(word for word in words[:6] if word.isalpha() and word.islower())])

@@ -1,0 +1,180 @@
+"""Adds a run's findings to a known-findings file, and leaves what people wrote there alone."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from harness.codec import encode
+from harness.errors import InputError
+from harness.ir.case import GeneratedCase
+from harness.store.case_files import read_text
+from harness.store.finding import Finding
+from harness.store.known import Known, KnownCase, KnownFinding, applies, parse_known
+from harness.store.run import Run
+from harness.store.versions import KNOWN_VERSION
+
+_HEAD = f"# Known findings for stridediff. Edit `note`, `upstream` and `torch` freely.\nversion = {KNOWN_VERSION}\n"
+Entry = KnownFinding | KnownCase
+
+
+@dataclass(frozen=True, slots=True)
+class Acceptance:
+    added: int
+    closed: int  # entries whose range now ends before this release
+    stale: tuple[str, ...]  # findings that are fixed, although torch is the same
+
+
+def accept(run: Run, path: Path) -> Acceptance:
+    text = read_text(path) if os.path.lexists(path) else ""
+    known = parse_known(text, str(path))
+    document = tomlkit.parse(text if tomlkit.parse(text) else text + _HEAD)
+    closed, stale = _close_fixed(run, known, document)
+    entries = [entry for entry in entries_for(run) if not _is_listed(entry, known, run)]
+    if any(isinstance(entry, KnownFinding) for entry in entries):  # only those have changed
+        document["version"] = KNOWN_VERSION
+    text = document.as_string().rstrip("\n") + "\n" + "".join(map(_toml, entries))
+    parse_known(text, str(path))
+    _replace(path, text)
+    return Acceptance(len(entries), closed, tuple(stale))
+
+
+def _release(run: Run, stage: str) -> Version:
+    return Version(".".join(map(str, Version(run.torch_for(stage)).release[:2])))
+
+
+def _close_fixed(run: Run, known: Known, document: Any) -> tuple[int, list[str]]:
+    closed, stale = 0, []
+    fixed = {f.id: f for f in run.findings.values() if f.state == "fixed"}
+    tables: list[tuple[str, tuple[Entry, ...]]] = [
+        ("finding", known.findings),
+        ("case", known.cases),
+    ]
+    for table, entries in tables:
+        for number, entry in enumerate(entries):
+            finding = fixed.get(entry.id if isinstance(entry, KnownFinding) else entry.finding)
+            if finding is None or not applies(entry, run.torch_for(finding.stage)):
+                continue
+            release = _release(run, finding.stage)
+            starts = [Version(s.version) for s in SpecifierSet(entry.torch) if s.operator == ">="]
+            if starts and max(starts) < release:
+                document[table][number]["torch"] = f">={max(starts)},<{release}"
+                closed += 1
+            else:
+                stale.append(finding.id)
+    return closed, stale
+
+
+def entries_for(run: Run) -> Iterator[Entry]:
+    """Every finding that the run met, so that the file also stands in for the shipped one."""
+    rows = run.rows_by_finding()
+    for finding in run.listed_findings():
+        releases = f">={_release(run, finding.stage)}"
+        if finding.state == "fixed":
+            continue
+        note = finding.explanation
+        if finding.signature and isinstance(finding.case, GeneratedCase):
+            yield KnownFinding(
+                finding.id,
+                finding.signature,
+                finding.ablation,
+                finding.case,
+                note,
+                finding.upstream,
+                releases,
+            )
+        # Where no ablation explains a row, as when only reduction did, the case itself is listed.
+        by_case = [
+            row for row in rows[finding.id] if not finding.ablation or row in run.reduced_only
+        ]
+        yield from _case_entries(run, finding, by_case, note, releases)
+
+
+def _case_entries(
+    run: Run, finding: Finding, rows: list[tuple[str, str]], note: str, releases: str
+) -> Iterator[KnownCase]:
+    for case_id in dict.fromkeys(case_id for case_id, _ in rows):
+        verdicts = [run.verdicts[row] for row in rows if row[0] == case_id]
+        yield KnownCase(
+            case_id,
+            finding.lasting_id,
+            tuple(verdict.backend for verdict in verdicts),
+            tuple(sorted({diff.kind for verdict in verdicts for diff in verdict.diffs})),
+            finding.stage,
+            verdicts[0].case,
+            note,
+            finding.upstream,
+            releases,
+        )
+
+
+def _is_listed(entry: Entry, known: Known, run: Run) -> bool:
+    if isinstance(entry, KnownFinding):
+        torch = run.torch_for(entry.signature.stage)
+        return any(
+            (old.id, old.case) == (entry.id, entry.case) and applies(old, torch)
+            for old in known.findings
+        )
+    same = [
+        old
+        for old in known.cases
+        if old.id == entry.id and applies(old, run.torch_for(entry.stage))
+    ]
+    return all(
+        any(
+            backend in old.backends
+            and {d.kind for d in run.verdicts[entry.id, backend].diffs} <= set(old.kinds)
+            for old in same
+        )
+        for backend in entry.backends
+    )
+
+
+def _toml(entry: Entry) -> str:
+    fields = encode(entry)
+    first = {
+        name: fields.pop(name)
+        for name in ("id", "name", "note", "upstream", "torch")
+        if name in fields
+    }
+    if case := fields.pop("case", None):
+        fields |= {f"case.program.{name}": value for name, value in case.pop("program").items()}
+        fields |= {f"case.{name}": value for name, value in case.items()}
+    lines = [f"{name} = {_inline(value)}\n" for name, value in (first | fields).items()]
+    if isinstance(entry, KnownCase):
+        return "\n[[case]]\n" + "".join(lines)
+    program = "".join(f"#   {line}\n" for line in entry.case.program.body)  # for whoever reviews it
+    return f"\n[[finding]]\n{program}" + "".join(lines)
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, dict):
+        pairs = (
+            f"{tomlkit.key(name).as_string()} = {_inline(item)}" for name, item in value.items()
+        )
+        return "{ " + ", ".join(pairs) + " }"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_inline, value)) + "]"
+    return str(tomlkit.item(value).as_string())
+
+
+def _replace(path: Path, text: str) -> None:
+    """All at once, so that a full disk cannot cost the user their notes."""
+    target = path.resolve()
+    partial = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_text(text, encoding="utf-8")
+        if target.exists():
+            shutil.copymode(target, partial)
+        partial.replace(target)
+    except OSError as error:
+        if partial.exists():
+            partial.unlink()
+        raise InputError(f"{path}: {error.strerror}") from None

@@ -1,0 +1,50 @@
+import itertools
+
+from harness.campaign.budget import NEVER
+from harness.campaign.plan import generated_entries
+from harness.campaign.steering import Steering
+from harness.generate.cases import featured_op
+from harness.protocol.verdict import Diff, Kind, Status, Verdict
+from harness.store.finding import Signature
+from harness.store.options import Options
+from harness.store.versions import SIGNATURE_VERSION
+
+
+def entries(backend=""):
+    return generated_entries(Options(budget=1))
+
+
+def steered(signatures, diverges=lambda case: False):
+    steering, cases = Steering(["aot_eager"], entries, lambda: signatures), []
+    for task in itertools.islice(steering.tasks(NEVER), 400):
+        cases.append(case := task.entries[0].case)
+        diffs = (Diff(Kind.VALUES, "output", "1", "2"),) if diverges(case) else ()
+        status = Status.DIVERGED if diffs else Status.MATCH
+        steering.note(Verdict(case.id, case.name, "aot_eager", status, diffs, seconds=0.2))
+    return cases
+
+
+def shares(case):
+    return "shared" in case.traits
+
+
+def freshness(cases):
+    """The share of their op and layout pairs that no other of the cases has tried."""
+    pairs = [pair for case in cases for pair in itertools.product(case.program.ops, case.traits)]
+    return len(set(pairs)) / len(pairs)
+
+
+def test_steering_reaches_more_pairs_and_avoids_only_the_bugs_that_do_strike():
+    plain = [entry.case for entry in itertools.islice(entries(), 400)]
+    signatures = [Signature(SIGNATURE_VERSION, "aot_eager", Kind.VALUES, (), ("shared",))]
+    harmless, striking = steered(signatures), steered(signatures, shares)
+    assert freshness(harmless) > 1.1 * freshness(plain)
+    assert (
+        sum(map(shares, striking)) < sum(map(shares, plain)) / 3 < sum(map(shares, harmless)) / 1.5
+    )
+
+
+def test_single_catalogued_ops_do_not_crowd_out_the_rest_on_inductor():
+    tasks = Steering(["inductor"], entries, list).tasks(NEVER)
+    chosen = [task.entries[0] for task in itertools.islice(tasks, 300)]
+    assert 0.15 < sum(bool(featured_op(0, entry.index)) for entry in chosen) / 300 < 0.4

@@ -1,0 +1,168 @@
+"""Dedup against a simulated backend, whose bugs are predicates on a case."""
+
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness.dedup.deduplicator import Deduplicator
+from harness.dedup.known_findings import KnownFindings
+from harness.generate.cases import generate_case
+from harness.ir.layout import Layout, Placed
+from harness.ir.traits import TRAITS
+from harness.protocol.messages import Availability, Job
+from harness.protocol.verdict import Diff, Kind, Status, Verdict
+from harness.runner.supervise import Limits
+from harness.runner.trials import Trials
+from harness.store.known import Known, KnownFinding
+from harness.triage.investigate import investigate
+from tests.examples import NESTED, call_of, case_of
+
+pytestmark = pytest.mark.unit
+BACKEND = "dynamo"
+WRONG = Diff(Kind.VALUES, "output", "1", "2")
+AT_OFFSET = Layout((4,), (1,), 3)
+FLIP = (lambda case: "flip" in case.ops, WRONG)
+OFFSET = (lambda case: "offset" in case.traits, WRONG)
+
+
+def error(text):
+    return Diff(Kind.ERROR, "the call", "a result", text, raised=True)
+
+
+class Simulated:
+    """Stands in for the pool of workers."""
+
+    jobs, limits = 1, Limits()
+
+    def __init__(self, *bugs):
+        self.bugs, self.findings, self.announced = bugs, [], []
+
+    def availability(self, backend):
+        return Availability(backend, environment={"torch": "2.13.0"})
+
+    def each(self, work, items):
+        return map(work, items)
+
+    def verdict(self, job, isolation=""):
+        diffs = tuple(dict.fromkeys(diff for fires, diff in self.bugs if fires(job.case)))
+        outputs = tuple(Placed("float32", Layout((4,), (1,))) for _ in job.case.program.outputs)
+        status = Status.DIVERGED if diffs else Status.MATCH
+        return Verdict(job.case.id, "", job.backend, status, diffs, outputs=outputs)
+
+    def dedup(self, *known):
+        trials = Trials(self)
+        entries = Known(tuple(KnownFinding(f.id, f.signature, f.ablation, f.case) for f in known))
+        return Deduplicator(
+            trials, KnownFindings(trials, entries, self.announced.append), lambda: self.findings
+        )
+
+    def find(self, case):
+        self.findings.append(investigate(Trials(self), case, self.verdict(Job(case, BACKEND))))
+        return self.findings[-1]
+
+    def examine(self, case, *known):
+        return self.dedup(*known).examine(case, self.verdict(Job(case, BACKEND)))
+
+
+def test_signature_holds_what_the_bug_needs_and_nothing_else():
+    backend = Simulated((lambda case: FLIP[0](case) and OFFSET[0](case), WRONG))
+    finding = backend.find(case_of("v1 = a.flip(0)", "v0 = v1.sin()", a=Layout((5, 7), (1, 9), 3)))
+    assert (finding.signature.ops, finding.signature.traits) == (("flip",), ("offset",))
+    assert finding.ablation == "without op flip"
+    assert finding.explanation == "`a.flip(0)`, with an input at a storage offset"
+
+
+@settings(max_examples=40)
+@given(
+    st.sampled_from(["offset", "shared", "second-call", "half", "dynamic", "expanded"]),
+    st.integers(0, 10**4),
+)
+def test_any_two_cases_with_one_bug_arrive_at_one_id_and_explain_each_other(name, seed):
+    backend = Simulated((TRAITS[name].is_in, WRONG))
+    cases = filter(TRAITS[name].is_in, (generate_case(seed, index) for index in range(999)))
+    first, second = next(cases), next(cases)
+    finding = backend.find(first)
+    assert name in finding.signature.traits
+    if not finding.signature.ops:  # or a step has stayed that only real outputs could replace
+        assert backend.examine(second).findings == (finding.id,)
+        assert name in backend.find(second).signature.traits
+
+
+def test_second_bug_does_not_hide_behind_the_first():
+    backend = Simulated(FLIP, (OFFSET[0], Diff(Kind.SHAPE, "output", "(4,)", "(1,)")))
+    flip = backend.find(case_of("v0 = a.flip(0)", a=(4,)))
+    failure = backend.examine(case_of("v1 = a.flip(0)", "v0 = v1 + a", a=AT_OFFSET))
+    [(rest, verdict)] = failure.unexplained
+    assert (failure.findings, rest.ops, verdict.kinds) == ((flip.id,), ("add",), "shape")
+
+
+def test_two_bugs_with_one_symptom_are_both_named():
+    backend = Simulated(FLIP, OFFSET)
+    both = case_of("v1 = a.flip(0)", "v0 = v1 + a", a=AT_OFFSET)
+    flip = backend.find(case_of("v0 = a.flip(0)", a=(4,)))
+    assert backend.examine(both).findings == ()
+    offset = backend.find(case_of("v0 = a.sin()", a=AT_OFFSET))
+    assert set(backend.examine(both).findings) == {flip.id, offset.id}
+    assert [*backend.dedup().originals(flip), *backend.dedup().originals(offset)] == []
+
+
+def test_error_of_another_type_is_another_bug():
+    backend = Simulated(
+        (lambda case: OFFSET[0](case) and not FLIP[0](case), error("KeyError: x")),
+        (lambda case: OFFSET[0](case) and FLIP[0](case), error("IndexError: y")),
+    )
+    finding = backend.find(case_of("v0 = a.sin()", a=AT_OFFSET))
+    assert backend.examine(case_of("v0 = a.cos()", a=AT_OFFSET)).findings == (finding.id,)
+    assert backend.examine(case_of("v0 = a.flip(0)", a=AT_OFFSET)).is_untriaged
+
+
+def test_bug_that_needs_a_second_call_is_not_taken_for_one_that_does_not():
+    backend = Simulated(
+        (lambda case: OFFSET[0](case) and (len(case.calls) > 1 or case.dynamic), WRONG),
+    )
+    one = case_of("v0 = a.sin()", a=AT_OFFSET)
+    finding = backend.find(replace(one, dynamic=True))
+    backend.findings[0] = replace(
+        finding,
+        signature=replace(finding.signature, traits=("offset",)),
+        ablation="without trait offset",
+    )
+    assert backend.examine(replace(one, calls=(call_of(AT_OFFSET),) * 2)).is_untriaged
+
+
+def test_narrow_finding_is_a_duplicate_of_the_wide_one_and_not_the_reverse():
+    narrow = Simulated((lambda case: FLIP[0](case) and OFFSET[0](case), WRONG)).find(
+        case_of("v0 = a.flip(0)", a=AT_OFFSET)
+    )
+    backend = Simulated(OFFSET)
+    wide = backend.find(case_of("v0 = a.sin()", a=AT_OFFSET))
+    backend.findings.append(narrow)
+    assert ([*backend.dedup().originals(narrow)], [*backend.dedup().originals(wide)]) == (
+        [wide],
+        [],
+    )
+
+
+def test_known_finding_explains_rows_only_while_its_own_case_diverges():
+    known = Simulated(FLIP).find(case_of("v0 = a.flip(0)", a=(4,)))
+    row = case_of("v0 = a.flip(0)", a=AT_OFFSET)
+    assert Simulated(FLIP).examine(row, known).findings == (known.id,)
+    later = Simulated((lambda case: FLIP[0](case) and OFFSET[0](case), WRONG))
+    assert later.examine(row, known).is_untriaged
+    assert [(finding.id, finding.state) for finding in later.announced] == [(known.id, "fixed")]
+
+
+def test_row_that_does_not_repeat_is_left_with_nothing():
+    case = case_of("v0 = a.flip(0)", a=(4,))
+    failure = Simulated().dedup().examine(case, Simulated(FLIP).verdict(Job(case, BACKEND)))
+    assert (failure.findings, failure.unexplained) == ((), ())
+
+
+def test_construct_enters_a_signature_and_an_op_is_found_inside_one():
+    looped = Simulated((TRAITS["loop"].is_in, WRONG)).find(NESTED)
+    assert "loop" in looped.signature.traits
+    backend = Simulated((lambda case: "sin" in case.ops, WRONG))
+    finding = backend.find(case_of("v0 = a.sin()", a=(4,)))
+    assert backend.examine(NESTED).findings == (finding.id,)

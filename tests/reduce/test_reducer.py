@@ -1,0 +1,123 @@
+"""Under any test, a reduced case is valid, no larger, and still interesting."""
+
+import json
+import random
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness.codec import decode, encode
+from harness.generate.cases import generate_case
+from harness.ir.case import FileCase, GeneratedCase
+from harness.ir.layout import Layout, Placed
+from harness.ir.node import Dim
+from harness.ir.traits import TRAITS, traits_in
+from harness.reduce.reducer import reduce
+from harness.reduce.weight import weight
+from tests.examples import NESTED, call_of, case_of
+
+pytestmark = pytest.mark.unit
+CASES = st.integers(0, 10**6).map(lambda index: generate_case(9, index)) | st.just(NESTED)
+
+
+def runs(case):
+    namespace = {}
+    exec(case.code, namespace)
+    try:
+        namespace["fn"](*namespace["make_inputs"]())
+    except (RuntimeError, IndexError):
+        return False
+    return True
+
+
+@settings(max_examples=60)
+@given(CASES, st.integers(0, 99))
+def test_every_case_that_is_tried_is_valid_and_the_result_is_interesting_and_no_larger(case, seed):
+    def is_interesting(trial):
+        assert decode(GeneratedCase, json.loads(json.dumps(encode(trial)))) == trial
+        compile(trial.code, "case", "exec")
+        return trial == case or random.Random(f"{seed}{trial.id}").random() < 0.3
+
+    small = reduce(case, is_interesting)
+    assert is_interesting(small)
+    assert len(small.ops) <= len(case.ops) and weight(small)[:1] <= weight(case)[:1]
+
+
+@settings(max_examples=60)
+@given(CASES, st.data())
+def test_case_keeps_the_op_and_the_trait_that_it_needs_and_no_second_call(case, data):
+    op = data.draw(st.sampled_from(case.ops or [None]))
+    trait = TRAITS[data.draw(st.sampled_from(traits_in(case) or ["offset"]))]
+
+    def is_interesting(trial):
+        return (op is None or op in trial.ops) and trait.is_in(trial) == trait.is_in(case)
+
+    small = reduce(case, is_interesting)
+    assert is_interesting(small) and weight(small) <= weight(case)
+    assert len(small.calls) == 1 + (trait.topic == "calls")
+
+
+def test_a_dim_is_not_reduced_like_a_size():
+    tried = []
+
+    def is_interesting(case):
+        tried.extend(step for step in case.program.steps if step.label == "permute")
+        return "permute" in case.ops and runs(case)
+
+    small = reduce(case_of("v0 = a.permute(0, 3, 1, 2)", a=(3, 3, 3, 3)), is_interesting)
+    for step in tried:
+        assert sorted(dim.value for dim in step.args[1:]) == list(range(len(step.args) - 1))
+    assert (small.program.steps[0].args[1:], small.placed[0][0].layout.shape) == ((Dim(0),), (2,))
+
+
+def test_a_size_follows_the_input_and_a_constant_does_not():
+    case = case_of("v0 = a.view(18, -1) * 18", a=(18,))
+    small = reduce(case, lambda trial: "view" in trial.code and runs(trial))
+    assert small.program.lines == ("v0 = a.view(2, -1) * 18",)
+
+
+def test_write_inside_an_expression_is_not_dead_code():
+    case = case_of("v1 = a.add_(1) * 2", "v2 = b.sin()", "v0 = a.flip(0)", a=(2,), b=(2,))
+    small = reduce(case, lambda trial: "add_" in trial.code and "flip" in trial.ops)
+    assert small.ops == ("mul", "flip")
+
+
+@pytest.mark.parametrize("construct", ["loop", "no-grad-block", "checkpoint", "cond"])
+def test_only_the_construct_that_matters_stays(construct):
+    small = reduce(NESTED, TRAITS[construct].is_in)
+    assert [node.spelling for node in small.program.constructs] == [construct]
+
+
+def test_step_is_taken_out_of_the_blocks_that_it_does_not_need():
+    small = reduce(NESTED, lambda case: "roll" in case.ops)
+    assert small.program.lines == ("v0 = a.roll(1, 0)",)
+
+
+def test_symbol_stays_where_the_calls_differ_in_size():
+    case = replace(
+        case_of("v0 = a.view(a.shape[0], 1)", a=(5,)), calls=(call_of((5,)), call_of((7,)))
+    )
+
+    def fits_every_call(trial):
+        sizes = {call[0].layout.shape for call in trial.placed}
+        return (
+            "view" in trial.ops
+            and len(sizes) > 1
+            and all(runs(trial.keeping([at])) for at in (0, 1))
+        )
+
+    assert reduce(case, fits_every_call).program.lines == ("v0 = a.view(a.shape[0], 1)",)
+
+
+def test_case_file_goes_through_the_same_reducer():
+    odd, plain = (
+        Placed("float32", Layout((2, 3), (1, 4), 5), 0, 20),
+        Placed("float32", Layout((3,), (2,)), 1, 5),
+    )
+    case = FileCase("file", "", inputs=((odd, plain),) * 3)
+    small = reduce(case, lambda trial: "permuted" in trial.traits)
+    assert [[tensor.layout for tensor in call] for call in small.placed] == [
+        [Layout((2, 3), (1, 2)), Layout((3,), (1,))]
+    ]

@@ -1,0 +1,89 @@
+"""Each backend's script fails with a fault that is planted in that very path, and passes without."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from harness.ir.case import FileCase
+from harness.protocol.messages import Job
+from harness.protocol.names import BUILT_IN
+from harness.runner.launch import script_environment
+from harness.runner.repros import with_script
+from harness.store.finding import unreduced_finding
+
+CASE = """
+import os, torch
+def fn(x):
+    return x.sin() * 2
+def reference(x):
+    return x.sin() * 2
+def make_inputs():
+    return (torch.arange(12.0).view(3, 4)[1:, ::2],)
+def plant(owner, name, wrap):
+    setattr(owner, name, wrap(getattr(owner, name)))
+def spoiled(f):
+    return lambda *args, **options: torch.utils._pytree.tree_map_only(torch.Tensor, lambda t: t + 1, f(*args, **options))
+def making_spoiled(make):
+    return lambda *args, **options: spoiled(make(*args, **options))
+if not os.environ.get("MENDED") and not hasattr(torch, "planted"):
+    {fault}
+"""
+STAGE = "import torch._dynamo.backends.registry as r; r.lookup_backend({0!r}); r._COMPILER_FNS[{0!r}] = making_spoiled(r._COMPILER_FNS[{0!r}])"
+LOWERING = "from torch._inductor.lowering import lowerings as l; l[torch.ops.aten.sin.default] = l[torch.ops.aten.cos.default]"
+PATCHES = {
+    "dynamo": STAGE.format("eager"),
+    "aot_eager": STAGE.format("aot_eager"),
+    "decompositions": STAGE.format("aot_eager_decomp_partition"),
+    "xla-dynamo": STAGE.format("openxla"),
+    "inductor": LOWERING,
+    "inductor/cpp.simdlen=256": f"import torch._inductor.config as c; c.cpp.simdlen == 256 and exec({LOWERING!r})",
+    "aoti": "import torch._inductor; plant(torch._inductor, 'aoti_load_package', making_spoiled)",
+    "export": "plant(torch.export, 'load', lambda load: lambda f: type('P', (), {'module': lambda _: spoiled(load(f).module())})())",
+    "cudagraph-trees": "import torch._inductor.cudagraph_trees as t; t.CUDAGraphNode._copy_inputs_and_remove_from_src = lambda *_: None",
+    "functionalize": "plant(torch.func, 'functionalize', making_spoiled)",
+    "tests.planted:chosen": "import tests.planted; tests.planted.CHOSEN = 'values'",
+    "helper/save-load": "plant(torch, 'load', spoiled)",
+}
+# These paths are a kind of tensor, so there the function itself goes wrong.
+BRANCHES = {
+    "xla": "fn = lambda x: x.sin() * 2 + (x.device.type == 'xla')",
+    "contiguous": "fn = lambda x: x.sin() * 2 + x.numpy().strides[-1]",
+    "fake": "fn = lambda x: x.sin()[None] if isinstance(x, torch._subclasses.FakeTensor) else x.sin()",
+    "eager": "fn = spoiled(fn)",
+}
+# The script is for CUDA. Without a GPU it gets the emulation that found the fault.
+EMULATED = "from harness.backends.emulation.install import install; install('g++'); torch.set_default_device = lambda _: None;"
+
+
+def test_every_backend_has_a_planted_fault():
+    assert set(BUILT_IN) <= {*PATCHES, *BRANCHES}
+
+
+@pytest.mark.parametrize("backend", [*PATCHES, *BRANCHES])
+def test_script_fails_with_the_fault_and_passes_without(pool, backend, tmp_path):
+    found = pool.availability(backend)
+    if found.missing or (backend == "aoti" and torch.__version__ < "2.13"):
+        pytest.skip(found.missing or "a package takes seconds; one release will do")
+    # A worker loads a case several times, and a patch must be applied once.
+    fault = BRANCHES.get(backend) or f"torch.planted = True; {PATCHES[backend]}"
+    case = FileCase("case", CASE.format(fault=fault) + "del reference" * (backend != "eager"))
+    verdict = pool.execute(Job(case, backend))
+    assert verdict.severity == "wrong", verdict.detail
+    script = with_script(pool, unreduced_finding(case, verdict)).script
+    assert "harness" not in script
+    (tmp_path / "repro.py").write_text(script)
+
+    # Both in one interpreter, to save its start.
+    both = f"import os, runpy, torch; {EMULATED * found.emulated}" + (
+        "os.environ['MENDED'] = '1'; runpy.run_path('repro.py'); print('passed', flush=True);"
+        "del os.environ['MENDED']; torch._dynamo.reset(); runpy.run_path('repro.py')"
+    )
+    environment = {**os.environ, **script_environment(sys.executable, found)}
+    done = subprocess.run(
+        [sys.executable, "-c", both], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert (done.stdout, done.returncode) == ("passed\n", 1), done.stderr
+    assert "AssertionError" in done.stderr

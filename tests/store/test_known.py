@@ -1,0 +1,93 @@
+import re
+
+import pytest
+
+from harness.errors import InputError
+from harness.store.known import SHIPPED, applies, load_known
+
+ENTRY = """\
+version = 1  # a comment
+
+[[finding]]
+id = "abc"
+torch = ">=2.9,<2.16"
+key = { version = 1, stage = "inductor", kind = "values", traits = ["offset"] }
+cure = "without trait offset"
+case.program = { inputs = ["a"], lines = ["v0 = a + 1"], outputs = ["v0"] }
+case.calls = [{ storages = [{ dtype = "float32", size = 3 }], views = [{ storage = 0, layout = { shape = [2], stride = [1], offset = 1 } }] }]
+"""
+
+
+def test_file_as_windows_saves_it_loads(tmp_path):
+    path = tmp_path / "known é.toml"
+    path.write_bytes(b"\xef\xbb\xbf" + ENTRY.replace("\n", "\r\n").encode())
+    [entry] = load_known(path).findings
+    assert [applies(entry, v) for v in ("2.8.0", "2.13.0+cpu", "2.16.0.dev20261101")] == [
+        False,
+        True,
+        False,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line", "cause"),
+    [
+        ('"abc"', "abc", 4, "not valid TOML"),
+        ('"abc"', '"../abc"', 4, "only letters"),
+        ("version = 1 ", "version = 9 ", 1, "newer stridediff"),
+        (">=2.9,<2.16", "2.9 or so", 5, "not a range"),
+        ('"values"', '"value"', 6, "'value' is not one of"),
+        ('"inductor"', '"Inductor"', 3, "Did you mean 'inductor'"),
+        ("without trait offset", "pray", 7, "the ablation 'pray'"),
+        ("cure =", "curse =", 7, "unknown field 'curse'"),
+        ('id = "abc"', "", 3, "'id' is missing"),
+        ("a + 1", "torch.load(a)", 8, "load"),
+        ("size = 3", "size = 2", 9, "outside its storage"),
+    ],
+)
+def test_malformed_entry_gets_file_line_and_cause(tmp_path, old, new, line, cause):
+    path = tmp_path / "known.toml"
+    path.write_text(ENTRY.replace(old, new))
+    with pytest.raises(InputError, match=f"^{re.escape(str(path))}:{line}: .*{re.escape(cause)}"):
+        load_known(path)
+
+
+def test_shipped_entries_load_and_say_why():
+    known = load_known(SHIPPED)
+    assert known.cases
+    assert all(entry.note and entry.torch for entry in (*known.cases, *known.findings))
+
+
+def test_accepted_findings_stay_green_until_fixed_and_hide_no_new_fault(cli, table, tmp_path):
+    def run(fault, out, seed=0, **expectation):
+        (tmp_path / "mine.py").write_text(f"from tests.planted import {fault} as backend")
+        arguments = [
+            "--cases",
+            60,
+            "--seed",
+            seed,
+            "-b",
+            "mine:backend",
+            "--known",
+            "known.toml",
+            "--out",
+            out,
+        ]
+        cli("run", *arguments, **expectation)
+        return {
+            (row["state"], re.sub(r"\(.*\)", "()", row["explanation"]))
+            for row in table(f"{out}/findings.csv")
+        }
+
+    known = tmp_path / "known.toml"
+    known.write_text("# my notes\nversion = 1\n")
+    assert run("wrong_flip", "first", expect=1) == {("new", "`a.flip()`")}
+    cli("accept", "first", "--known", known, expect=0)
+    text = known.read_text()
+    assert text.startswith("# my notes\n")
+    cli("accept", "first", "--known", known, expect=0)
+    assert known.read_text() == text
+
+    assert run("wrong_flip", "second", seed=1, expect=0) == {("known", "`a.flip()`")}
+    assert run("flip_and_offset", "third", expect=1) >= {("new", "an input at a storage offset")}
+    assert run("honest", "fourth", expect=0) == {("fixed", "`a.flip()`")}

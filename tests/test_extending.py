@@ -1,0 +1,68 @@
+"""The examples in docs/extending.md, applied to a copy of the package."""
+
+import csv
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.test_docs import DOCS, ROOT, shell
+
+SECTIONS = dict(
+    re.findall(
+        r"^## An? (\w+)\n(.*?)(?=^## |\Z)",
+        (DOCS / "extending.md").read_text(),
+        re.MULTILINE | re.DOTALL,
+    )
+)
+AT_FAULT = "def backend(graph, _):\n    return lambda *args: [y + (args[0].storage_offset() >= 4096) for y in graph(*args)]"
+
+
+def extended(name, folder):
+    """Adds the section's one file and its one line, and runs its command."""
+    for part in ("harness", "cases"):
+        shutil.copytree(ROOT / part, folder / part)
+    [(path, source)] = re.findall(r"```python\n# (\S+)\n(.*?)```", SECTIONS[name], re.DOTALL)
+    (folder / path).write_text(source)
+    [(path, anchor, line)] = re.findall(r"```diff\n# (\S+)\n (.*\n)\+(.*\n)```", SECTIONS[name])
+    (folder / path).write_text((folder / path).read_text().replace(anchor, anchor + line))
+    done = shell(re.search(r"```sh\n(.*)\n", SECTIONS[name])[1], folder)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def rows(path):
+    with path.open() as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "word"), [("layout", "traits", "far"), ("op", "ops", "special.expit")]
+)
+def test_new_layout_or_op_is_drawn_and_executed(tmp_path, name, column, word):
+    extended(name, tmp_path)
+    results = rows(tmp_path / "reports/latest/results.csv")
+    assert len(results) == 5 and all(word in row[column].split("+") for row in results)
+    assert sum(row["status"] == "match" for row in results) >= 3
+    if name == "layout":
+        (tmp_path / "faulty.py").write_text(AT_FAULT)
+        shell(
+            "stridediff run -b faulty:backend --traits far --ops sin --cases 3 --no-known --out run",
+            tmp_path,
+        )
+        assert any(
+            "far into its storage" in row["explanation"]
+            for row in rows(tmp_path / "run/findings.csv")
+        )
+
+
+def test_new_backend_conforms_and_its_script_quotes_its_route(tmp_path):
+    extended("backend", tmp_path)
+    (tmp_path / "case.py").write_text(
+        "import torch\nfn = lambda x: x + isinstance(x, torch._subclasses.FakeTensor)\nmake_inputs = lambda: (torch.ones(2),)"
+    )
+    assert shell("stridediff run case.py -b make-fx --out run", tmp_path).returncode == 1
+    [script] = tmp_path.glob("run/repros/*.py")
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert "AssertionError" in done.stderr and "def traced(fn)" in script.read_text()
