@@ -11,7 +11,7 @@ from torch import Tensor
 from harness.backends.route import Route
 from harness.errors import SkipError, UnavailableError
 from harness.oracle.contract import Contract
-from harness.oracle.frames import Frame, move
+from harness.oracle.frames import Frame, move, move_module
 from harness.oracle.loading import Loaded
 from harness.oracle.observe import Direct, Observation
 from harness.oracle.schedule import Turn
@@ -32,6 +32,8 @@ class Backend:
     emulated = False
     batches = False  # whether `batch` works, once `prepare` has run
     builds_every_isa = False
+    has_caches = False  # PyTorch's graph caches may answer a compilation
+    options: tuple[str, ...] = ()  # those of a case file that it takes
     reference_route = Route()  # what gives the right answer for a function
     barrier: Route | None = None  # waits for the work of a call, if that is lazy
 
@@ -74,6 +76,9 @@ class Backend:
 
     def connect(self) -> None:
         """The first thing for each case, before eager has run. Forget the case before it here."""
+
+    def empty_caches(self, *, used: bool) -> None:
+        """Before a case's first `start`. It cannot tell that the caches are off, unless `used`."""
 
     def is_reusable(self, error: BaseException | None) -> bool:
         """Whether this process is fit for another case, given what the last one raised."""
@@ -120,8 +125,18 @@ class Backend:
         raise NotImplementedError
 
     def refusal(self, error: BaseException) -> str:
-        """The reason, if `error` is the backend declaring that it does not support the case."""
+        """The reason, if `error` is of a type or pattern by which the backend declines a case."""
         return ""
+
+    def ignored(self, loaded: Loaded) -> list[str]:
+        """What the case file asks for, and does not get here."""
+        asked = {
+            "COMPILE": loaded.options,
+            "EXPORT": loaded.export_options,
+            "BACKWARD": loaded.backward and not self.contract.gradients,
+            "state()": loaded.hook("state") and not self.contract.side_effects,
+        }
+        return [name for name, value in asked.items() if value and name not in self.options]
 
     def is_stale_output(self, error: BaseException) -> bool:
         """Whether `error` says that a later call has overwritten an output."""
@@ -173,8 +188,10 @@ def default_device(device: str) -> contextlib.AbstractContextManager[Any]:
     return contextlib.nullcontext() if device == "cpu" else torch.device(device)
 
 
-def on_device(fn: Callable[..., Any], device: Any) -> Callable[..., Any]:
-    return fn.to(device) if device != "cpu" and isinstance(fn, torch.nn.Module) else fn
+def on_device(fn: Callable[..., Any], device: str) -> Callable[..., Any]:
+    if device != "cpu" and isinstance(fn, torch.nn.Module):
+        move_module(fn, device, lambda frames: move(frames, device))
+    return fn
 
 
 def place_on(frames: list[Frame], device: str) -> list[Frame]:
@@ -183,21 +200,6 @@ def place_on(frames: list[Frame], device: str) -> list[Frame]:
     if any(tensor.device.type not in ("cpu", "meta") for f in frames for tensor in f.tensors):
         raise SkipError("the case puts its own inputs on a device; make them on the CPU")
     return frames
-
-
-def is_declared_limit(error: BaseException) -> bool:
-    """How dynamo, AOTAutograd and functionalization word their limits, which have no error type."""
-    phrases = (
-        "does not yet handle",
-        "aot_autograd does not support",
-        "This is not supported",
-        "currently not supported",
-        "does not currently support",
-        "is banned in compile",
-        "cannot mutate tensors with frozen storage",  # its ban on a write after set_
-        "We only support functionalizing",
-    )
-    return any(phrase in str(error) for phrase in phrases)
 
 
 def holds_cpu_tensor(error: BaseException) -> bool:

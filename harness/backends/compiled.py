@@ -9,18 +9,18 @@ from typing import Any, ClassVar
 
 import torch
 import torch._dynamo
-import torch._functorch.config
-import torch._inductor.config
 from torch._dynamo import exc
 from torch._dynamo.output_graph import OutputGraph
 
-from harness.backends.base import Backend, is_declared_limit
+from harness.backends.base import Backend
+from harness.backends.graph_caches import GraphCaches
 from harness.backends.kernels import deferred_kernels
+from harness.backends.refusals import declared, tracing_limit
 from harness.backends.route import Imported, Route
 from harness.backends.shortcuts import skip_guard_timing
 from harness.errors import SkipError
 from harness.oracle.contract import Contract
-from harness.oracle.loading import Loaded, describe_error
+from harness.oracle.loading import Loaded
 from harness.oracle.observe import Observation
 from harness.protocol.messages import Switch
 
@@ -33,6 +33,7 @@ class Compiled(Backend):
 
     compiler: str | Imported = "inductor"
     takes_options: ClassVar[bool] = False  # `mode` and `options` are inductor's
+    options = ("COMPILE",)
     _compilations = 0
     _executions = 0
     _calls_in_eager = 0
@@ -41,9 +42,7 @@ class Compiled(Backend):
 
     def prepare(self) -> None:
         super().prepare()
-        # A cache hit would skip the passes under test, and one case could decide another's verdict.
-        torch._inductor.config.fx_graph_cache = False
-        torch._functorch.config.enable_autograd_cache = False
+        self.empty_caches(used=False)
         # On 2.9 dynamo would build its shape guards with g++, at 10 s for each fork.
         if hasattr(torch._dynamo.config, "enable_cpp_symbolic_shape_guards"):
             torch._dynamo.config.enable_cpp_symbolic_shape_guards = False
@@ -52,6 +51,10 @@ class Compiled(Backend):
         if self.device == "cpu":
             self.warm_up()
         torch._dynamo.reset()
+
+    def empty_caches(self, *, used: bool) -> None:
+        self._caches = GraphCaches(used=used and self.has_caches)
+        self._caches.activate()
 
     def warm_up(self) -> None:
         """One compilation loads what every later one needs, and forks inherit it."""
@@ -77,6 +80,7 @@ class Compiled(Backend):
             with config.patch(usual):
                 wait()
             vars(self).update(mine)
+            self._caches.activate()
             counters.clear()
             counters.update(counts)
             torch.set_rng_state(random)
@@ -91,6 +95,11 @@ class Compiled(Backend):
 
     def route(self, loaded: Loaded, expected: list[Observation]) -> Route:
         return Route(Imported("torch:compile"), self.compile_options(loaded))
+
+    def ignored(self, loaded: Loaded) -> list[str]:
+        unused = ["backend", *["mode", "options"] * (not self.takes_options)]
+        dropped = [f"COMPILE[{name!r}]" for name in unused if name in loaded.options]
+        return [*dropped, *super().ignored(loaded)]
 
     def compile_options(self, loaded: Loaded) -> dict[str, Any]:
         options = loaded.options | {"backend": self.compiler}
@@ -176,11 +185,12 @@ class Compiled(Backend):
 
 def compiler_refusal(error: BaseException) -> str:
     cause = getattr(error, "inner_exception", error)
-    declared = isinstance(cause, exc.Unsupported | exc.UserError) or (
-        # Inside inductor it comes from a missing case in its own code, which is a bug.
-        isinstance(cause, NotImplementedError) and type(error).__name__ != "InductorError"
-    )
-    return describe_error(error) if declared or is_declared_limit(cause) else ""
+    if isinstance(cause, exc.Unsupported | exc.UserError):
+        return declared(error, "dynamo")
+    # Inside inductor it comes from a missing case in its own code, which is a bug.
+    if isinstance(cause, NotImplementedError) and type(error).__name__ != "InductorError":
+        return declared(error)
+    return tracing_limit(error)
 
 
 def warm_up_with(compiler: str) -> None:

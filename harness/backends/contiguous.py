@@ -10,17 +10,17 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from harness.backends.base import Backend
+from harness.backends.refusals import declared
 from harness.backends.route import Route
 from harness.ir.layout import Layout
 from harness.ops.op import Op, Tag
 from harness.oracle.arithmetic import differing
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame
-from harness.oracle.loading import describe_error
 from harness.oracle.operators import op_behind
 from harness.oracle.tensors import has_memory, layout_of, read, storage_key, tensors_in, version_of
 
-_DECLARED = ("contiguous", "more than one element of the written-to", "single memory location")
+_OVERLAP = "to a single memory location"  # how eager refuses a write to memory that overlaps
 
 
 def on_dense_copies(fn: Callable[..., Any]) -> Callable[..., Any]:
@@ -52,7 +52,13 @@ def dense_copy(x: Tensor) -> Tensor:
 
 
 class Contiguous(Backend):
-    contract = Contract(layout="none", aliasing=False, input_metadata=False, inference_mode=False)
+    contract = Contract(
+        layout="none",
+        aliasing=False,
+        input_metadata=False,
+        side_effects=False,
+        inference_mode=False,
+    )
     reference_route = Route(on_dense_copies)
 
     def connect(self) -> None:
@@ -119,10 +125,10 @@ class Contiguous(Backend):
         return ""
 
     def refusal(self, error: BaseException) -> str:
-        text = describe_error(error)
+        """Only an op whose documentation asks for a layout may refuse one."""
         asked_for = bool(self._odd.calls) and Tag.NEEDS_LAYOUT in self._odd.calls[-1][0].tags
-        inner_view = "view size is not compatible" in text  # an op's own .view(), which is a bug
-        return text if asked_for or (not inner_view and any(p in text for p in _DECLARED)) else ""
+        overlaps = self._odd.may_overlap and _OVERLAP in str(error)
+        return declared(error) if asked_for or overlaps else ""
 
 
 class _Watch(TorchFunctionMode):
@@ -131,14 +137,16 @@ class _Watch(TorchFunctionMode):
     def __init__(self) -> None:
         self.calls: list[tuple[Op, bool]] = []
         self.writes: set[int] = set()
+        self.may_overlap = False  # the operands of the latest call
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         op = op_behind(func)
         given = [tensor for tensor in tensors_in((args, kwargs)) if has_memory(tensor)]
         versions = [version_of(tensor) for tensor in given]
         self.calls.append((op, False))
-        result = func(*args, **(kwargs or {}))
         homes = {storage_key(tensor) for tensor in given}
+        self.may_overlap = len(homes) < len(given) or not all(map(_is_writable, given))
+        result = func(*args, **(kwargs or {}))
         self.calls[-1] = (
             op,
             any(has_memory(t) and storage_key(t) in homes for t in tensors_in(result)),

@@ -90,7 +90,7 @@ class CudagraphTrees(Inductor):
         frame = self._refilled(turn.frame) if turn.repeat else turn.frame
         if not turn.repeat:
             self._first = frame
-        return super().__call__(Turn(frame))
+        return super().__call__(Turn(frame, turn.call))
 
     def _refilled(self, fresh: Frame) -> Frame:
         """`fresh`, but with its mutated inputs copied into the tensors of the first call."""

@@ -3,6 +3,7 @@
 from typing import Any
 
 from harness.backends.compiled import Compiled
+from harness.backends.refusals import declared
 from harness.backends.route import Imported
 from harness.codec import decode, encode
 from harness.errors import InputError
@@ -14,6 +15,7 @@ class Custom(Compiled):
     """`package.module:callable`, or the name that an entry point gives to one."""
 
     contract = Contract(layout="order")  # most wrap inductor, or promise no more than it does
+    has_caches = True
 
     def prepare(self) -> None:
         self.compiler = Imported(self.name.compiler)
@@ -38,5 +40,5 @@ class Custom(Compiled):
             raise InputError(f"backend {self.name}: its `stridediff` attribute: {error}") from None
 
     def refusal(self, error: BaseException) -> str:
-        declared = isinstance(getattr(error, "inner_exception", error), self._unsupported)
-        return describe_error(error) if declared else super().refusal(error)
+        is_listed = isinstance(getattr(error, "inner_exception", error), self._unsupported)
+        return declared(error) if is_listed else super().refusal(error)

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from harness.backends.base import Backend, holds_cpu_tensor
-from harness.oracle.loading import Loaded, describe_error
+from harness.backends.refusals import declared
+from harness.oracle.loading import Loaded
 from harness.oracle.observe import Observation
 
 
@@ -26,4 +27,4 @@ class Eager(Backend):
 
     def refusal(self, error: BaseException) -> str:
         unsupported = isinstance(error, NotImplementedError) or holds_cpu_tensor(error)
-        return describe_error(error) if unsupported and self.device != "cpu" else ""
+        return declared(error) if unsupported and self.device != "cpu" else ""

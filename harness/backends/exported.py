@@ -1,7 +1,7 @@
 """torch.export, saved and loaded again, and AOTInductor's packages of it.
 
 A program is only promised to work on the shapes and strides that it was exported with, so each new
-layout gets a program of its own. Another offset is fair, unless inputs share their storage.
+layout gets a program of its own. Another offset is fair, and so is other sharing among the inputs.
 """
 
 import io
@@ -22,6 +22,7 @@ from torch.utils import _pytree as pytree
 from harness.backends.base import Backend
 from harness.backends.compiled import compiler_refusal
 from harness.backends.inductor import require_cxx
+from harness.backends.refusals import declared
 from harness.backends.route import Route
 from harness.backends.shortcuts import remember_instruction_sets
 from harness.errors import SkipError
@@ -44,14 +45,13 @@ _LIMITS = (
     "Unsupported argument type",
     "is not supported for serialization",
     "is not serializable",
-    "Guard failed",
     "data is not allocated",
     "is not supported for tensor subclasses",
 )
 
 
 def exported(
-    fn: Callable[..., Any], build: Callable[..., Any], programs: list[int]
+    fn: Callable[..., Any], build: Callable[..., Any], programs: list[int], **options: Any
 ) -> Callable[..., Any]:
     """`programs` numbers the program for each call. One that is new is built from that call."""
 
@@ -60,32 +60,34 @@ def exported(
             return fn(*args)
 
     module, numbers = fn if isinstance(fn, torch.nn.Module) else Function(), iter(programs)
+    if options and module is not fn:
+        module.forward = fn  # `dynamic_shapes` follows its signature
     built: dict[int, Any] = {}
 
     def call(*args: Any) -> Any:
         number = next(numbers)
         if number not in built:
-            built[number] = build(module, args)
+            built[number] = build(module, args, {"strict": False, **options})
         return built[number](*args)
 
     return call
 
 
-def saved_and_loaded(module: torch.nn.Module, args: Arguments) -> Any:
+def saved_and_loaded(module: torch.nn.Module, args: Arguments, options: dict[str, Any]) -> Any:
     file = io.BytesIO()
-    torch.export.save(torch.export.export(module, args, strict=False), file)
+    torch.export.save(torch.export.export(module, args, **options), file)
     return torch.export.load(io.BytesIO(file.getvalue())).module()
 
 
-def sharing_buffers(module: torch.nn.Module, args: Arguments) -> Any:
-    """A loaded program has buffers of its own, and the case's module is what is observed."""
-    program, calls = saved_and_loaded(module, args), itertools.count()
-    theirs = dict(program.named_buffers())
-    pairs = [(x, theirs[name]) for name, x in module.named_buffers() if name in theirs]
+def sharing_members(module: torch.nn.Module, args: Arguments, options: dict[str, Any]) -> Any:
+    """A loaded program has members of its own, and the case's module is what is observed."""
+    program, calls = saved_and_loaded(module, args, options), itertools.count()
+    own, theirs = (dict([*m.named_parameters(), *m.named_buffers()]) for m in (module, program))
+    pairs = [(x, theirs[name]) for name, x in own.items() if name in theirs]
 
     def update(target: Tensor, source: Tensor) -> None:
         if target.shape == source.shape and not torch.equal(target, source):
-            target.detach().copy_(source)
+            target.detach().copy_(source.detach())
 
     def call(*args: Any) -> Any:
         for ours, twin in pairs if next(calls) else ():
@@ -98,23 +100,28 @@ def sharing_buffers(module: torch.nn.Module, args: Arguments) -> Any:
     return call
 
 
-def packaged(module: torch.nn.Module, args: Arguments) -> Any:
+def packaged(module: torch.nn.Module, args: Arguments, options: dict[str, Any]) -> Any:
     with tempfile.TemporaryDirectory() as folder:
-        program, path = torch.export.export(module, args, strict=False), f"{folder}/model.pt2"
+        program, path = torch.export.export(module, args, **options), f"{folder}/model.pt2"
         torch._inductor.aoti_compile_and_package(program, package_path=path)
         return torch._inductor.aoti_load_package(path)
 
 
-def aot_compiled(module: torch.nn.Module, args: Arguments) -> Any:
+def aot_compiled(module: torch.nn.Module, args: Arguments, options: dict[str, Any]) -> Any:
     """Before torch 2.6."""
     with tempfile.TemporaryDirectory() as folder:
-        options = {"aot_inductor.output_path": f"{folder}/model.so"}
-        library = torch._export.aot_compile(module, args, options=options)
+        config = {"aot_inductor.output_path": f"{folder}/model.so"}
+        shapes = options.get("dynamic_shapes")
+        library = torch._export.aot_compile(module, args, dynamic_shapes=shapes, options=config)
         return torch._export.aot_load(library, torch.empty(0).device.type)  # type: ignore[arg-type]
 
 
 class Export(Backend):
-    contract = Contract(gradients=False, inference_mode=False, input_metadata=False)
+    contract = Contract(
+        side_effects=False, gradients=False, inference_mode=False, input_metadata=False
+    )
+    options = ("EXPORT",)
+    _is_dynamic = False
 
     def prepare(self) -> None:
         super().prepare()
@@ -122,16 +129,18 @@ class Export(Backend):
             exported(lambda x: torch.sum(x + 1), saved_and_loaded, [0])(torch.ones(2))
 
     def route(self, loaded: Loaded, expected: list[Observation]) -> Route:
-        return Route(exported, {"build": self._builder(loaded), "programs": _programs(loaded)})
+        options = {"build": self._builder(loaded), "programs": _programs(loaded)}
+        return Route(exported, options | loaded.export_options, "EXPORT")
 
     def _builder(self, loaded: Loaded) -> Callable[..., Any]:
-        return sharing_buffers if _has_buffers(loaded) else saved_and_loaded
+        return sharing_members if _has_members(loaded.fn) else saved_and_loaded
 
     def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
         if expected[-1].error:
             raise SkipError("eager raises, and a program that raises cannot be exported")
         torch._dynamo.reset()
-        self._has_members = isinstance(fn, torch.nn.Module) and bool(fn.state_dict())
+        self._has_members = _has_members(fn)
+        self._is_dynamic = bool(loaded.export_options.get("dynamic_shapes"))
         self._executions = 0
         super().start(fn, loaded, expected)
 
@@ -146,7 +155,9 @@ class Export(Backend):
     def refusal(self, error: BaseException) -> str:
         cause = getattr(error, "inner_exception", error)
         if isinstance(cause, _DECLARED) or any(phrase in str(cause) for phrase in _LIMITS):
-            return describe_error(error)
+            return declared(error)
+        if self._is_dynamic and self._executions and "Guard failed" in str(cause):
+            return f"a call lies outside the declared shapes: {describe_error(error)}"
         return compiler_refusal(error)
 
 
@@ -170,21 +181,28 @@ class Aoti(Export):
         return packaged if hasattr(torch._inductor, "aoti_load_package") else aot_compiled
 
 
+def _has_members(fn: Callable[..., Any]) -> bool:
+    return isinstance(fn, torch.nn.Module) and any(True for _ in (*fn.parameters(), *fn.buffers()))
+
+
 def _has_buffers(loaded: Loaded) -> bool:
     return isinstance(loaded.fn, torch.nn.Module) and any(True for _ in loaded.fn.buffers())
 
 
 def _programs(loaded: Loaded) -> list[int]:
+    frames = list(map(Frame.of, loaded.make_calls()))
+    if loaded.hook("before_call"):  # a program is a snapshot of what the hook may change
+        return list(range(len(frames)))
     numbers: dict[object, int] = {}
-    frames = map(Frame.of, loaded.make_calls())
-    return [numbers.setdefault(_specialisation(frame), len(numbers)) for frame in frames]
+    is_dynamic = bool(loaded.export_options.get("dynamic_shapes"))
+    keys = (_specialisation(frame, is_dynamic=is_dynamic) for frame in frames)
+    return [numbers.setdefault(key, len(numbers)) for key in keys]
 
 
-def _specialisation(frame: Frame) -> object:
-    shared = len(frame.storages) < len(frame.placed)
+def _specialisation(frame: Frame, *, is_dynamic: bool) -> object:
     layouts = tuple(
-        (p.dtype, p.storage, p.layout if shared else replace(p.layout, offset=0))
-        for p in frame.placed
+        (p.dtype, t.dim() if is_dynamic and t.is_contiguous() else replace(p.layout, offset=0))
+        for p, t in zip(frame.placed, frame.tensors, strict=True)
     )
     leaves, tree = pytree.tree_flatten(frame.arguments)
     return layouts, str(tree), repr([leaf for leaf in leaves if not isinstance(leaf, Tensor)])

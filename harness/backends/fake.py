@@ -10,11 +10,12 @@ from torch._subclasses import fake_tensor
 from torch.utils import _pytree as pytree
 
 from harness.backends.base import Backend
+from harness.backends.refusals import declared
 from harness.backends.route import Route
 from harness.errors import SkipError
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame
-from harness.oracle.loading import Loaded, describe_error
+from harness.oracle.loading import Loaded
 from harness.oracle.observe import Observation
 from harness.oracle.schedule import Turn
 from harness.oracle.tensors import layout_of, on_storage, storage_key, tensors_in, with_flags_of
@@ -48,7 +49,7 @@ class OnFakes:
 
 class Fake(Backend):
     # torch.compile, too, leaves inference mode while it works on fake tensors.
-    contract = Contract(values=False, gradients=False, inference_mode=False)
+    contract = Contract(values=False, side_effects=False, gradients=False, inference_mode=False)
     inputs = "replaced"
     _faked = False
     _function: OnFakes
@@ -100,7 +101,5 @@ class Fake(Backend):
         return "" if self._faked or raised else "the case holds no tensor to fake"
 
     def refusal(self, error: BaseException) -> str:
-        declared = isinstance(error, _DECLARED) or any(
-            phrase in str(error) for phrase in _NEEDS_DATA
-        )
-        return describe_error(error) if declared else ""
+        needs_data = any(phrase in str(error) for phrase in _NEEDS_DATA)
+        return declared(error) if needs_data or isinstance(error, _DECLARED) else ""

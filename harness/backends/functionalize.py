@@ -10,19 +10,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from harness.backends.base import Backend, is_declared_limit
+from harness.backends.base import Backend
+from harness.backends.refusals import declared, tracing_limit
 from harness.backends.route import Imported, Route
 from harness.errors import SkipError
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame
-from harness.oracle.loading import Loaded, describe_error
+from harness.oracle.loading import Loaded
 from harness.oracle.observe import Observation
 from harness.oracle.schedule import Turn
 from harness.oracle.tensors import carve, layout_of, with_flags_of
 
 
 class Functionalize(Backend):
-    contract = Contract(layout="none", aliasing=False, input_metadata=False, gradients=False)
+    contract = Contract(
+        layout="none", aliasing=False, input_metadata=False, side_effects=False, gradients=False
+    )
     inputs = "storages"
     _functional = False
     _needs_autograd = False
@@ -63,8 +66,7 @@ class Functionalize(Backend):
     def refusal(self, error: BaseException) -> str:
         if "mutating a non-functional tensor with a functional tensor" in str(error):
             return "the case writes to a tensor that is not among its inputs"
-        declared = isinstance(error, NotImplementedError) or is_declared_limit(error)
-        return describe_error(error) if declared else ""
+        return declared(error) if isinstance(error, NotImplementedError) else tracing_limit(error)
 
 
 def _view(flat: Tensor, original: Tensor) -> Tensor:

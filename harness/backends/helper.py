@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from harness.backends.base import Backend
+from harness.backends.refusals import declared
 from harness.backends.route import Imported, Route
 from harness.errors import InputError, UnavailableError
 from harness.oracle.contract import Contract
@@ -86,4 +87,4 @@ class Rebuilding(Backend):
         return "" if self._has_tensors else "the case returns no tensor to rebuild"
 
     def refusal(self, error: BaseException) -> str:
-        return describe_error(error) if isinstance(error, NotImplementedError) else ""
+        return declared(error) if isinstance(error, NotImplementedError) else ""

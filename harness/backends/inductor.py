@@ -25,6 +25,7 @@ _CONFIG = "torch._inductor.config"
 class Inductor(Compiled):
     contract = Contract(layout="order")
     takes_options = True
+    has_caches = True
 
     def prepare(self) -> None:
         if self.device == "cpu":

@@ -26,6 +26,7 @@ class Route:
 
     function: Imported | Callable[..., Any] | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
+    source: str = "COMPILE"  # the dict in the case file that holds any option that is no literal
 
     def __call__(self, *fn: Callable[..., Any]) -> Any:
         if self.function is None:

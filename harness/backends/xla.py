@@ -14,11 +14,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from harness.backends.base import Backend, holds_cpu_tensor, on_device
+from harness.backends.base import Backend, holds_cpu_tensor
+from harness.backends.refusals import declared
 from harness.backends.route import Imported, Route
 from harness.errors import UnavailableError
 from harness.oracle.contract import Contract
-from harness.oracle.frames import Frame, upload
+from harness.oracle.frames import Frame, move_module, upload
 from harness.oracle.loading import Loaded, describe_error
 from harness.oracle.schedule import Turn
 from harness.oracle.tensors import carve, layout_of, tensors_in
@@ -84,7 +85,9 @@ class Xla(Backend):
         return error is None  # a graph that failed stays pending, and fails the next sync too
 
     def adopt(self, loaded: Loaded) -> Callable[..., Any]:
-        return on_device(loaded.fn, self._xla.device())
+        if isinstance(loaded.fn, torch.nn.Module):
+            move_module(loaded.fn, self._xla.device(), self.place)
+        return loaded.fn
 
     def place(self, frames: list[Frame]) -> list[Frame]:
         # Uploading a view would make it dense and unalias it, so the views are made on the device.
@@ -129,8 +132,8 @@ class Xla(Backend):
         return "XLA executed no computation"
 
     def refusal(self, error: BaseException) -> str:
-        declared = isinstance(error, NotImplementedError) or "UNIMPLEMENTED" in str(error)
-        return describe_error(error) if declared or holds_cpu_tensor(error) else ""
+        is_missing = isinstance(error, NotImplementedError) or "UNIMPLEMENTED" in str(error)
+        return declared(error) if is_missing or holds_cpu_tensor(error) else ""
 
     def notes(self) -> list[str]:
         ops = ", ".join(sorted(self._fallbacks))

@@ -32,6 +32,9 @@ class XlaDynamo(Xla):
         self._compiled.start(fn, loaded, expected)
         self._function = self._compiled.run
 
+    def ignored(self, loaded: Loaded) -> list[str]:
+        return self._compiled.ignored(loaded)
+
     def not_executed(self, *, raised: bool) -> str:
         return self._compiled.not_executed(raised=raised) or super().not_executed(raised=raised)
 

@@ -68,8 +68,7 @@ def _plain_views(rng: random.Random, builder: Builder, homes: list[int]) -> list
         alone = homes.count(homes[at]) == 1
         lazy = _lazy_bit(rng, value, may_be_zero=alone and not leaf)
         role: Role = "argument"
-        # Moving a module to a device makes its members dense, so their layout must not matter.
-        if as_module and at and alone and not (memory.reach or memory.may_be_copied or lazy):
+        if as_module and at and alone and not lazy:
             role = "parameter" if leaf or not (memory.written or rng.random() < 0.5) else "buffer"
         lazy = "" if memory.reinterpreted or builder.changes_metadata else lazy
         views.append(View(0, Layout((), ()), leaf, lazy, role, memory.values))

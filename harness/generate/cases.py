@@ -21,6 +21,7 @@ def generate_case(seed: int, index: int) -> GeneratedCase:
         rng.choice(_GRADIENTS) if builder.backward else "",
         dynamic=rng.random() < 0.08,
         context="" if builder.backward else rng.choices(_CONTEXTS, (90, 5, 5))[0],
+        recompile=rng.random() < 0.08,
     )
 
 

@@ -41,6 +41,11 @@ class _Case(abc.ABC):
         return ()
 
     @property
+    def may_compile_again(self) -> bool:
+        """Whether the graph caches could answer one of its compilations."""
+        return True
+
+    @property
     def as_written(self: _Self) -> _Self:
         """The case that this is a variant of, or itself."""
         return self
@@ -76,6 +81,7 @@ class GeneratedCase(_Case):
     gradient: Gradient = ""  # the layout of the incoming gradients; "" runs no backward pass
     dynamic: bool = False
     context: Context = ""
+    recompile: bool = False  # it is compiled again after a dynamo reset
 
     is_data: ClassVar[bool] = True
     path: ClassVar[str] = ""
@@ -111,6 +117,10 @@ class GeneratedCase(_Case):
     @property
     def ops(self) -> tuple[str, ...]:
         return self.program.ops
+
+    @property
+    def may_compile_again(self) -> bool:
+        return self.recompile or len(self.calls) > 1 or bool(self.program.constructs)
 
     def outline(self) -> Iterator[str]:
         body = self.program.body

@@ -37,12 +37,17 @@ def laid_out(arguments, position, size, stride, offset):
     leaves[at] = storage.as_strided(old.shape, stride, offset).requires_grad_(old.requires_grad)
     return _pytree.tree_unflatten(leaves, tree)
 """
+_RENUMBERED = """\
+if callable(original_hook := globals().get("before_call")):
+    before_call = lambda index: original_hook({}[index])
+"""
 
 
 def generated_source(case: "GeneratedCase") -> str:
     imports = "".join(f"import {module}\n" for module in imports_of(case.program))
     options = ['COMPILE = {"dynamic": True}\n'] * case.dynamic
     options += ["BACKWARD = True\n"] * bool(case.gradient)
+    options += ["RECOMPILE = True\n"] * case.recompile
     head = f'"""Generated case {case.id}."""\n\n{imports}'
     return "\n\n".join([head, *definitions(case), *options])
 
@@ -66,8 +71,12 @@ def _variation(case: "FileCase") -> list[str]:
         place = f"{change.position}, {change.size}, {layout.stride}, {layout.offset}"
         body.append(f"calls[{change.call}] = laid_out(calls[{change.call}], {place})")
     kept = ", ".join(f"calls[{at}]" for at in case.kept_calls)
+    renumbered = [_RENUMBERED.format(case.kept_calls)] * (
+        "before_call" in case.source and bool(kept)
+    )
     return [
         *([_LAID_OUT] if case.relayouts else []),
+        *renumbered,
         'original_calls = globals().get("make_calls") or (lambda: [make_inputs()])\n',
         define("make_calls()", [*body, f"return [{kept}]" if kept else "return calls"]),
     ]

@@ -169,6 +169,12 @@ TRAITS = {
     "dynamic": Trait(
         "dynamic=True", "dynamic shapes", lambda c: c.dynamic, lambda c: replace(c, dynamic=False)
     ),
+    "recompile": Trait(
+        "a second compilation, from the graph caches",
+        "graph caches",
+        lambda case: case.recompile,
+        lambda case: replace(case, recompile=False),
+    ),
     "no-grad": _context("no_grad"),
     "inference-mode": _context("inference_mode"),
     "special-values": _filled("special", "NaN, an infinity or a zero"),

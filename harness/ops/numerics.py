@@ -19,7 +19,12 @@ OPS = (
         unbind_copy split_with_sizes_copy _foreach_copy""",
         Tag.MOVEMENT,
     ),
-    *aten("copy fill zero", Tag.OVERWRITES),
+    *aten("index index_select gather take _unsafe_index embedding", Tag.LOOKUP),
+    *aten(
+        """copy fill zero uniform normal normal_functional random exponential log_normal geometric
+        cauchy rand_like randn_like randint_like""",
+        Tag.OVERWRITES,
+    ),
     *aten(
         """zeros ones full zeros_like ones_like full_like new_zeros new_ones new_full scalar_tensor
         eye""",
@@ -52,11 +57,26 @@ OPS = (
     *aten(
         """argmax argmin max min sort topk kthvalue median nanmedian mode cummax cummin""",
         Tag.PICKS_ALONG_DIM,
+        open_answer="ties_along_dim",
+    ),
+    *aten("argmax argmin max min", Tag.PICKS_FIRST),
+    *aten("cummax cummin", Tag.CUMULATIVE),
+    *aten(
+        """floor_divide remainder fmod frac hardshrink histc threshold_backward hardtanh_backward
+        hardshrink_backward softshrink_backward hardswish_backward hardsigmoid_backward frexp
+        nextafter""",
+        Tag.DISCONTINUOUS,
+    ),
+    *aten(
+        """div reciprocal rsqrt pow tan exp exp2 expm1 sinh cosh log log2 log10 log1p logit atanh
+        erfinv lgamma digamma prod cumprod floor_divide linalg_inv_ex _linalg_solve_ex _linalg_det
+        linalg_solve_triangular linalg_cholesky_ex linalg_matrix_exp""",
+        Tag.UNBOUNDED,
     ),
     *aten(
         """max_pool2d_with_indices max_pool3d_with_indices adaptive_max_pool2d adaptive_max_pool3d
         fractional_max_pool2d fractional_max_pool3d""",
-        Tag.PICKS_IN_WINDOW,
+        open_answer="ties_in_window",
     ),
     *(
         Op(f"aten::{name}", writes=("running_mean", "running_var"))
@@ -64,19 +84,36 @@ OPS = (
     ),
     *aten("fill masked_fill index_fill", Tag.FILLS),
     *aten(
-        """scatter index_copy put index_put _unsafe_index_put _index_put_impl""",
+        """scatter index_copy put index_put _unsafe_index_put _index_put_impl max_unpool2d
+        max_unpool3d""",
         open_answer="repeated_indices",
     ),
-    *aten("max_unpool2d max_unpool3d", open_answer="repeated_unpool_indices"),
+    *aten("searchsorted bucketize", open_answer="unsorted_boundaries"),
+    *aten("linalg_qr", Tag.FACTORS, open_answer="qr"),
+    *aten("geqrf", Tag.FACTORS, open_answer="geqrf"),
+    *aten("_linalg_svd", Tag.FACTORS, open_answer="svd"),
+    *aten("_linalg_eigh", Tag.FACTORS, open_answer="eigh"),
+    *aten("linalg_eig _linalg_eigvals linalg_eigvals", Tag.FACTORS, open_answer="eig"),
+    *aten("rand rand_like uniform", open_answer="uniform"),
+    *aten("randn randn_like normal normal_functional", open_answer="normal"),
+    *aten("randint randint_like random", open_answer="integers"),
+    *aten("native_dropout", open_answer="dropout"),
+    *aten("randperm", open_answer="permutation"),
+    *aten("multinomial", open_answer="categories"),
+    *(
+        Op(f"aten::{name}", open_answer=name)
+        for name in ("bernoulli", "exponential", "log_normal", "geometric", "poisson")
+    ),
     *aten(
         """_unsafe_index _unsafe_masked_index _unsafe_masked_index_put_accumulate""",
-        open_answer="unchecked_indices",
+        undefined="unchecked_indices",
     ),
-    *aten("_embedding_bag _embedding_bag_forward_only", open_answer="indices_in_no_bag"),
-    *aten("pow", open_answer="integer_power"),
-    *aten("_to_copy copy", open_answer="converted_float"),
-    *aten("signbit copysign", open_answer="sign_of_nan"),
-    *aten("_linalg_svd", open_answer="singular_vectors"),
-    *aten("_linalg_eigh", open_answer="eigenvectors"),
-    *aten("linalg_eig _linalg_eigvals linalg_eigvals linalg_qr geqrf", open_answer="factors"),
+    *aten("_embedding_bag _embedding_bag_forward_only", undefined="indices_in_no_bag"),
+    *aten("pow", undefined="integer_power"),
+    *aten("_to_copy copy", undefined="converted_float"),
+    *aten("signbit copysign", undefined="sign_of_nan"),
+    *aten(
+        "bitwise_left_shift bitwise_right_shift __lshift__ __rshift__ __ilshift__ __irshift__",
+        undefined="wide_shift",
+    ),
 )

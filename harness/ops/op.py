@@ -42,7 +42,12 @@ class Tag(enum.Enum):
     ANY_ZERO = enum.auto()  # it may return a zero of either sign
     CORRECTLY_ROUNDED = enum.auto()  # every implementation is exact where the result fits the type
     PICKS_ALONG_DIM = enum.auto()  # it gives indices, and may choose among equal values
-    PICKS_IN_WINDOW = enum.auto()
+    PICKS_FIRST = enum.auto()  # but it promises the first of them
+    CUMULATIVE = enum.auto()
+    LOOKUP = enum.auto()  # each index decides one part of the output, and no other
+    DISCONTINUOUS = enum.auto()  # exact operands lie on one side of each of its steps
+    UNBOUNDED = enum.auto()  # operands in a narrow range may give results of any size
+    FACTORS = enum.auto()  # its error is relative to the whole matrix
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,8 +60,8 @@ class Op:
     tags: tuple[Tag, ...] = ()
     family: str = ""  # the label that it shares, in a signature, with ops of one implementation
     samples: tuple[Sample, ...] = ()
-    # The oracle's rule for the results that PyTorch leaves open: a name in oracle/undefined.py.
-    open_answer: str = ""
+    open_answer: str = ""  # if several results are valid, their test: a name in oracle/answers
+    undefined: str = ""  # if some results have no test, which: a name in oracle/undefined.py
 
     @property
     def label(self) -> str:
@@ -76,11 +81,13 @@ class Op:
         return Op(**facts)
 
 
-def aten(names: str, *tags: Tag, family: str = "", open_answer: str = "") -> Iterator[Op]:
+def aten(
+    names: str, *tags: Tag, family: str = "", open_answer: str = "", undefined: str = ""
+) -> Iterator[Op]:
     """The same facts about each of several ops. A name without a namespace is ATen's."""
     for name in names.split():
         qualified = name if "::" in name else f"aten::{name}"
-        yield Op(qualified, tags=tags, family=family, open_answer=open_answer)
+        yield Op(qualified, tags=tags, family=family, open_answer=open_answer, undefined=undefined)
 
 
 def base_label(label: str) -> str:

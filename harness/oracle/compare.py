@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
+import torch
 from torch import Tensor
 
 from harness.ir.dtypes import ITEMSIZE
@@ -10,8 +11,8 @@ from harness.oracle import values
 from harness.oracle.arithmetic import differing
 from harness.oracle.contract import Contract
 from harness.oracle.loading import describe_error
+from harness.oracle.marks import UNDEFINED, Mark
 from harness.oracle.observe import Observation, Snapshot
-from harness.oracle.shadow import UNDEFINED, Mark
 from harness.protocol.verdict import Diff, Kind
 
 Pair = tuple[Snapshot, Snapshot]
@@ -25,6 +26,7 @@ class Comparison:
     actual: Observation
     contract: Contract
     left_out: list[tuple[str, str]] = field(default_factory=list)  # why, and of which field
+    has_compared: bool = False  # any element of a result, a gradient or what the call wrote
 
     def diffs(self) -> list[Diff]:
         return [diff for check in _CHECKS for diff in check(self)]
@@ -38,7 +40,13 @@ class Comparison:
 
     @property
     def state(self) -> list[Pair]:
-        return self.pairs("state") if self.contract.state else []
+        """A `.grad` that only one side has is zero on the other."""
+        want, got = ({s.name: s for s in side.state} for side in (self.expected, self.actual))
+        for name, snapshot in (want | got).items():
+            if name.endswith(".grad") and snapshot.values is not None:
+                zero = replace(snapshot, values=torch.zeros_like(snapshot.values), tolerance=None)
+                want, got = {name: zero} | want, {name: zero} | got
+        return [(snapshot, got[name]) for name, snapshot in want.items() if name in got]
 
     @property
     def inputs(self) -> list[Pair]:
@@ -51,6 +59,12 @@ class Comparison:
             for want, got in pairs
             if want.layout == got.layout and want.name not in moved
         ]
+
+    def is_shape_undefined(self, want: Snapshot, got: Snapshot) -> bool:
+        escaped = want.tolerance.escaped if want.tolerance else Mark.MOVED
+        if escaped in UNDEFINED and want.layout.shape != got.layout.shape:
+            self.left_out.append((UNDEFINED[escaped], want.name))
+        return escaped in UNDEFINED
 
     def value_diffs(
         self, kind: Kind, want: Snapshot, got: Snapshot, only: Tensor | None = None
@@ -65,6 +79,7 @@ class Comparison:
             mismatch = values.judge(want.values, actual, want.tolerance)
             name = f"the gradient of {want.name}" if kind == Kind.GRAD else want.name
             self.left_out += [(why, name) for why in mismatch.left_out]
+            self.has_compared |= _is_compared(kind, want)
             if mismatch.wrong.any():
                 diff = self.diff(kind, want, *values.describe(want.values, actual, mismatch))
                 marks = "".join(
@@ -76,16 +91,19 @@ class Comparison:
                 yield diff if plain else replace(diff, element=index, allowed=allowed)
 
 
+def _is_compared(kind: Kind, want: Snapshot) -> bool:
+    if want.tolerance is None or kind == Kind.GUARD:
+        return False
+    is_result = kind != Kind.MUTATION or want.tolerance.is_written
+    return is_result and bool((want.tolerance.marks <= Mark.ADMITTED).any())
+
+
 def _shape_diffs(c: Comparison) -> Iterator[Diff]:
     want_names, got_names = ([s.name for s in side.outputs] for side in (c.expected, c.actual))
     if sorted(want_names) != sorted(got_names):
         yield Diff(Kind.SHAPE, "the result", ", ".join(want_names), ", ".join(got_names), c.call)
-    for want, got in (*c.pairs("outputs"), *c.inputs, *c.state):
-        if want.layout.shape == got.layout.shape:
-            continue
-        if want.tolerance and want.tolerance.escaped in UNDEFINED:
-            c.left_out.append((UNDEFINED[want.tolerance.escaped], want.name))
-        else:
+    for want, got in (*c.pairs("outputs"), *c.inputs):
+        if want.layout.shape != got.layout.shape and not c.is_shape_undefined(want, got):
             yield c.diff(Kind.SHAPE, want, want.layout.shape, got.layout.shape)
 
 
@@ -103,6 +121,12 @@ def _output_diffs(c: Comparison) -> Iterator[Diff]:
 def _mutation_diffs(c: Comparison) -> Iterator[Diff]:
     for want, got in (*c.inputs, *c.state):
         yield from c.value_diffs(Kind.MUTATION, want, got)
+    for want, got in c.state:
+        sides = [f"{side.dtype} {side.layout.shape}" for side in (want, got)]
+        if want.dtype != got.dtype or (
+            sides[0] != sides[1] and not c.is_shape_undefined(want, got)
+        ):
+            yield c.diff(Kind.MUTATION, want, *sides)
 
 
 def _guard_diffs(c: Comparison) -> Iterator[Diff]:
@@ -130,7 +154,6 @@ def _alias_diffs(c: Comparison) -> Iterator[Diff]:
             continue
         lost = names in c.expected.sharing
         if not lost and pairs[names[0]][0].may_be_view_of(pairs[names[1]][0]):
-            c.left_out.append((UNDEFINED[Mark.OPTIONAL_COPY], names[0]))
             continue
         side = 0 if lost or c.contract.layout == "none" else 1
         a, b = (pairs[name][side] for name in names)
@@ -190,9 +213,7 @@ def _stale_diffs(c: Comparison) -> Iterator[Diff]:
             # In eager too, a later call may write to memory that an output is a view of.
             if not changed.any() or differing(want.values, eager).any():
                 continue
-            if any(map(want.may_be_view_of, c.expected.inputs)):
-                c.left_out.append((UNDEFINED[Mark.OPTIONAL_COPY], want.name))
-            else:
+            if not any(map(want.may_be_view_of, c.expected.inputs)):
                 old, new, how = values.describe(got.values, later, values.Mismatch(changed))
                 yield c.diff(Kind.STALE_OUTPUT, want, old, new, f"after a later call, {how}")
 

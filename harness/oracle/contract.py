@@ -11,7 +11,8 @@ class Contract:
     strides: bool = True  # these two narrow `layout`
     offsets: bool = True
     values: bool = True
-    state: bool = True  # a module's buffers can be read after the call
+    state: bool = True  # a module's parameters and buffers can be read after the call
+    side_effects: bool = True  # so can `.grad`, `state()`, containers, and what `fn` closes over
     aliasing: bool = True  # outputs share storage with inputs, and each other, as they do in eager
     input_metadata: bool = True  # a change to an input's shape reaches the caller
     gradients: bool = True

@@ -1,7 +1,8 @@
 """The arguments of one call, with the storages under them."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from harness.errors import SkipError
-from harness.ir.layout import Placed
+from harness.ir.layout import Layout, Placed
 from harness.oracle.loading import Arguments
 from harness.oracle.tensors import (
     byte_view,
@@ -33,6 +34,10 @@ class Frame:
     arguments: Arguments
     storages: list[Tensor]  # flat, each in the type of its first view
     placed: list[Placed]  # one for each tensor argument, as the case laid it out
+    tensors: list[Tensor] = field(init=False)  # as they were passed, whatever a call does to a list
+
+    def __post_init__(self) -> None:
+        self.tensors = tensors_in(self.arguments)
 
     @classmethod
     def of(cls, arguments: Arguments) -> "Frame":
@@ -48,10 +53,6 @@ class Frame:
                 size = tensor.untyped_storage().nbytes() // tensor.element_size()
             placed.append(Placed(dtype_name(tensor.dtype), layout_of(tensor), number, size))
         return cls(arguments, storages, placed)
-
-    @property
-    def tensors(self) -> list[Tensor]:
-        return tensors_in(self.arguments)
 
     @property
     def holds_invalid_bool(self) -> bool:
@@ -139,11 +140,42 @@ def move(frames: Sequence[Frame], device: str) -> list[Frame]:
     def view(flat: Tensor, original: Tensor) -> Tensor:
         # AOTAutograd treats inputs differently when they are views of one base, so keep `_base`.
         base = original._base
-        if base is None or base.dtype != original.dtype:
-            return on_storage(flat.untyped_storage(), original.dtype, layout_of(original))
+        base = original if base is None or base.dtype != original.dtype else base
         if id(base) not in bases:
             bases[id(base)] = on_storage(flat.untyped_storage(), base.dtype, layout_of(base))
-        return strided(bases[id(base)], layout_of(original))
+        return (
+            bases[id(base)] if base is original else strided(bases[id(base)], layout_of(original))
+        )
 
     uploaded = upload(frames, device)
     return [frame.rebuilt(flats, view) for frame, flats in zip(frames, uploaded, strict=True)]
+
+
+def odd_members(module: torch.nn.Module) -> dict[str, Tensor]:
+    """The parameters and buffers whose layout or sharing `Module.to` would lose."""
+    named = (
+        *module.named_parameters(remove_duplicate=False),
+        *module.named_buffers("", True, False),
+    )
+    members = {name: t for name, t in named if has_memory(t) and t.grad_fn is None}
+    homes = Counter(map(storage_key, {id(t): t for t in members.values()}.values()))
+    return {
+        name: tensor
+        for name, tensor in members.items()
+        if layout_of(tensor) != Layout.dense(tuple(tensor.shape)) or homes[storage_key(tensor)] > 1
+    }
+
+
+def move_module(
+    module: torch.nn.Module, device: Any, place: Callable[[list[Frame]], list[Frame]]
+) -> None:
+    """Its members go to `device` as arguments do, by `place`."""
+    members = odd_members(module)
+    kinds = [(id(tensor), isinstance(tensor, torch.nn.Parameter)) for tensor in members.values()]
+    [frame] = place([Frame.of(tuple(members.values()))])
+    module.to(device)
+    made: dict[int, Tensor] = {}  # tied weights stay tied
+    for name, (key, is_parameter), moved in zip(members, kinds, frame.tensors, strict=True):
+        owner, _, last = name.rpartition(".")
+        member = torch.nn.Parameter(moved, moved.requires_grad) if is_parameter else moved
+        setattr(module.get_submodule(owner), last, made.setdefault(key, member))

@@ -1,6 +1,7 @@
 """Executes a case's source, and checks what it defines."""
 
 import contextlib
+import inspect
 import itertools
 import linecache
 import random
@@ -21,6 +22,10 @@ from harness.oracle.tensors import sees_accelerator
 
 Arguments = tuple[Any, ...]
 _serial = itertools.count()
+_OPTIONS = {
+    "COMPILE": ("torch.compile", torch.compile.__kwdefaults__),
+    "EXPORT": ("torch.export.export", inspect.signature(torch.export.export).parameters),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +46,15 @@ class Loaded:
     @property
     def options(self) -> dict[str, Any]:
         return dict(self.namespace.get("COMPILE", {}))
+
+    @property
+    def export_options(self) -> dict[str, Any]:
+        return dict(self.namespace.get("EXPORT", {}))
+
+    def hook(self, name: str) -> Callable[..., Any] | None:
+        """`state` or `before_call`. A file may well use such a name for something else."""
+        found = self.namespace.get(name)
+        return found if inspect.isroutine(found) else None
 
     @property
     def backward(self) -> bool:
@@ -70,7 +84,7 @@ class Loaded:
             made = self.namespace[maker]()
             calls = list(made) if maker == "make_calls" else [made]
         except Exception as error:
-            raise _failure(self.filename, f"{maker}() raised", error) from None
+            raise failure(self.filename, f"{maker}() raised", error) from None
         if not calls:
             raise InputError(f"{self.filename}: make_calls() returned no calls")
         for arguments in calls:
@@ -94,7 +108,7 @@ def load(source: str, filename: str) -> Loaded:
     except unittest.SkipTest as reason:
         raise SkipError(f"the case skips itself: {reason}") from None
     except (Exception, SystemExit) as error:
-        raise _failure(filename, "does not load:", error) from None
+        raise failure(filename, "does not load:", error) from None
     _check(vars(module), filename)
     return Loaded(filename, vars(module))
 
@@ -117,15 +131,15 @@ def _check(namespace: dict[str, Any], filename: str) -> None:
             raise InputError(f"{filename}: `{name}` must be callable")
     if not isinstance(namespace.get("BACKENDS", ()), list | tuple):
         raise InputError(f"{filename}: `BACKENDS` must be a list of names")
-    options = namespace.get("COMPILE", {})
-    if not isinstance(options, dict):
-        raise InputError(f"{filename}: `COMPILE` must be a dict of arguments for torch.compile")
-    allowed = torch.compile.__kwdefaults__ or {}
-    if unknown := [name for name in options if name not in allowed]:
-        raise InputError(f"{filename}: `COMPILE`: torch.compile has no argument {unknown[0]!r}")
+    for name, (function, allowed) in _OPTIONS.items():
+        options = namespace.get(name, {})
+        if not isinstance(options, dict):
+            raise InputError(f"{filename}: `{name}` must be a dict of arguments for {function}")
+        if unknown := [option for option in options if option not in (allowed or {})]:
+            raise InputError(f"{filename}: `{name}`: {function} has no argument {unknown[0]!r}")
 
 
-def _failure(filename: str, what: str, error: BaseException) -> InputError:
+def failure(filename: str, what: str, error: BaseException) -> InputError:
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.lineno for frame in frames if frame.filename == filename]
     place = f"{filename}:{lines[-1]}" if lines else filename

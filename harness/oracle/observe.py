@@ -2,8 +2,9 @@
 
 import contextlib
 import inspect
+import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -11,12 +12,18 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from harness.ir.layout import Layout
+from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame
-from harness.oracle.loading import Loaded, reseed
+from harness.oracle.loading import Loaded, failure, reseed
+from harness.oracle.marks import Tolerance
 from harness.oracle.schedule import Turn
-from harness.oracle.shadow import Shadow, Tolerance
+from harness.oracle.shadow import Shadow
+from harness.oracle.state import captured_by, state_of
 from harness.oracle.tensors import dtype_name, has_memory, layout_of, read, version_of
 from harness.protocol.verdict import Spot
+
+GROUPS = ("outputs", "inputs", "storages", "state", "gradients")
+Around = Callable[[], contextlib.AbstractContextManager[Any]]
 
 
 class Label(NamedTuple):
@@ -44,7 +51,7 @@ class Snapshot:
         return self.tolerance is not None and self.tolerance.is_untracked
 
     def may_be_view_of(self, other: "Snapshot") -> bool:
-        """Whether the two are linked by a reshape that copied in eager."""
+        """Whether the two are linked by a reshape whose copy stands for a view."""
         mine, theirs = (s.tolerance.family if s.tolerance else 0 for s in (self, other))
         return mine != 0 and mine == theirs
 
@@ -59,12 +66,22 @@ class Observation:
     outputs: list[Snapshot] = field(default_factory=list)
     inputs: list[Snapshot] = field(default_factory=list)
     storages: list[Snapshot] = field(default_factory=list)
-    state: list[Snapshot] = field(default_factory=list)  # a module's buffers
+    state: list[Snapshot] = field(default_factory=list)  # parameters, buffers and side effects
     gradients: list[Snapshot] = field(default_factory=list)
     sharing: set[tuple[str, str]] = field(default_factory=set)  # names on one storage
     written: set[int] = field(default_factory=set)  # positions among the tensor arguments
     repointed: set[str] = field(default_factory=set)  # inputs that now look at another storage
     later: dict[str, Tensor | BaseException] = field(default_factory=dict)  # outputs, at the end
+    generator: bytes = b""  # the state of the CPU's, if the forward pass drew from it
+
+    @property
+    def fields(self) -> Iterator[tuple[tuple[str, str], Snapshot]]:
+        """Every snapshot, by its group and name."""
+        return (((group, s.name), s) for group in GROUPS for s in getattr(self, group))
+
+    def changed(self, change: Callable[[tuple[str, str], Snapshot], Snapshot]) -> "Observation":
+        groups: Any = {g: [change((g, s.name), s) for s in getattr(self, g)] for g in GROUPS}
+        return replace(self, **groups)
 
 
 class Path(Protocol):
@@ -83,7 +100,7 @@ class Direct:
     def __init__(
         self,
         fn: Callable[..., Any],
-        around: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext,
+        around: Around = contextlib.nullcontext,
     ) -> None:
         self._fn, self._around = fn, around
 
@@ -101,11 +118,9 @@ class Observer:
     fn: Callable[..., Any]  # if it is a module, its parameters and buffers are observed too
     loaded: Loaded
     path: Path
-    backward: bool
-    look_again: bool = True
+    contract: Contract
     shadow: Shadow | None = None
-    plain_tensors: bool = False  # no inference tensors, which have no version counters
-    grad_mode: bool = True
+    around_hooks: Around = contextlib.nullcontext  # the file's `before_call` and `state`
 
     def observe(self, turns: Sequence[Turn]) -> list[Observation]:
         """One observation per turn, up to and including the first that raises."""
@@ -113,19 +128,20 @@ class Observer:
         held: list[dict[str, Tensor]] = []
         for turn in turns:
             frame = turn.frame
+            if self.shadow:
+                self.shadow.adopt([*frame.tensors, *self._members().values()])
+            self._before_call(turn)
             covered = [frame.covered(number) for number in range(len(frame.storages))]
             seen = Observation(frame.contents(), covered)
             observations.append(seen)
             held.append({})
-            if self.shadow:
-                self.shadow.adopt([*frame.tensors, *self._members("parameter").values()])
             reseed(2 + len(observations))
             try:
                 held[-1] = self._call(turn, seen)
             except Exception as error:  # lazy backends also fail while their results are read
                 seen.error = error
                 return observations
-            if not self.look_again:
+            if not self.contract.keeps_outputs:
                 held[-1].clear()
         for seen, outputs in zip(observations[:-1], held, strict=False):
             seen.later = {name: _read_again(tensor) for name, tensor in outputs.items()}
@@ -134,9 +150,14 @@ class Observer:
     def _call(self, turn: Turn, seen: Observation) -> dict[str, Tensor]:
         labels = self._input_labels(turn.frame)
         versions = _versions(turn.frame)
-        grad_mode = contextlib.nullcontext if self.grad_mode else torch.no_grad
-        with self.loaded.context(plain_tensors=self.plain_tensors), grad_mode():
+        grad_mode = contextlib.nullcontext if self.contract.grad_mode else torch.no_grad
+        # Inference tensors have no version counters.
+        plain = self.shadow is not None or not self.contract.inference_mode
+        start = torch.get_rng_state()
+        with self.loaded.context(plain_tensors=plain), grad_mode():
             result, frame = self.path(turn)
+        if not torch.equal(end := torch.get_rng_state(), start):
+            seen.generator = end.numpy().tobytes()
         seen.written = {at for at, now in enumerate(_versions(frame)) if now != versions[at]}
         inputs = dict(zip(labels, frame.tensors, strict=True))
         outputs = {
@@ -157,10 +178,10 @@ class Observer:
         seen.outputs = self._snapshots(outputs)
         seen.inputs = self._snapshots(inputs)
         seen.storages = self._snapshots(storages)
-        seen.state = self._snapshots(self._members("buffer"))
+        seen.state = self._snapshots(self._state(frame))
         seen.sharing = set(_sharing({label.name: t for label, t in inputs.items()}, tensors))
-        if self.backward:
-            leaves = dict(_leaves({**inputs, **self._members("parameter")}))
+        if self.loaded.backward and self.contract.gradients:
+            leaves = dict(_leaves({**inputs, **self._members(["parameter"])}))
             seen.gradients = self._snapshots(self._gradients(list(tensors.values()), leaves))
         return tensors
 
@@ -176,11 +197,40 @@ class Observer:
             for (label, leaf), gradient in zip(leaves.items(), found, strict=True)
         }
 
-    def _members(self, kind: str) -> dict[Label, Tensor]:
+    def _before_call(self, turn: Turn) -> None:
+        hook = self.loaded.hook("before_call")
+        if hook and not turn.repeat:
+            reseed(1000 + turn.call)
+            try:
+                with self.around_hooks():
+                    hook(turn.call)
+            except Exception as error:
+                raise failure(self.loaded.filename, "before_call() raised", error) from None
+
+    def _state(self, frame: Frame) -> dict[Label, Any]:
+        found: dict[Label, Any] = self._members() if self.contract.state else {}
+        if not self.contract.side_effects:
+            return found
+        scope = self.loaded.namespace
+        try:
+            with self.around_hooks():
+                effects = state_of(self.fn, frame.arguments, scope)
+        except Exception as error:
+            raise failure(self.loaded.filename, "state() raised", error) from None
+        # What only `fn` or only `reference` closes over is its own business.
+        sides = (self.loaded.fn, self.loaded.reference or self.loaded.fn)
+        ours, theirs = ({name for name, _ in captured_by(side, scope, set())} for side in sides)
+        for name, value in effects.items():
+            if not any(re.match(rf"{re.escape(own)}($|[. ])", name) for own in ours ^ theirs):
+                found[Label(name, Spot("state", name))] = value
+        return found
+
+    def _members(self, kinds: Sequence[str] = ("parameter", "buffer")) -> dict[Label, Tensor]:
         if not isinstance(self.fn, torch.nn.Module):
             return {}
         return {
             Label(f"fn.{name}", Spot("fn", f".get_{kind}({name!r})")): tensor
+            for kind in kinds
             for name, tensor in getattr(self.fn, f"named_{kind}s")()
         }
 
@@ -210,6 +260,7 @@ class Observer:
                 "conj": value.is_conj(),
                 "neg": value.is_neg(),
             }
+            is_padding = spot.group == "storage"
             return Snapshot(
                 name,
                 spot,
@@ -218,7 +269,9 @@ class Observer:
                 layout_of(value),
                 tuple(flag for flag, on in flags.items() if on),
                 value._is_view() or value.is_inference(),  # which keep no record of it
-                tolerance=self.shadow.tolerance(value) if self.shadow else None,
+                tolerance=self.shadow.tolerance(value, is_padding=is_padding)
+                if self.shadow
+                else None,
             )
         kind = type(value).__name__
         if isinstance(value, float | complex) or (isinstance(value, int) and abs(value) < 2**63):

@@ -14,6 +14,8 @@ from harness.oracle.tensors import tensors_in
 
 # Arguments that say where to move, not what.
 SELECTORS = frozenset({"index", "indices", "mask", "condition", "repeats"})
+# What an operator raises when it has no float64 kernel, or rejects the substituted arguments.
+REFUSALS = (RuntimeError, TypeError, IndexError, ValueError)
 
 
 def op_behind(function: Any) -> Op:
@@ -69,7 +71,9 @@ class Invocation:
         if self.has(Tag.CONSTANT, Tag.UNINITIALISED):
             return []
         skipped = {a.name for a in self.op._schema.arguments if a.is_out}
-        if self.has(Tag.OVERWRITES):
+        if self.has(Tag.OVERWRITES) or (
+            self.name == "aten::bernoulli" and self.get("p") is not None
+        ):
             skipped.add("self")
         return tensors_in([value for name, value in self.arguments.items() if name not in skipped])
 
@@ -88,6 +92,10 @@ class Invocation:
     @property
     def is_movement(self) -> bool:
         return self.has(Tag.MOVEMENT) and not self.get("accumulate") and not self.get("reduce")
+
+    @property
+    def is_discontinuous(self) -> bool:
+        return self.has(Tag.DISCONTINUOUS) or bool(self.get("rounding_mode"))
 
     @property
     def is_random(self) -> bool:

@@ -16,6 +16,7 @@ Place = Callable[[list[Frame]], list[Frame]]
 @dataclass(frozen=True, slots=True)
 class Turn:
     frame: Frame
+    call: int = 0
     repeat: int = 0
 
 
@@ -31,7 +32,7 @@ class Schedule:
     def turns(self, loaded: Loaded, place: Place) -> list[Turn]:
         rounds = [place(self._frames(loaded, repeat)) for repeat in range(self.repeats)]
         return [
-            Turn(frames[call], repeat)
+            Turn(frames[call], call, repeat)
             for call in range(len(self.placed))
             for repeat, frames in enumerate(rounds)
         ]

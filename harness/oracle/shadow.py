@@ -3,23 +3,26 @@
 Beside every storage it keeps a mark per byte, and several float64 copies. The first copy is the
 plain float64 run. The others get rounding errors of both signs after each inexact op, so their
 spread is that element's sensitivity: wide after a cancellation or next to a discontinuity.
+An integer has copies only where the runs disagree on it.
 Shadows are addressed with the layout of the real tensor, so views and aliasing need no rules.
 
 A real model would not fit in memory that way, so the shadow then turns coarse: fewer copies, larger
 errors, and one spread for each whole tensor.
 """
 
-import enum
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
 
 import torch
+import torch.utils.deterministic
 from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from harness.oracle.arithmetic import distance, is_inexact, widen
+from harness.oracle.marks import Mark, Origin, Tolerance, mixed, worst_of
 from harness.oracle.tensors import (
     byte_view,
     has_memory,
@@ -36,71 +39,23 @@ _COARSE_RUNS = 3
 _MOST_FINE_BYTES = 16 << 20  # of the live storages
 
 
-class Mark(enum.IntEnum):
-    """How well an element is determined. Combining two elements keeps the larger mark."""
-
-    MOVED = 0
-    COMPUTED = 1  # arithmetic that needed no rounding
-    ROUNDED = 2
-    MAGNIFIED = 3
-    TIE = 4
-    BASIS = 5
-    NAN_SIGN = 6
-    OUT_OF_RANGE = 7
-    OVERLAP = 8
-    UNINITIALISED = 9
-    RANDOM = 10
-    UNTRACKED = 11
-    SPLIT_GRADIENT = 12
-    OPTIONAL_COPY = 13
-    NO_BAG = 14
-
-
-UNDEFINED = {
-    Mark.MAGNIFIED: "a rounding difference that a discontinuous op magnifies",
-    Mark.TIE: "the order of ties",
-    Mark.BASIS: "the signs and order of the factors of a matrix",
-    Mark.NAN_SIGN: "the sign of a NaN",
-    Mark.OUT_OF_RANGE: "a value that its integer type cannot hold",
-    Mark.OVERLAP: "a write that depends on the order of overlapping elements",
-    Mark.UNINITIALISED: "uninitialised memory",
-    Mark.RANDOM: "random draws",
-    Mark.UNTRACKED: "what shares memory through an unsafe split",
-    Mark.SPLIT_GRADIENT: "how a gradient is shared among elements that have one address",
-    Mark.OPTIONAL_COPY: "whether a reshape copies",
-    Mark.NO_BAG: "indices past the last offset of an embedding bag",
-}
-
-
-@dataclass(frozen=True, slots=True)
-class Tolerance:
-    marks: Tensor
-    truth: Tensor | None  # the plain float64 run, if the values are floating point
-    spread: Tensor | None  # how far the other runs lie from it
-    escaped: Mark = Mark.MOVED  # if undefined, the shape is undefined too
-    is_untracked: bool = False
-    family: int = 0
-
-    def split(self, size: int) -> Iterator["Tolerance"]:
-        """For each run of `size` elements of the flattened tensor."""
-        for start in range(0, self.marks.numel(), size):
-            marks, truth, spread = (
-                part.reshape(-1)[start : start + size] if part is not None and part.dim() else part
-                for part in (self.marks, self.truth, self.spread)
-            )
-            assert marks is not None
-            yield replace(self, marks=marks, truth=truth, spread=spread)
-
-
 @dataclass(slots=True)
 class _Entry:
     storage: StorageWeakRef  # it frees the data, but keeps the key from being given to another
     marks: Tensor
     component: torch.dtype | None = None
     perturbed: list[Tensor] | None = None
-    picks: list[Tensor] | None = None  # a pool's indices, as each perturbed run chose them
+    origin: Origin | None = None
+    is_written: bool = False
     is_untracked: bool = False  # it has views that a compiler is free to make copies of
-    family: int = 0  # if not 0, a backend may keep all storages with this number as one
+    family: int = 0  # if not 0, the storages with this number stand for one
+
+
+def fresh_mark() -> Mark:
+    """Of memory that nothing has written to. Deterministic mode fills it."""
+    fills = torch.utils.deterministic.fill_uninitialized_memory  # type: ignore[attr-defined]
+    defined = torch.are_deterministic_algorithms_enabled() and fills
+    return Mark.MOVED if defined else Mark.UNINITIALISED
 
 
 class Shadow:
@@ -110,6 +65,8 @@ class Shadow:
         self.escaped = Mark.MOVED  # the worst mark that has reached Python, as through .item()
         self.splits_gradient = False
         self.met: set[Mark] = set()
+        self.written: set[int] = set()  # the keys of storages
+        self.work = 0  # what the run has cost, in elements
         self._families = itertools.count(1)
 
     @property
@@ -127,11 +84,14 @@ class Shadow:
             shape = layout_of(tensor).shape
             return torch.full(shape, Mark.ROUNDED, dtype=torch.uint8, device="cpu")
         marks = self._bytes(tensor).amax(-1)
-        if self._entry(tensor).component and not is_inexact(tensor):  # the bits of computed floats
-            return marks.masked_fill(
-                (marks > Mark.MOVED) & (marks < Mark.MAGNIFIED), Mark.MAGNIFIED
-            )
-        return marks
+        component = self._entry(tensor).component
+        if component is None or component == tensor.dtype.to_real():
+            return marks
+        # The perturbed runs cannot be read under this type.
+        exact = (
+            Mark.ROUNDED if is_inexact(tensor) or not component.is_floating_point else Mark.MOVED
+        )
+        return marks.masked_fill((marks > exact) & (marks < Mark.BITS), Mark.BITS)
 
     def set_marks(self, tensor: Tensor, marks: Tensor) -> None:
         if not has_memory(tensor) or not tensor.numel():
@@ -144,6 +104,8 @@ class Shadow:
 
     def perturbed_to_read(self, tensor: Tensor) -> list[Tensor]:
         """As `perturbed`, but a coarse shadow keeps no copies of what nothing has written to."""
+        if not is_inexact(tensor) and not self.has_perturbed(tensor):
+            return [tensor] * self.run_count
         if has_memory(tensor) and self._entry(tensor).perturbed is None and self.is_coarse:
             return [widen(tensor.detach())] * self.run_count
         return self.perturbed(tensor)
@@ -153,6 +115,7 @@ class Shadow:
         if not has_memory(tensor):
             return [widen(read(tensor)).to(tensor.device) for _ in range(self.run_count)]
         entry, component = self._entry(tensor), tensor.dtype.to_real()
+        wide = torch.float64 if is_inexact(tensor) else component
         count = tensor.untyped_storage().nbytes() // component.itemsize
         if (
             entry.perturbed is None
@@ -161,8 +124,8 @@ class Shadow:
         ):
             flat = whole_storage(tensor, component)
             entry.component = component
-            entry.perturbed = [flat.to(torch.float64, copy=True) for _ in range(self.run_count)]
-        dtype = torch.complex128 if tensor.is_complex() else torch.float64
+            entry.perturbed = [flat.to(wide, copy=True) for _ in range(self.run_count)]
+        dtype = torch.complex128 if tensor.is_complex() else wide
         twins = (on_storage(w.untyped_storage(), dtype, layout_of(tensor)) for w in entry.perturbed)
         return [with_flags_of(tensor, twin) for twin in twins]
 
@@ -171,11 +134,22 @@ class Shadow:
         if has_memory(tensor):
             self._entry(tensor).perturbed = None
 
-    def set_picks(self, indices: Tensor, picks: list[Tensor]) -> None:
-        self._entry(indices).picks = picks
+    def has_perturbed(self, tensor: Tensor) -> bool:
+        entry = self._entry(tensor) if has_memory(tensor) else None
+        return bool(entry and entry.perturbed and entry.component == tensor.dtype.to_real())
 
-    def picks(self, indices: Tensor) -> list[Tensor] | None:
-        return self._entry(indices).picks
+    def spread(self, tensor: Tensor) -> Tensor:
+        """How far the perturbed runs lie from the plain float64 one."""
+        truth, *others = map(widen, self.perturbed_to_read(tensor))
+        return functools.reduce(torch.maximum, (distance(run, truth) for run in others))
+
+    def escape(self, mark: Mark) -> None:
+        """A value has reached Python or a shape, where no perturbed run can follow it."""
+        self.escaped = max(self.escaped, Mark.BRANCH if mark == Mark.MAGNIFIED else mixed(mark))
+
+    def note_write(self, tensor: Tensor, origin: Origin | None) -> None:
+        entry = self._entry(tensor)
+        entry.origin, entry.is_written = origin, True
 
     def note_untracked_views(self, tensor: Tensor) -> None:
         if has_memory(tensor):
@@ -184,41 +158,38 @@ class Shadow:
     def is_untracked(self, tensor: Tensor) -> bool:
         return has_memory(tensor) and self._entry(tensor).is_untracked
 
-    def note_optional_copy(self, source: Tensor, copy: Tensor) -> None:
+    def note_view(self, source: Tensor, copy: Tensor) -> None:
+        """`copy` stands for a view of `source`."""
         entry = self._entry(source)
         self._entry(copy).family = entry.family = entry.family or next(self._families)
 
-    def note_write(self, target: Tensor) -> None:
-        """The write may or may not show in the other storages of its family."""
-        if not (family := self._family(target)):
-            return
-        for key, entry in self._entries.items():
-            if entry.family == family and key != storage_key(target):
-                entry.marks.fill_(Mark.OPTIONAL_COPY)
-
-    def tolerance(self, tensor: Tensor) -> Tolerance:
+    def tolerance(self, tensor: Tensor, *, is_padding: bool = False) -> Tolerance:
+        """No branch that Python may take writes to padding."""
         marks = self.marks(tensor).cpu()
-        sharing = (self.is_untracked(tensor), self._family(tensor))
-        if self.escaped in UNDEFINED:
-            marks = marks.clamp(min=self.escaped)
-        if not is_inexact(tensor):
-            return Tolerance(marks, None, None, self.escaped, *sharing)
-        perturbed = map(read, self.perturbed_to_read(tensor))
+        escaped = self.escaped if self.escaped > Mark.ROUNDED and not is_padding else Mark.MOVED
+        marks = marks.clamp(min=escaped)
+        facts: tuple[Any, ...] = ()
+        if has_memory(tensor):
+            entry = self._entry(tensor)
+            facts = entry.is_untracked, entry.family, entry.origin, entry.is_written
+        if worst_of(marks) == Mark.MOVED or not (is_inexact(tensor) or self.has_perturbed(tensor)):
+            return Tolerance(marks, None, None, None, escaped, *facts)
+        perturbed = (widen(read(run)) for run in self.perturbed_to_read(tensor))
         truth = next(perturbed)
-        spread = functools.reduce(torch.maximum, (distance(run, truth) for run in perturbed))
-        if self.is_coarse and spread.numel():
+        spread, has_nan = torch.zeros(truth.shape, dtype=torch.float64, device="cpu"), truth.isnan()
+        for run in perturbed:
+            spread, has_nan = torch.maximum(spread, distance(run, truth)), has_nan | run.isnan()
+        if self.is_coarse and is_inexact(tensor):
             widest = spread.nan_to_num(0, 0).max()
             spread = widest if spread.isfinite().all() else spread.clamp(min=widest)
-        return Tolerance(marks, truth, spread, self.escaped, *sharing)
+        return Tolerance(marks, truth, spread, has_nan, escaped, *facts)
 
     def scalar_tolerance(self, number: Tensor) -> Tolerance:
         mark = torch.tensor(max(self.escaped, Mark.COMPUTED), dtype=torch.uint8, device="cpu")
         if not is_inexact(number):
-            return Tolerance(mark, None, None)
-        return Tolerance(mark, widen(number), torch.zeros((), dtype=torch.float64, device="cpu"))
-
-    def _family(self, tensor: Tensor) -> int:
-        return self._entry(tensor).family if has_memory(tensor) else 0
+            return Tolerance(mark)
+        none = torch.zeros((), dtype=torch.float64, device="cpu")
+        return Tolerance(mark, widen(number), none, number.isnan())
 
     def _bytes(self, tensor: Tensor) -> Tensor:
         return byte_view(self._entry(tensor).marks, layout_of(tensor), tensor.element_size())
@@ -231,9 +202,7 @@ class Shadow:
             entry = self._entries[storage_key(tensor)] = _Entry(StorageWeakRef(storage), marks)
             self._stay_small()
         if (grown := storage.nbytes() - len(entry.marks)) > 0:  # by resize_
-            entry.marks = torch.cat(
-                [entry.marks, entry.marks.new_full((grown,), Mark.UNINITIALISED)]
-            )
+            entry.marks = torch.cat([entry.marks, entry.marks.new_full((grown,), fresh_mark())])
         return entry
 
     def _stay_small(self) -> None:

@@ -3,8 +3,6 @@
 It is slow, so it runs only after values have been seen to differ.
 """
 
-import functools
-import math
 from typing import Any
 
 import torch
@@ -12,20 +10,18 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from harness.ops.op import Tag
-from harness.ops.registry import op_named
 from harness.oracle import undefined
+from harness.oracle.answers.answer import Answer
+from harness.oracle.answers.choices import Choices
 from harness.oracle.arithmetic import differing, is_inexact, widen
-from harness.oracle.operators import SELECTORS, Invocation
-from harness.oracle.shadow import MOST_RUNS, UNDEFINED, Mark, Shadow
-from harness.oracle.tensors import has_memory, layout_of, storage_key, tensors_in
+from harness.oracle.marks import UNDEFINED, Mark, Origin, is_open, marked
+from harness.oracle.operators import Invocation
+from harness.oracle.perturbation import Perturbation, in_backward
+from harness.oracle.reach import Reach, outputs_of
+from harness.oracle.shadow import Shadow, fresh_mark
+from harness.oracle.tensors import assign, has_memory, layout_of, storage_key, tensors_in
 
-# What an operator raises when it has no float64 kernel, or rejects the substituted arguments.
-_REFUSALS = (RuntimeError, TypeError, IndexError, ValueError)
-
-
-# With one pair of perturbed runs, it takes larger errors to be sure of crossing each nearby discontinuity.
-_COARSE_GAIN = 4
-_EXACT = frozenset({Tag.SELECTING, Tag.CORRECTLY_ROUNDED, Tag.CONSTANT})
+_WORK_OF_A_CALL = 2000  # it costs as much as so many elements do
 
 
 class ShadowRunError(BaseException):
@@ -33,10 +29,10 @@ class ShadowRunError(BaseException):
 
 
 class ShadowRun(TorchDispatchMode):
-    def __init__(self, shadow: Shadow) -> None:
+    def __init__(self, shadow: Shadow, choices: Choices) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._shadow = shadow
-        self._serial = 0
+        self._shadow, self._choices = shadow, choices
+        self._serial = 1_000_003 * (1 + choices.sample if choices.sample is not None else 0)
         self._leaf_overlaps = False
 
     def __torch_dispatch__(
@@ -52,13 +48,15 @@ class ShadowRun(TorchDispatchMode):
             return func(*args, **(kwargs or {}))
         self._serial += 1
         try:
-            trace = _Trace(call, self._shadow, self._serial)
+            with torch.autocast("cpu", enabled=False):
+                trace = _Trace(call, self._shadow, self._choices, self._serial)
         except Exception as error:
             func(*args, **(kwargs or {}))  # arguments that eager rejects are the case's own error
             raise ShadowRunError(f"{func}: {error!r}") from error
         result = func(*args, **(kwargs or {}))
         try:
-            trace.finish(result)
+            with torch.autocast("cpu", enabled=False):
+                trace.finish(result)
         except Exception as error:
             raise ShadowRunError(f"{func}: {error!r}") from error
         return result
@@ -67,235 +65,135 @@ class ShadowRun(TorchDispatchMode):
 class _Trace:
     """The shadow of one operator call. It reads the operands before eager overwrites them."""
 
-    def __init__(self, call: Invocation, shadow: Shadow, serial: int) -> None:
-        self.call, self.shadow, self.serial = call, shadow, serial
-        self.picks = self._picks()
-        self.marks = {id(t): shadow.marks(t) for t in call.read if id(t) not in self.picks}
-        self.worst = Mark(max((_worst(marks) for marks in self.marks.values()), default=0))
+    def __init__(self, call: Invocation, shadow: Shadow, choices: Choices, serial: int) -> None:
+        self.call, self.shadow, self.choices = call, shadow, choices
+        marks = {id(t): shadow.marks(t) for t in call.read if not self._is_followed(t)}
+        self.reach = Reach(call, marks)
         self.racing = {id(target): undefined.racing_writes(call, target) for target in call.written}
-        self.open = undefined.open_answer(call)
-        self.moved = self._move_marks() if call.is_movement else None
-        self.perturbed = self._run_all()
+        self.undefined = undefined.undefined_part(call)
+        self.rule = choices.rule_for(call, shadow)
+        self.perturbation = Perturbation(call, shadow, serial, self.reach.worst)
+        self.runs = self.perturbation.run_all()
+        if call.has(Tag.UNBOUNDED) and call.read:
+            operands = [call.get("other")] if "other" in call.arguments else call.read
+            if any(is_open(marks[id(t)]).any() for t in operands if id(t) in marks):
+                choices.is_bounded = False
+
+    def _is_followed(self, tensor: Tensor) -> bool:
+        """A pool's backward follows each perturbed run's own indices, so a near tie becomes a spread.
+
+        Otherwise the zeros of one ReLU would leave every gradient before the pool open.
+        """
+        call = self.call
+        is_pool = call.name.endswith("_backward") and "max_pool" in call.name
+        if not (is_pool and tensor is call.arguments["indices"]):
+            return False
+        operand = self.shadow.marks(call.arguments["self"])
+        return bool(operand.numel()) and int(operand.max()) == Mark.ROUNDED
 
     def finish(self, result: Any) -> None:
-        call, shadow = self.call, self.shadow
-        outputs = _outputs(result, call.written)
+        call, shadow, worst = self.call, self.shadow, self.reach.worst
+        outputs = outputs_of(result, call.written)
+        shadow.work += _WORK_OF_A_CALL + sum(layout_of(output).numel for output in outputs)
         if not outputs:  # a number or a truth value goes to Python
-            differs = isinstance(result, bool | int) and any(w != result for w, _ in self.perturbed)
-            shadow.escaped = max(shadow.escaped, self.worst, Mark(Mark.MAGNIFIED * differs))
+            differs = isinstance(result, bool | int) and any(w != result for w, _ in self.runs)
+            shadow.escape(max(worst, Mark(Mark.MAGNIFIED * differs)))
         if call.has(Tag.UNTRACKED_VIEWS):
             shadow.note_untracked_views(call.read[0])
         if any(map(shadow.is_untracked, call.written)):
-            shadow.escaped = max(shadow.escaped, Mark.UNTRACKED)
-        for target in call.written:
-            shadow.note_write(target)
+            shadow.escape(Mark.UNTRACKED)
+        shadow.written.update(storage_key(t) for t in call.written if has_memory(t))
+        if torch.Tag.dynamic_output_shape in call.op.tags and self._may_change_shape:
+            shadow.escape(worst)
+        runs = [tensors for _, tensors in self.runs if len(tensors) == len(outputs)]
+        if any(t.shape != o.shape for run in runs for t, o in zip(run, outputs, strict=True)):
+            shadow.escape(Mark.MAGNIFIED)  # the shape depends on the values
+            runs = []
         operands = {storage_key(t) for t in tensors_in(call.arguments) if has_memory(t)}
+        fresh = (o for o in outputs if has_memory(o) and storage_key(o) not in operands)
+        shadow.adopt(fresh, fresh_mark())
+        open_marks, origins = self._choose(outputs, runs)
         for at, output in enumerate(outputs):
-            if has_memory(output) and storage_key(output) not in operands:
-                shadow.adopt([output], Mark.UNINITIALISED)
-            twins = [tensors[at] for _, tensors in self.perturbed if len(tensors) == len(outputs)]
-            if any(twin.shape != output.shape for twin in twins):  # the shape depends on the values
-                shadow.escaped, twins = max(shadow.escaped, Mark.MAGNIFIED), []
-            marks = self._marks_of(output, at, twins, is_last=at == len(outputs) - 1)
-            shadow.set_marks(output, marks)
-            shadow.met.update(mark for mark in UNDEFINED if bool((marks == mark).any()))
-            if is_inexact(output):
-                self._store(output, twins, marks)
-            elif any(output is target for target in call.written):
-                shadow.forget_perturbed(output)
-            elif call.has(Tag.PICKS_IN_WINDOW) and self.worst == Mark.ROUNDED:
-                shadow.set_picks(output, twins)
-        if torch.Tag.dynamic_output_shape in call.op.tags and not call.is_movement:
-            shadow.escaped = max(shadow.escaped, self.worst)
-
-    def _picks(self) -> dict[int, list[Tensor]]:
-        """A pool's backward follows each perturbed run's own indices, so a near tie becomes a spread.
-
-        Otherwise the zeros of one ReLU would leave every gradient before the pool undefined.
-        """
-        if not (self.call.name.endswith("_backward") and "max_pool" in self.call.name):
-            return {}
-        indices = self.call.arguments["indices"]
-        picks = self.shadow.picks(indices)
-        return {id(indices): picks} if picks else {}
-
-    def _marks_of(self, output: Tensor, at: int, twins: list[Tensor], *, is_last: bool) -> Tensor:
-        call = self.call
-        device = output.device if has_memory(output) else "cpu"
-        marks = torch.zeros(layout_of(output).shape, dtype=torch.uint8, device=device)
-
-        def at_least(mark: Mark, where: Tensor | bool = True) -> None:
-            marks.clamp_(min=torch.as_tensor(where, device=marks.device).to(torch.uint8) * mark)
-
-        if self.moved is not None:
-            marks = torch.maximum(marks, self.moved[at].to(marks))
-        elif call.is_pointwise and all(_fits(m, marks) for m in self.marks.values()):
-            operands = (operand.to(marks.device) for operand in self.marks.values())
-            marks = functools.reduce(torch.maximum, operands, marks)
-        else:
-            at_least(self.worst)
-
-        if not has_memory(output):
-            return marks
-        if is_inexact(output):
-            if not call.is_movement and not call.has(Tag.CONSTANT):
-                at_least(Mark.COMPUTED)
-            if self._always_rounds or not twins:
-                at_least(Mark.ROUNDED, not call.has(Tag.CONSTANT) and not call.is_movement)
-            else:
-                at_least(Mark.ROUNDED, differing(widen(output), twins[0]))
-        else:
-            marks[marks <= Mark.ROUNDED] = Mark.MOVED
-            if self.worst >= Mark.COMPUTED or not call.is_pointwise:
-                for twin in twins:
-                    at_least(Mark.MAGNIFIED, twin != output)
-            gives_indices = at > 0 or call.has(Tag.REDUCTION)
-            if is_last and gives_indices and call.has(Tag.PICKS_ALONG_DIM, Tag.PICKS_IN_WINDOW):
-                at_least(Mark.TIE, undefined.tied_indices(call, output))
-        at_least(Mark.OVERLAP, self.racing.get(id(output), False))
-        at_least(Mark.SPLIT_GRADIENT, self.shadow.splits_gradient and _in_backward())
-        at_least(*self.open(at, output))
-        at_least(Mark.UNINITIALISED, call.has(Tag.UNINITIALISED))
-        at_least(Mark.RANDOM, call.is_random)
-        return marks
+            if has_memory(output):
+                self._record(output, at, [run[at] for run in runs], open_marks.get(at))
+                shadow.note_write(output, origins.get(at))
 
     @property
-    def _always_rounds(self) -> bool:
-        op = op_named(self.call.name.replace("::_foreach_", "::"))
-        if op.name == "aten::add" and _in_backward():
-            return True  # the parts of a gradient may be added up in any order
-        return not self.call.is_movement and _EXACT.isdisjoint(op.tags)
+    def _may_change_shape(self) -> bool:
+        if not self.call.is_movement:
+            return True
+        masks = (t for t in self.call.read[1:] if t.dtype == torch.bool)
+        return any((self.shadow.marks(mask) > Mark.ROUNDED).any() for mask in masks)
 
-    def _move_marks(self) -> list[Tensor] | None:
-        """Move the marks as the operator moves the values."""
-        selectors = tensors_in([v for name, v in self.call.arguments.items() if name in SELECTORS])
-        if any(_worst(self.marks[id(tensor)]) in UNDEFINED for tensor in selectors):
-            return None
-        if self.call.name.startswith("aten::as_strided") or self.call.name == "aten::_to_copy":
-            return (
-                [self.marks[id(self.call.read[0])]] if self.call.name == "aten::_to_copy" else None
-            )
+    def _choose(
+        self, outputs: list[Tensor], runs: list[list[Tensor]]
+    ) -> tuple[Answer, dict[int, Origin]]:
+        if self.rule is None or not outputs or not all(map(has_memory, outputs)):
+            return {}, {}
+        return self.choices.make(
+            self.rule, outputs, runs, can_test=self.reach.worst < Mark.ONE_OF_FEW
+        )
 
-        def change(name: str, leaf: Any) -> Any:
-            if isinstance(leaf, Tensor) and name not in SELECTORS:
-                marks = self.marks.get(id(leaf))
-                return (
-                    torch.zeros(leaf.shape, device=leaf.device) if marks is None else marks.float()
-                )
-            return 0 if name == "value" else leaf
+    def _record(self, output: Tensor, at: int, twins: list[Tensor], own: Tensor | None) -> None:
+        """`own` has the marks of what this very call leaves open."""
+        call, shadow = self.call, self.shadow
+        marks = self.reach.of(
+            at, torch.zeros(output.shape, dtype=torch.uint8, device=output.device)
+        )
+        if not twins and not call.is_random:
+            marks[marks == Mark.MAGNIFIED] = Mark.BRANCH
 
-        try:
-            return tensors_in(self.call(change)) or None
-        except _REFUSALS:
-            return None
+        def at_least(mark: Mark, where: Tensor | bool = True) -> None:
+            marks.clamp_(min=marked(mark, torch.as_tensor(where, device=marks.device)))
 
-    def _run_all(self) -> list[tuple[Any, list[Tensor]]]:
-        """The operator's result and output tensors in each perturbed run, where it has any."""
-        call = self.call
-        if call.is_random or call.has(Tag.UNINITIALISED):
-            return []
-        inexact = [t for t in tensors_in(call.arguments) if is_inexact(t)]
-        twins = {id(tensor): self.shadow.perturbed_to_read(tensor) for tensor in inexact}
-        count = self.shadow.run_count
-        try:
-            if call.is_pointwise and not any(map(is_inexact, call.read)) and self._promotes(twins):
-                twins |= {id(tensor): [widen(tensor)] * count for tensor in call.read}
-            return [self._run_one(run, twins) for run in range(count)]
-        except _REFUSALS:
-            return []
+        rounded = self._rounded(output, twins)
+        if is_inexact(output):
+            at_least(Mark.COMPUTED, not call.is_movement and not self._is_constant)
+            at_least(Mark.ROUNDED, rounded)
+        else:
+            marks[marks <= Mark.ROUNDED] = Mark.MOVED
+            if self.reach.worst >= Mark.COMPUTED or not call.is_pointwise:
+                for twin in twins:
+                    at_least(Mark.MAGNIFIED, twin != output)
+        rounded = (marks == Mark.ROUNDED) | rounded
+        if own is not None:
+            at_least(Mark.MIXED, (own > 0) & (marks >= Mark.ONE_OF_FEW))
+            marks.clamp_(min=own)
+        at_least(Mark.OVERLAP, self.racing.get(id(output), False))
+        at_least(Mark.SPLIT_GRADIENT, shadow.splits_gradient and in_backward())
+        at_least(*self.undefined(output))
+        at_least(fresh_mark(), call.has(Tag.UNINITIALISED))
+        shadow.set_marks(output, marks)
+        if marks.numel() and marks.max() >= min(UNDEFINED):
+            shadow.met.update(map(Mark, marks.unique().tolist()))
+        self._store(output, twins, rounded)
 
-    def _promotes(self, twins: dict[int, list[Tensor]]) -> bool:
-        """Whether the operator converts its integer operands, and then rounds as it would on floats."""
-        return self._always_rounds and any(map(is_inexact, self._run_one(0, twins)[1]))
+    @property
+    def _is_constant(self) -> bool:
+        return self.call.has(Tag.CONSTANT, Tag.UNINITIALISED)
 
-    def _run_one(self, run: int, twins: dict[int, list[Tensor]]) -> tuple[Any, list[Tensor]]:
-        call, noise = self.call, _Noise(self.serial, run)
-        written = {id(target) for target in call.written}
-        given: dict[int, Tensor] = {}
+    def _rounded(self, output: Tensor, twins: list[Tensor]) -> Tensor | bool:
+        """Where this call itself rounds."""
+        if not is_inexact(output) or (self.call.is_random and not self.call.read):
+            return False
+        if self.perturbation.always_rounds or not twins:
+            return not self._is_constant and not self.call.is_movement
+        return differing(widen(output), twins[0])
 
-        def change(_: str, leaf: Any) -> Any:
-            if isinstance(leaf, torch.dtype) and (leaf.is_floating_point or leaf.is_complex):
-                return torch.complex128 if leaf.is_complex else torch.float64
-            if not isinstance(leaf, Tensor):
-                return leaf
-            if id(leaf) in self.picks:
-                return self.picks[id(leaf)][run]
-            if id(leaf) not in given:
-                twin = twins[id(leaf)][run] if id(leaf) in twins else leaf
-                if id(leaf) in twins and self._always_rounds and not call.has(Tag.TESTING):
-                    twin = noise.add(twin, _roundoff(leaf.dtype))  # another algorithm's error
-                given[id(leaf)] = twin.clone() if id(leaf) in written else twin
-            return given[id(leaf)]
-
-        result = call(change)
-        return result, _outputs(result, [given[id(target)] for target in call.written])
-
-    def _store(self, output: Tensor, twins: list[Tensor], marks: Tensor) -> None:
-        if not has_memory(output) or not output.numel():
+    def _store(self, output: Tensor, twins: list[Tensor], rounded: Tensor) -> None:
+        shadow = self.shadow
+        if not output.numel():
             return
-        call = self.call
-        error = _roundoff(output.dtype)
-        if not call.is_pointwise and self._always_rounds:  # a long sum, in any order
-            terms = max(
-                (max(t.numel() // output.numel(), *t.shape, 1) for t in call.read), default=1
-            )
-            error += min(error, _roundoff(torch.float32)) * math.sqrt(terms)
-        error *= _COARSE_GAIN if self.shadow.is_coarse else 1
-        for run, target in enumerate(self.shadow.perturbed(output)):
-            value = widen(twins[run] if twins else output)
-            narrows = any(tensor.dtype != output.dtype for tensor in call.read)
-            if not call.has(Tag.SELECTING) and (narrows or not call.is_movement):
-                noisy = _Noise(-self.serial, run).add(value, error)
-                value = torch.where(marks == Mark.ROUNDED, noisy, value)
-            if run % 2 and call.has(Tag.ANY_ZERO):
-                value = torch.where(value == 0, -value, value)
-            _assign(target, value)
+        if is_inexact(output):
+            for run, target in enumerate(shadow.perturbed(output)):
+                value = widen(twins[run] if twins else output)
+                assign(target, self.perturbation.rounded(value, output, rounded, run))
+        elif shadow.has_perturbed(output) or self._disagree(output, twins):
+            for run, target in enumerate(shadow.perturbed(output)):
+                assign(target, twins[run] if twins else output)
+        else:
+            shadow.forget_perturbed(output)
 
-
-class _Noise:
-    """Relative errors. Run 0 gets none, and each later pair gets the same with opposite signs."""
-
-    def __init__(self, serial: int, run: int) -> None:
-        self._sign = 0 if not run else 1 if run % 2 else -1
-        self._generator = torch.Generator().manual_seed(serial * MOST_RUNS + (run + 1) // 2)
-
-    def add(self, values: Tensor, size: float) -> Tensor:
-        if not self._sign:
-            return values
-        draw = torch.rand(values.shape, generator=self._generator, device="cpu").mul_(2).sub_(1)
-        error = draw.add_(draw.sign()).to(values.device, torch.float64).mul_(self._sign * size)
-        if values.is_complex():  # the error of a product is relative to its modulus, not its parts
-            return torch.where(values.isfinite(), values * torch.complex(1 + error, error), values)
-        return values * error.add_(1)
-
-
-def _in_backward() -> bool:
-    return torch._C._current_graph_task_id() != -1
-
-
-def _roundoff(dtype: torch.dtype) -> float:
-    return (
-        torch.finfo(dtype if dtype.is_floating_point or dtype.is_complex else torch.float32).eps / 2
-    )
-
-
-def _outputs(result: Any, written: list[Tensor]) -> list[Tensor]:
-    returned = tensors_in(result)
-    return returned + [target for target in written if not any(target is r for r in returned)]
-
-
-def _worst(marks: Tensor) -> Mark:
-    return Mark(int(marks.max())) if marks.numel() else Mark.MOVED
-
-
-def _fits(operand: Tensor, result: Tensor) -> bool:
-    sizes = zip(reversed(operand.shape), reversed(result.shape), strict=False)
-    return operand.dim() <= result.dim() and all(a in (1, b) for a, b in sizes)
-
-
-def _assign(target: Tensor, value: Tensor) -> None:
-    """`target.copy_(value)`, which alone would refuse a target with a stride of 0."""
-    for dim, (size, stride) in enumerate(layout_of(target).dims):
-        if size > 1 and not stride:
-            target, value = target.narrow(dim, 0, 1), value.narrow(dim, 0, 1)
-    target.copy_(value.clone())
+    def _disagree(self, output: Tensor, twins: list[Tensor]) -> bool:
+        is_exact = self.reach.worst == Mark.MOVED and self.call.is_pointwise
+        return not is_exact and any((twin != output).any() for twin in twins)

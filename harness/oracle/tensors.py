@@ -107,3 +107,11 @@ def read(tensor: Tensor) -> Tensor:
 def byte_view(flat: Tensor, layout: Layout, itemsize: int) -> Tensor:
     """The entries of `flat`, which has one per byte of a storage, that `layout` covers."""
     return strided(flat, layout.in_bytes(itemsize))
+
+
+def assign(target: Tensor, value: Tensor) -> None:
+    """`target.copy_(value)`, which alone would refuse a target with a stride of 0."""
+    for dim, (size, stride) in enumerate(layout_of(target).dims):
+        if size > 1 and not stride:
+            target, value = target.narrow(dim, 0, 1), value.narrow(dim, 0, 1)
+    target.copy_(value.clone())

@@ -8,10 +8,8 @@ from torch import Tensor
 from torch.testing._comparison import default_tolerances
 
 from harness.oracle.arithmetic import differing, distance, is_inexact, widen
-from harness.oracle.shadow import UNDEFINED, Mark, Tolerance
+from harness.oracle.marks import MAGNIFIED, MARGIN, UNDEFINED, Mark, Tolerance
 
-# An error counts when it is this many times what eager's own rounding can explain.
-_MARGIN = 4
 _PIECE = 2**20  # elements that are judged at once; each takes a dozen float64 temporaries
 
 
@@ -24,7 +22,7 @@ class Mismatch:
 
 
 def judge(expected: Tensor, actual: Tensor, tolerance: Tolerance | None) -> Mismatch:
-    """Without an tolerance, every difference is wrong: the caller then makes a shadow run, and asks again."""
+    """Without a tolerance, every difference is wrong: the caller then makes a shadow run, and asks again."""
     wrong = differing(expected, actual)
     if tolerance is None or tolerance.marks.shape != expected.shape or not wrong.any():
         return Mismatch(wrong)
@@ -44,26 +42,39 @@ def judge(expected: Tensor, actual: Tensor, tolerance: Tolerance | None) -> Mism
 def _judge_piece(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> Mismatch:
     wrong, marks = differing(expected, actual), tolerance.marks
     left_out = [text for mark, text in UNDEFINED.items() if (wrong & (marks == mark)).any()]
-    wrong &= marks < min(UNDEFINED)
-    defined = bool((marks < min(UNDEFINED)).all())
-    if tolerance.truth is None or tolerance.spread is None:
+    wrong &= marks < Mark.ADMITTED
+    defined = bool((marks <= Mark.ROUNDED).all())
+    if tolerance.truth is None or tolerance.spread is None or tolerance.has_nan is None:
         return Mismatch(wrong, None, tuple(left_out), defined)
 
-    rtol, atol = default_tolerances(expected.dtype)
     eager, got, truth = widen(expected), widen(actual), tolerance.truth
     spread = torch.maximum(distance(eager, truth).nan_to_num(0, 0), tolerance.spread)
     size = torch.where(eager.isfinite(), eager, truth).abs().nan_to_num(0, 0)
-    usual = atol + rtol * size
-    allowed = torch.where(marks == Mark.MOVED, 0, usual + _MARGIN * spread)
+    usual = usual_tolerance(expected.dtype, size)
+    allowed = torch.where(marks == Mark.MOVED, 0, usual + MARGIN * spread)
+    if (magnified := marks == Mark.MAGNIFIED).any():
+        # A few runs show how large a step can be, and not which elements can take it.
+        step = spread[magnified].max()
+        allowed = allowed.where(~magnified, torch.where(step > usual, MARGIN**2 * step, torch.inf))
     # Eager may overflow in a narrow type where a backend that keeps wider intermediates does not.
     error = torch.minimum(distance(got, eager), distance(got, widen(truth.to(expected.dtype))))
     error = torch.where(marks == Mark.MOVED, distance(got, eager), error)
+    if not is_inexact(expected):  # float64 may have lost the digits that differ
+        error = torch.where(spread > 0, error, error.clamp(min=1))
+    excused = error <= allowed
+    excused &= ~got.isnan() | tolerance.has_nan | (error == 0)
     scale = size if tolerance.spread.dim() else size.max()  # one spread for the whole tensor
-    if (wrong & (error <= allowed) & (error > scale / 4 + usual)).any():
-        left_out.append(UNDEFINED[Mark.MAGNIFIED])
-    wrong &= error > allowed
+    if (wrong & excused & (error > MARGIN**2 * usual + scale / 100)).any():
+        left_out.append(MAGNIFIED)
+    wrong &= ~excused
     plain = defined and bool((spread <= usual).all() and (wrong & (error > 2 * usual)).any())
     return Mismatch(wrong, allowed, tuple(dict.fromkeys(left_out)), plain)
+
+
+def usual_tolerance(dtype: torch.dtype, size: Tensor) -> Tensor:
+    """What `assert_close` allows, for values of this size."""
+    rtol, atol = default_tolerances(dtype)
+    return atol + rtol * size
 
 
 def worst_element(
@@ -72,7 +83,8 @@ def worst_element(
     """The index of the largest error, and what was allowed there."""
     worst = torch.where(mismatch.wrong, distance(widen(actual), widen(expected)), -1).argmax()
     index = tuple(int(i) for i in np.unravel_index(int(worst), expected.shape))
-    return index, 0.0 if mismatch.allowed is None else float(mismatch.allowed[index])
+    allowed = 0.0 if mismatch.allowed is None else float(mismatch.allowed[index])
+    return index, min(allowed, 1e300)  # any number, but no NaN
 
 
 def describe(expected: Tensor, actual: Tensor, mismatch: Mismatch) -> tuple[str, str, str]:

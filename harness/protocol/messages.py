@@ -24,6 +24,7 @@ class Availability:
     python: str = ""
     batches: bool = False
     builds_every_isa: bool = False  # so a script need not spend seconds on finding that out
+    kernel_cache: str = ""  # the folder for this torch's headers and C++ compiler
 
 
 @dataclass(frozen=True, slots=True)

@@ -49,10 +49,11 @@ class Kind(_Text):
     OFFSET = "offset"
     FLAGS = "flags"
     MISSING_ERROR = "missing-error"
+    VIEW_OR_COPY = "view-or-copy"
 
 
 _BROKEN = {Kind.ERROR, Kind.CRASH, Kind.TIMEOUT}
-_DRIFT = {Kind.STRIDE, Kind.OFFSET, Kind.FLAGS, Kind.MISSING_ERROR}
+_DRIFT = {Kind.STRIDE, Kind.OFFSET, Kind.FLAGS, Kind.MISSING_ERROR, Kind.VIEW_OR_COPY}
 
 
 def severity_of(kind: Kind) -> Severity:
@@ -67,9 +68,12 @@ def join_kinds(kinds: Iterable[Kind]) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Spot:
-    """Where a script finds a value: `path` from the result, the arguments or the module."""
+    """Where a script finds a value: `path` from the result, the arguments or the module.
 
-    group: Literal["result", "arguments", "storage", "fn"]
+    In the group "state", `path` is a name that `oracle.state.state_of` gives.
+    """
+
+    group: Literal["result", "arguments", "storage", "fn", "state"]
     path: str = ""
 
 
@@ -90,6 +94,8 @@ class Diff:
     allowed: float = 0.0
     shape: tuple[int, ...] = ()
     marks: str = ""  # the field's first elements, with an X for each that is wrong
+    shown_as: Kind | None = None  # how a script sees it, if not by `kind`
+    recompiled: bool = False  # it shows only in a second compilation, from the graph caches
 
     @property
     def severity(self) -> Severity:
@@ -97,7 +103,8 @@ class Diff:
 
     def __str__(self) -> str:
         what = self.note or f"expected {self.expected}, got {self.actual}"
-        return f"{self.kind} of {self.field} on call {self.call}: {what}"
+        again = " after a dynamo reset" * self.recompiled
+        return f"{self.kind} of {self.field} on call {self.call}{again}: {what}"
 
 
 @dataclass(frozen=True, slots=True)

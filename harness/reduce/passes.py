@@ -17,7 +17,7 @@ from harness.reduce.weight import BY_PRODUCTS
 
 Edits = Iterator[Case | None]
 _SETTINGS = (
-    *("conj", "neg", "module", "dynamic", "no-grad", "inference-mode"),
+    *("conj", "neg", "module", "dynamic", "recompile", "no-grad", "inference-mode"),
     *("special-values", "large-values"),
 )
 

@@ -64,11 +64,19 @@ class Calls:
     def _on_arguments(self) -> list[str]:
         call = self._repeated() if self.backend.contract.repeats > 1 else self._call("f(*args)")
         if not self._has("make_calls"):
-            return ["args = make_inputs()", *call]
-        if self.diff.kind == Kind.STALE_OUTPUT and self.diff.spots:
+            return ["args = make_inputs()", *self._hook(0), *call]
+        if self.diff.kind == Kind.STALE_OUTPUT and self.diff.spots and not self._hook(0):
             return [f"result = [f(*args) for args in make_calls()][{self.diff.call - 1}]"]
         calls = "make_calls()" + f"[:{self._count}]" * (self._count not in (None, len(self.placed)))
-        return [f"for args in {calls}:", *indented(call)]
+        if self.diff.kind == Kind.STALE_OUTPUT and self.diff.spots:
+            body = indented([*self._hook("index"), "results.append(f(*args))"])
+            last = f"result = results[{self.diff.call - 1}]"
+            return ["results = []", f"for index, args in enumerate({calls}):", *body, last]
+        loop = f"index, args in enumerate({calls})" if self._hook(0) else f"args in {calls}"
+        return [f"for {loop}:", *indented([*self._hook("index"), *call])]
+
+    def _hook(self, index: object) -> list[str]:
+        return [f"before_call({index})"] * bool(self.loaded.hook("before_call"))
 
     def _call(self, expression: str) -> list[str]:
         lines = [f"result = {expression}"]
@@ -119,7 +127,7 @@ class Calls:
         is_stale = self.diff.kind == Kind.STALE_OUTPUT and self.diff.call <= len(self.placed)
         for number, placed in enumerate(self.placed[: self._count]):
             names = [f"s{home}" for home in dict.fromkeys(p.storage for p in placed)]
-            lines += self._storages(number, placed)
+            lines += [*self._storages(number, placed), *self._hook(number)]
             views = [
                 view_source(f"s{p.storage}", p.storage_size, p.layout, exact=False) for p in placed
             ]

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from harness.backends.route import Imported
 from harness.ir.dtypes import ITEMSIZE
+from harness.oracle.state import state_of
 from harness.protocol.verdict import Diff, Kind, Spot
 from harness.repro.quoting import Preamble
 
@@ -46,6 +47,8 @@ def raises(call: Callable[[], object]) -> bool:
 
 
 def spot_source(spot: Spot, preamble: Preamble) -> str:
+    if spot.group == "state":
+        return f"{preamble.name(state_of)}(module, args, globals()).get({spot.path!r})"
     roots = {"result": "result", "fn": "module"}
     text = roots.get(spot.group, "args") + (spot.path if _PATH.fullmatch(spot.path) else "")
     return f"{preamble.name(whole_storage)}({text})" if spot.group == "storage" else text
@@ -58,6 +61,8 @@ def observed(diff: Diff, preamble: Preamble) -> str:
     if not diff.spots or diff.kind == Kind.GRAD:
         return "gradient" if diff.spots else "result"
     spots = [spot_source(spot, preamble) for spot in diff.spots]
+    if diff.spots[0].group == "state" and not diff.note:
+        return f"str({spots[0]})"
     if diff.kind == Kind.DTYPE and not {diff.expected, diff.actual} <= ITEMSIZE.keys():
         return f'getattr({spots[0]}, "dtype", type({spots[0]}))'
     return _PROPERTIES.get(diff.kind, "{0}").format(*spots)
@@ -76,6 +81,9 @@ def comparison(
     if diff.kind not in _NUMERIC or not (diff.note or diff.raised or diff.kind == Kind.GRAD):
         return [*lines, "assert actual == expected, (actual, expected)"]
     pair, options = "actual, expected", "equal_nan=True" + ", check_device=False" * across_devices
+    if diff.spots and diff.spots[0].path.endswith(".grad"):  # a missing one is zero
+        lines.append("expected = actual * 0 if expected is None else expected")
+        lines.append("actual = expected * 0 if actual is None else actual")
     if diff.element is not None:  # elsewhere, rounding or undefined values may differ too
         index = str(list(diff.element)) if diff.element else ""
         pair = f"actual{index}, expected{index}"

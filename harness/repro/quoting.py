@@ -44,7 +44,7 @@ class Preamble:
         if route.function is None:
             return fn[0]
         options = (
-            f"{key}={self._value(value, f'COMPILE[{key!r}]')}"
+            f"{key}={self._value(value, f'{route.source}[{key!r}]')}"
             for key, value in route.options.items()
         )
         return f"{self.name(route.function)}({', '.join([*fn, *options])})"

@@ -3,16 +3,22 @@
 import ast
 import inspect
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import torch
 
 from harness.backends.route import Route
 from harness.ir import source
 from harness.ir.case import GeneratedCase
+from harness.ir.constructs import indented
+from harness.ir.tensor_source import view_source
+from harness.oracle.frames import Frame, odd_members
+from harness.oracle.loading import Loaded
+from harness.oracle.state import captured_by
 from harness.protocol.messages import ScriptRequest
 from harness.protocol.verdict import Kind
 from harness.repro.calls import Calls
-from harness.repro.checks import comparison, observed
+from harness.repro.checks import comparison, observed, whole_storage
 
 
 def script_source(calls: Calls, route: Route, request: ScriptRequest) -> str:
@@ -47,54 +53,116 @@ def _split_future(text: str) -> tuple[str, str]:
 
 def _driver(calls: Calls, route: Route, request: ScriptRequest) -> list[str]:
     backend, diff, preamble = calls.backend, calls.diff, calls.preamble
-    first, twin = _twin(calls)
+    moves, device = backend.inputs in ("moved", "uploaded"), f'"{backend.script_device}"'
+    first = []
+    if moves and calls.has_backward:  # autograd counts the devices at its first backward pass
+        first.append(f"torch.zeros(1).to({device})")
     if diff.kind == Kind.TIMEOUT:
         preamble.need("faulthandler")
-        first.insert(0, f"faulthandler.dump_traceback_later({request.timeout:g}, exit=True)")
-    moves, device = backend.inputs in ("moved", "uploaded"), f'"{backend.script_device}"'
-    if moves and calls.has_backward:  # autograd counts the devices at its first backward pass
-        first.insert(0, f"torch.zeros(1).to({device})")
-    fn = f"fn.to({device})" if moves and isinstance(calls.loaded.fn, torch.nn.Module) else "fn"
+        first.append(f"faulthandler.dump_traceback_later({request.timeout:g}, exit=True)")
 
-    # Each parameter of `run`, with what eager's side and the backend's pass to it.
-    reference = preamble.call(backend.reference_route, twin)
-    if backend.inputs == "storages":
-        wrap = f"lambda f: {preamble.call(route, 'f')}"
-        parameters = {"f": (reference, fn), "wrap": ("lambda f: f", wrap)}
-    else:
-        parameters = {"f": (reference, preamble.call(route, fn))}
-    parameters |= {"device": ('"cpu"', device)} if moves else {}
-    parameters |= {"module": (twin, "fn")} if any(s.group == "fn" for s in diff.spots) else {}
+    def parameters(fn: str, *, is_eager: bool) -> dict[str, str]:
+        """Each parameter of `run`, with what one side passes to it."""
+        if backend.inputs == "storages":
+            wrap = f"lambda f: {'f' if is_eager else preamble.call(route, 'f')}"
+            given = {"f": fn, "wrap": wrap}
+        else:
+            given = {"f": preamble.call(backend.reference_route if is_eager else route, fn)}
+        given |= {"device": '"cpu"' if is_eager else device} if moves else {}
+        needs_module = any(spot.group in ("fn", "state") for spot in diff.spots)
+        return given | ({"module": fn} if needs_module else {})
 
-    lines = calls.lines()
-    if calls.starts_from_storages and diff.kind == Kind.GUARD:
-        seen = "s" + "".join(filter(str.isdecimal, diff.field))
-    else:
-        seen = observed(diff, preamble)
-    if backend.inputs == "replaced" and any(spot.group == "arguments" for spot in diff.spots):
-        lines.append('args = getattr(f, "args", args)')
-    if lines == ["args = make_inputs()", "result = f(*args)"] and seen == "result":
-        expected, actual = (f"{f}(*make_inputs())" for f in parameters["f"])
-        return [_block([*first, *comparison(diff, (expected, actual), preamble)])]
-    expected, actual = (
-        f"run({', '.join(side)})" for side in zip(*parameters.values(), strict=True)
+    lines, seen = _body(calls)
+    is_short = lines == ["args = make_inputs()", "result = f(*args)"] and seen == "result"
+    is_short &= not _has_outer_state(calls.loaded)
+
+    def side(twin: Twin, *, is_eager: bool = False) -> str:
+        given = parameters(twin.fn, is_eager=is_eager)
+        return (
+            f"{given['f']}(*make_inputs())"
+            if is_short
+            else f"{twin.run}({', '.join(given.values())})"
+        )
+
+    twin = _twin(calls, "twin", "reference" if calls.loaded.reference is not None else "fn")
+    first += twin.statements
+    if diff.recompiled:
+        earlier = _twin(calls, "earlier", "fn")
+        first += [
+            *earlier.statements,
+            f"{side(earlier)}  # fills the caches",
+            "torch._dynamo.reset()",
+        ]
+    first += _moved_members(calls, device) if moves else []
+    sides = side(twin, is_eager=True), side(Twin([], "fn"))
+    check = [*first, *comparison(diff, sides, preamble, across_devices=moves)]
+    if _has_outer_state(calls.loaded):
+        check = ['if __name__ == "__main__":', *indented(check)]
+    run = source.define(
+        f"run({', '.join(parameters('fn', is_eager=True))})", [*lines, f"return {seen}"]
     )
-    run = source.define(f"run({', '.join(parameters)})", [*lines, f"return {seen}"])
-    check = comparison(diff, (expected, actual), preamble, across_devices=moves)
-    return [run, _block([*first, *check])]
+    return [run] * (not is_short) + [_block(check)]
 
 
-def _twin(calls: Calls) -> tuple[list[str], str]:
-    """What eager's side calls, after the statements that make it. A module may keep state."""
-    if calls.loaded.reference is not None:
-        return [], "reference"
-    if inspect.isroutine(calls.loaded.fn):
-        return [], "fn"
+def _body(calls: Calls) -> tuple[list[str], str]:
+    """The statements of `run`, and what it returns."""
+    lines, diff = calls.lines(), calls.diff
+    if calls.backend.inputs == "replaced" and any(spot.group == "arguments" for spot in diff.spots):
+        lines.append('args = getattr(f, "args", args)')
+    if calls.starts_from_storages and diff.kind == Kind.GUARD:
+        return lines, "s" + "".join(filter(str.isdecimal, diff.field))
+    return lines, observed(diff, calls.preamble)
+
+
+class Twin(NamedTuple):
+    """The case's function with state of its own, after the statements that make it."""
+
+    statements: list[str]
+    fn: str
+    run: str = "run"
+
+
+def _twin(calls: Calls, name: str, of: str) -> Twin:
+    if _has_outer_state(calls.loaded):
+        calls.preamble.need("runpy")
+        again = f"{name} = runpy.run_path(__file__)  # all of the above, with state of its own"
+        return Twin([again], f'{name}["{of}"]', f'{name}["run"]')
+    if of == "reference" or inspect.isroutine(calls.loaded.fn):
+        return Twin([], of)
     if calls.case.is_data:
-        return ["twin = Model()"], "twin"
+        return Twin([f"{name} = Model()"], name)
     # A deep copy makes parameters dense, so the side under test must get the original.
     calls.preamble.need("copy")
-    return ["twin = copy.deepcopy(fn)"], "twin"
+    return Twin([f"{name} = copy.deepcopy(fn)"], name)
+
+
+def _has_outer_state(loaded: Loaded) -> bool:
+    """Whether a call may change something that a copy of `fn` would share."""
+    captured = (name for name, _ in captured_by(loaded.fn, loaded.namespace, set()))
+    is_shared = any(not name.startswith("fn.") for name in captured)
+    return is_shared or any(map(loaded.hook, ("state", "before_call")))
+
+
+def _moved_members(calls: Calls, device: str) -> list[str]:
+    """`Module.to` alone would make them dense."""
+    module = calls.loaded.fn
+    if not isinstance(module, torch.nn.Module):
+        return []
+    members, views = odd_members(module), []
+    uploads: dict[int, str] = {}
+    for (name, member), placed in zip(
+        members.items(), Frame.of((*members.values(),)).placed, strict=True
+    ):
+        kind = "parameter" if isinstance(member, torch.nn.Parameter) else "buffer"
+        flat = f"{calls.preamble.name(whole_storage)}(fn.get_{kind}({name!r}).detach())"
+        uploads.setdefault(placed.storage, f"m{placed.storage} = {flat}.to({device})")
+        view = view_source(f"m{placed.storage}", placed.storage_size, placed.layout, exact=False)
+        if kind == "parameter":
+            view = f"torch.nn.Parameter({view}, {member.requires_grad})"
+        owner, _, last = name.rpartition(".")
+        owner = f"fn.get_submodule({owner!r})" if owner else "fn"
+        views.append(f"{owner}.register_{kind}({last!r}, {view})")
+    return [*uploads.values(), f"fn.to({device})", *views]
 
 
 def _block(lines: Iterable[str]) -> str:

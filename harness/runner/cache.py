@@ -43,7 +43,7 @@ def prune(folder: Path, most_bytes: float) -> None:
         total -= size
         with contextlib.suppress(OSError):
             os.unlink(path)
-            if Path(path).parent.parent != folder:  # a package's own folder, if it is empty now
+            if Path(path).parents[2] != folder:  # a package's own folder, if it is empty now
                 Path(path).parent.rmdir()
 
 

@@ -77,8 +77,8 @@ class ClusterPool(Pool):
     def screen(self, jobs: Sequence[Job]) -> dict[str, Verdict]:
         return dict(self._ask(jobs[0].backend, "screen", jobs)) if jobs else {}
 
-    def run_script(self, source: str, backend: str) -> tuple[int, str]:
-        status, words = self._ask(backend, "run_script", source, backend)
+    def run_script(self, source: str, backend: str, cached: bool = False) -> tuple[int, str]:
+        status, words = self._ask(backend, "run_script", source, backend, cached)
         return status, words
 
     def _workers(self) -> dict[str, int]:

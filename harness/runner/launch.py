@@ -89,12 +89,19 @@ def worker_environment(python: str, backend: str) -> dict[str, str]:
     return environment
 
 
-def script_environment(python: str, backend: Availability) -> dict[str, str]:
-    """A worker's, with what a worker would set up for itself. No cache may hide a pass."""
+def script_environment(
+    python: str, backend: Availability, graph_caches: str = ""
+) -> dict[str, str]:
+    """A worker's, with what a worker would set up for itself.
+
+    The graph caches are on only in the empty folder `graph_caches`, where no other case has been.
+    """
+    off = dict.fromkeys(("TORCHINDUCTOR_FX_GRAPH_CACHE", "TORCHINDUCTOR_AUTOGRAD_CACHE"), "0")
+    folder = graph_caches or backend.kernel_cache
     return {
         "PJRT_DEVICE": "CPU",
         **({"TORCHINDUCTOR_VEC_ISA_OK": "1"} if backend.builds_every_isa else {}),
         **worker_environment(python, backend.backend),
-        "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
-        "TORCHINDUCTOR_AUTOGRAD_CACHE": "0",
+        **({"TORCHINDUCTOR_CACHE_DIR": folder} if folder else {}),
+        **({} if graph_caches else off),
     }

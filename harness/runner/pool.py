@@ -3,6 +3,7 @@
 import concurrent.futures as futures
 import contextlib
 import os
+import tempfile
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -121,11 +122,15 @@ class Pool:
         job = Job(case.as_written, backend, details=True, stop_after="load")
         return replace(case, inputs=self.execute(job).inputs)
 
-    def run_script(self, source: str, backend: str) -> tuple[int, str]:
-        """Its exit status, negative for a signal, and the lines that name an exception."""
+    def run_script(self, source: str, backend: str, cached: bool = False) -> tuple[int, str]:
+        """Its exit status, negative for a signal, and the lines that name an exception.
+
+        `cached` turns the graph caches on, at the cost of building its kernels afresh.
+        """
         python = self.interpreters.of(backend)
-        environment = script_environment(python, self.availability(backend))
-        return run_script(source, python, environment, self.limits)
+        with tempfile.TemporaryDirectory() as empty:
+            environment = script_environment(python, self.availability(backend), empty * cached)
+            return run_script(source, python, environment, self.limits)
 
     def _batch(self, jobs: Sequence[Job]) -> tuple[dict[int, Verdict], list[int]]:
         self.availability(jobs[0].backend)

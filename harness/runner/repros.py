@@ -29,8 +29,9 @@ def with_tried_script(pool: Pool, finding: Finding) -> Finding:
     finding = with_script(pool, finding)
     if finding.emulated or not finding.script:
         return finding
-    assert finding.diff is not None
-    status, last_words = pool.run_script(finding.script, finding.stage)
+    assert finding.diff is not None and finding.case is not None
+    cached = finding.case.may_compile_again
+    status, last_words = pool.run_script(finding.script, finding.stage, cached)
     if finding.diff.kind in (Kind.CRASH, Kind.TIMEOUT):
         works = status != 0
     else:

@@ -35,11 +35,13 @@ _HEADLINES = {
     Kind.OFFSET: "gave another storage offset",
     Kind.FLAGS: "gave other tensor flags",
     Kind.MISSING_ERROR: "accepted what eager refuses",
+    Kind.VIEW_OR_COPY: "differs from eager on whether a reshape copies",
 }
 
 
 def headline(diff: Diff) -> str:
-    return _HEADLINES[diff.kind] + (f" on call {diff.call}" if diff.call > 1 else "")
+    when = f" on call {diff.call}" * (diff.call > 1) + " from the graph caches" * diff.recompiled
+    return _HEADLINES[diff.kind] + when
 
 
 def check_id(name: str) -> None:

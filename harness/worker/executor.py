@@ -3,41 +3,37 @@
 import contextlib
 import functools
 import pathlib
+import re
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import torch
+
 from harness.backends.base import Backend, default_device, holds_cpu_tensor, on_device, place_on
-from harness.errors import DISK_FULL, SkipError
+from harness.errors import DISK_FULL, InputError, SkipError
 from harness.ir.layout import Placed
 from harness.ir.layouts.registry import layouts_in
+from harness.ops.registry import labels
 from harness.oracle import evidence
-from harness.oracle.compare import Comparison
+from harness.oracle.answers.choices import Choices
+from harness.oracle.higher_order import uncompiled
+from harness.oracle.judge import Judge, Outcome, Rerun
 from harness.oracle.loading import Loaded, describe_error, load
+from harness.oracle.marks import UNDEFINED, Mark
 from harness.oracle.observe import Direct, Observation, Observer
 from harness.oracle.reshapes import Reshapes
 from harness.oracle.schedule import Schedule
-from harness.oracle.shadow import UNDEFINED, Mark, Shadow
+from harness.oracle.shadow import Shadow
 from harness.oracle.shadow_run import ShadowRun
 from harness.protocol.messages import Job, Progress
-from harness.protocol.verdict import Diff, Kind, Status, Verdict
+from harness.protocol.verdict import Diff, Kind, Severity, Status, Verdict
 from harness.repro.calls import Calls
 from harness.repro.quoting import Preamble
 from harness.repro.script import script_source
 
-# The kinds that rounding, or something that eager leaves undefined, can explain.
-_NEEDS_SHADOW_RUN = {
-    Kind.VALUES,
-    Kind.MUTATION,
-    Kind.GUARD,
-    Kind.GRAD,
-    Kind.SHAPE,
-    Kind.ALIAS,
-    Kind.STALE_OUTPUT,
-    Kind.ERROR,
-}
 _MOST_DIFFS = 40
 _NOT_THE_BACKEND = ("autograd's threading in combination with fork", DISK_FULL)
 _PACKAGE = f"{pathlib.Path(__file__).parents[1]}/"
@@ -84,8 +80,10 @@ class Executor:
         self._backend.connect()
         expected = self._reference()
         error = expected[-1].error
-        if isinstance(error, AttributeError) and job.case.is_data:
-            raise SkipError(f"this release lacks an op: {describe_error(error)}")
+        if isinstance(error, InputError):
+            raise error
+        if error and (missing := list(filter(_is_missing, job.case.ops))):
+            raise SkipError(f"this release lacks {missing[0]}")
         if job.details:
             outputs = tuple(Placed(s.dtype, s.layout) for s in expected[0].outputs)
             self.verdict = replace(self.verdict, outputs=outputs)
@@ -94,43 +92,74 @@ class Executor:
             raise SkipError(f"eager raises {describe_error(error)}")
         if job.script:
             placed, route = self._schedule.placed, self._backend.route(loaded, expected)
-            calls = Calls(job.case, loaded, placed, self._backend, job.script.diff, Preamble())
+            diff = replace(job.script.diff, kind=job.script.diff.shown_as or job.script.diff.kind)
+            calls = Calls(job.case, loaded, placed, self._backend, diff, Preamble())
             self.verdict = replace(self.verdict, script=script_source(calls, route, job.script))
         elif job.stop_after != "reference":
             self._announce(Progress(phase="backend"))
-            actual = self._execute(expected, before_backend)
-            self._announce(Progress(phase="compare"))
-            self._conclude(expected, actual)
+            self._backend.empty_caches(used=job.case.may_compile_again)
+            self._examine(expected, before_backend)
+            wants_more = self.verdict.severity in (None, Severity.DRIFT) and not self.error
+            if (
+                wants_more
+                and self._backend.has_caches
+                and loaded.namespace.get("RECOMPILE", not job.case.is_data)
+            ):
+                self._examine_again(expected)
+
+    def _examine(self, expected: list[Observation], ready: Callable[[], None]) -> None:
+        actual, notes = self._execute(expected, ready)
+        self._announce(Progress(phase="compare"))
+        self._conclude(expected, actual, notes)
+
+    def _examine_again(self, expected: list[Observation]) -> None:
+        """A second compilation is answered from the caches that the first has filled."""
+        first = self.verdict
+        self._announce(Progress(phase="backend"))
+        with contextlib.suppress(SkipError):
+            self._examine(expected, lambda: None)
+        known = {(diff.kind, diff.field, diff.call) for diff in first.diffs}
+        fresh = [d for d in self.verdict.diffs if (d.kind, d.field, d.call) not in known]
+        diffs = (*(replace(diff, recompiled=True) for diff in fresh), *first.diffs)
+        self.verdict = replace(self.verdict, diffs=diffs) if fresh else first
 
     def _load(self) -> Loaded:
         return load(self._source, self._filename)
 
-    def _reference(self, shadow: Shadow | None = None) -> list[Observation]:
+    def _rerun(self, choices: Choices, reversed_reshapes: Collection[int]) -> Rerun:
+        shadow = Shadow()
+        run, reshapes = ShadowRun(shadow, choices), Reshapes(shadow, reversed_reshapes)
+        calls = self._reference(shadow, lambda: (run, reshapes, uncompiled()))
+        return Rerun(calls, shadow, choices, reshapes.met)
+
+    def _reference(
+        self, shadow: Shadow | None = None, modes: Callable[[], Sequence[Any]] = tuple
+    ) -> list[Observation]:
         loaded, device = self._load(), self._backend.reference_device
         fn = on_device(loaded.fn if loaded.reference is None else loaded.reference, device)
-        modes = (ShadowRun(shadow), Reshapes(shadow)) if shadow else ()
 
         @contextlib.contextmanager
         def around() -> Iterator[None]:
             with contextlib.ExitStack() as stack:
-                for context in (default_device(device), *modes):
+                for context in (default_device(device), *modes()):
                     stack.enter_context(context)
                 yield
 
-        observer = self._observer(
-            loaded, fn, Direct(self._backend.as_reference(fn), around), shadow
-        )
+        path = Direct(self._backend.as_reference(fn), around)
         turns = self._schedule.turns(loaded, functools.partial(place_on, device=device))
         if shadow:
             turns = [replace(turn, frame=turn.frame.without_zero_tensors()) for turn in turns]
-        seen = observer.observe(turns)
-        if any(turn.frame.holds_invalid_bool for turn in turns):
+        seen = Observer(fn, loaded, path, self._contract, shadow, around).observe(turns)
+        if not shadow and any(turn.frame.holds_invalid_bool for turn in turns):
             raise SkipError("a bool input holds bytes other than 0 and 1, which is undefined")
         if seen[-1].error and device != "cpu" and holds_cpu_tensor(seen[-1].error):
             raise SkipError(f"the case holds a tensor that cannot be moved to {device}")
         return seen
 
-    def _execute(self, expected: list[Observation], ready: Callable[[], None]) -> list[Observation]:
+    def _execute(
+        self, expected: list[Observation], ready: Callable[[], None]
+    ) -> tuple[list[Observation], list[str]]:
+        """What the backend did, and notes on the options that it ignores."""
         backend, loaded = self._backend, self._load()
         if self._job.artifacts:
             backend.keep_artifacts(pathlib.Path(self._job.artifacts))
@@ -139,36 +168,23 @@ class Executor:
         turns = self._schedule.turns(loaded, backend.place)[: len(expected)]
         backend.start(fn, loaded, expected)
         ready()
-        actual = self._observer(loaded, fn, backend).observe(turns)
+        actual = Observer(fn, loaded, backend, self._contract).observe(turns)
         self.error = actual[-1].error
-        self.verdict = replace(self.verdict, applied=tuple(applied))
-        return actual
+        self.verdict = replace(self.verdict, applied=self.verdict.applied or tuple(applied))
+        ignored = backend.ignored(loaded)
+        return actual, [f"it ignores {', '.join(ignored)}"] * bool(ignored)
 
-    def _observer(
-        self, loaded: Loaded, fn: Any, path: Any, shadow: Shadow | None = None
-    ) -> Observer:
-        contract = self._contract
-        backward = loaded.backward and contract.gradients
-        plain = shadow is not None or not contract.inference_mode
-        return Observer(
-            fn, loaded, path, backward, contract.keeps_outputs, shadow, plain, contract.grad_mode
-        )
-
-    def _conclude(self, expected: list[Observation], actual: list[Observation]) -> None:
+    def _conclude(
+        self, expected: list[Observation], actual: list[Observation], notes: list[str]
+    ) -> None:
         backend = self._backend
         for side in (expected, actual):
             _raise_if_ours(side[-1].error)
         if reason := backend.unfair():
             raise SkipError(reason)
-        diffs, left_out = self._compare(expected, actual)
-        if any(diff.kind in _NEEDS_SHADOW_RUN for diff in diffs):
-            shadow = Shadow()
-            diffs, left_out = self._compare(
-                _with_tolerances(expected, self._reference(shadow)), actual
-            )
-            if Mark.OVERLAP in shadow.met and [diff.kind for diff in diffs] == [Kind.ERROR]:
-                raise SkipError(f"it refuses {UNDEFINED[Mark.OVERLAP]}: {diffs[0].actual}")
-        notes = [*backend.notes(), *_omissions(left_out)]
+        outcome = self._outcome(expected, actual)
+        diffs, omissions = outcome.diffs, list(_omissions(outcome.left_out))
+        notes = [*backend.notes(), *notes, *omissions]
         if expected[-1].error and self.error and len(expected) == len(actual):
             notes.append(f"both raise; eager: {describe_error(expected[-1].error)}")
         self.verdict = replace(
@@ -181,23 +197,20 @@ class Executor:
         if diffs:
             self.verdict = replace(self.verdict, status=Status.DIVERGED)
         elif self.error and not expected[len(actual) - 1].error:
-            raise SkipError(f"declared unsupported: {backend.refusal(self.error)}")
+            raise SkipError(backend.refusal(self.error))
         elif reason := backend.not_executed(raised=self.error is not None):
             raise SkipError(reason)
+        elif omissions and not outcome.has_compared:
+            raise SkipError("nothing is left to compare")
 
-    def _compare(
-        self, expected: list[Observation], actual: list[Observation]
-    ) -> tuple[list[Diff], list[tuple[str, str]]]:
-        diffs: list[Diff] = []
-        left_out: list[tuple[str, str]] = []
-        for call, (want, got) in enumerate(zip(expected, actual, strict=False), 1):
-            if want.error or got.error:
-                diffs += self._error_diffs(call, want.error, got.error)
-            else:
-                comparison = Comparison(call, want, got, self._contract)
-                diffs += comparison.diffs()
-                left_out += comparison.left_out
-        return diffs, left_out
+    def _outcome(self, expected: list[Observation], actual: list[Observation]) -> Outcome:
+        outcome = Judge(expected, actual, self._contract, self._rerun).outcome()
+        call = len(actual)  # each side stops at the first call that raises
+        outcome.diffs += self._error_diffs(call, expected[call - 1].error, actual[-1].error)
+        if [diff.kind for diff in outcome.diffs] == [Kind.ERROR]:
+            if Mark.OVERLAP in self._rerun(Choices(), ()).shadow.met:
+                raise SkipError(f"it refuses {UNDEFINED[Mark.OVERLAP]}: {outcome.diffs[0].actual}")
+        return outcome
 
     def _error_diffs(
         self, call: int, want: BaseException | None, got: BaseException | None
@@ -247,13 +260,16 @@ def _raise_if_ours(error: BaseException | None) -> None:
             raise error
 
 
-def _with_tolerances(plain: list[Observation], shadowed: list[Observation]) -> list[Observation]:
-    """The plain run, with the shadow run's tolerances: eager takes other routes under a dispatch mode."""
-    for seen, twin in zip(plain, shadowed, strict=False):
-        if twin.error and not seen.error:
-            raise RuntimeError("the case fails under the shadow run") from twin.error
-        for group in ("outputs", "inputs", "storages", "state", "gradients"):
-            tolerances = {snapshot.name: snapshot.tolerance for snapshot in getattr(twin, group)}
-            snapshots = getattr(seen, group)
-            snapshots[:] = [replace(s, tolerance=tolerances.get(s.name)) for s in snapshots]
-    return plain
+def _is_missing(label: str) -> bool:
+    """Whether this release lacks a spelling of an op."""
+    op = labels().get(label.removesuffix("(out=)"))
+    names = [name for name in (op.spellings if op else ()) if re.fullmatch(r"[\w.]+", name)]
+    paths = [f"Tensor{name}" if name[0] == "." else name.removeprefix("torch.") for name in names]
+    return any(_lookup(path) is None for path in paths)
+
+
+def _lookup(path: str) -> object:
+    found: object = torch
+    for name in path.split("."):
+        found = getattr(found, name, None)
+    return found

@@ -11,12 +11,14 @@ import torch
 
 from harness.backends.base import Backend
 from harness.errors import InputError, UnavailableError
+from harness.oracle.answers.choices import Choices
 from harness.oracle.loading import describe_error
 from harness.oracle.shadow import Shadow
 from harness.oracle.shadow_run import ShadowRun
 from harness.oracle.values import judge
 from harness.protocol.messages import Availability
 from harness.protocol.names import BackendName
+from harness.worker.fingerprints import compiler_fingerprint, key_kernel_cache
 
 _M_PERTURB = -6
 
@@ -28,6 +30,7 @@ def open_backend(text: str) -> tuple[Backend | None, Availability]:
     try:
         if name.device_module:
             importlib.import_module(name.device_module)
+        kernels = key_kernel_cache()
         backend: Backend = pkgutil.resolve_name(name.registration.target)(name)
         backend.prepare()
         _warm_oracle()
@@ -44,6 +47,7 @@ def open_backend(text: str) -> tuple[Backend | None, Availability]:
         "platform": platform.platform(),
         "cpu": torch.backends.cpu.get_cpu_capability(),
         "device": backend.device,
+        "compiler_sources": compiler_fingerprint(),
         **backend.versions,
     }
     return backend, Availability(
@@ -54,12 +58,13 @@ def open_backend(text: str) -> tuple[Backend | None, Availability]:
         batches=backend.batches,
         builds_every_isa=backend.builds_every_isa,
         python=sys.executable,
+        kernel_cache=kernels,
     )
 
 
 def _warm_oracle() -> None:
     """The shadow run's first use imports much of torch. Do that once, and not in every fork."""
-    with ShadowRun(Shadow()):
+    with ShadowRun(Shadow(), Choices()):
         ramp = torch.arange(3.0).mul_(1.1)
     torch.broadcast_shapes((1,), (2,))  # imports the shape checks that a backward pass uses
     judge(ramp, ramp + 1, Shadow().tolerance(ramp))

@@ -1,0 +1,1 @@
+"""The answers that PyTorch leaves open, and for each kind the set of valid ones."""
