@@ -96,6 +96,10 @@ def error(run, inputs, graph):
     raise RuntimeError("=planted <b>error</b> | \x1b[31m")
 
 
+def asserts(module, _):
+    raise AssertionError("This is not supported")
+
+
 @planted
 def crash(run, inputs, graph):
     ctypes.string_at(0)
@@ -147,6 +151,17 @@ def missing_error(run, inputs, graph):
         return run(*inputs)
     except (RuntimeError, IndexError):
         return [inputs[0].clone()]
+
+
+def view_or_copy(module, _):
+    for node in module.graph.find_nodes(op="call_method", target="flatten"):
+        node.op, node.target = "call_function", _flat_copy
+    module.recompile()
+    return module.forward
+
+
+def _flat_copy(x):
+    return x.flatten().clone()
 
 
 @planted

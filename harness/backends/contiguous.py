@@ -140,6 +140,9 @@ class _Watch(TorchFunctionMode):
         self.may_overlap = False  # the operands of the latest call
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # Eager's `cond` and its kin trace their bodies.
+        if torch.compiler.is_compiling() or torch._guards.CompileContext.try_get():
+            return func(*args, **(kwargs or {}))
         op = op_behind(func)
         given = [tensor for tensor in tensors_in((args, kwargs)) if has_memory(tensor)]
         versions = [version_of(tensor) for tensor in given]

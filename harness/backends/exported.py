@@ -43,6 +43,8 @@ _LIMITS = (
     "banned in the aot_export workflow",
     "not supported in export",
     "Unsupported argument type",
+    "Export only supports pytree containers",
+    "that view the same data as different types",
     "is not supported for serialization",
     "is not serializable",
     "data is not allocated",
@@ -155,7 +157,7 @@ class Export(Backend):
     def refusal(self, error: BaseException) -> str:
         cause = getattr(error, "inner_exception", error)
         if isinstance(cause, _DECLARED) or any(phrase in str(cause) for phrase in _LIMITS):
-            return declared(error)
+            return declared(error, "export")
         if self._is_dynamic and self._executions and "Guard failed" in str(cause):
             return f"a call lies outside the declared shapes: {describe_error(error)}"
         return compiler_refusal(error)

@@ -95,7 +95,7 @@ def _is_compared(kind: Kind, want: Snapshot) -> bool:
     if want.tolerance is None or kind == Kind.GUARD:
         return False
     is_result = kind != Kind.MUTATION or want.tolerance.is_written
-    return is_result and bool((want.tolerance.marks <= Mark.ADMITTED).any())
+    return is_result and bool((want.tolerance.marks <= Mark.PLAUSIBLE).any())
 
 
 def _shape_diffs(c: Comparison) -> Iterator[Diff]:

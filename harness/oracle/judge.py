@@ -10,7 +10,7 @@ from harness.oracle.answers.choices import Choices
 from harness.oracle.answers.recovery import recovered
 from harness.oracle.compare import Comparison
 from harness.oracle.contract import Contract
-from harness.oracle.marks import UNDEFINED, Mark
+from harness.oracle.marks import OPEN_ANSWER, Mark
 from harness.oracle.observe import Observation, Snapshot
 from harness.oracle.shadow import Shadow
 from harness.protocol.verdict import Diff, Kind, Severity
@@ -115,7 +115,8 @@ class Judge:
             return self.rerun(Choices(known.theirs, sample, known.keeps_draws), reshapes)
 
         def calls_of(run: Rerun) -> Calls:
-            return run.calls if reshapes else self._merged(run)
+            is_other_program = reshapes or run.shadow.branches != own.shadow.branches
+            return run.calls if is_other_program else self._merged(run)
 
         base = run(None) if known.theirs or known.keeps_draws else own
         base = base if self._is_whole(base) else own
@@ -123,7 +124,7 @@ class Judge:
         outcome = self._compare(calls)
         if not outcome.wrong or not base.choices.subjects:
             return outcome, False
-        choices, samples = replace(base.choices), []
+        choices, samples, paths = replace(base.choices), [], {base.shadow.branches}
         choices.is_covered &= base.shadow.escaped < Mark.ONE_OF_FEW
         for number in range(SAMPLES if base.shadow.work <= _MOST_WORK else 0):
             if self._is_whole(sample := run(number)):
@@ -132,6 +133,8 @@ class Judge:
                     return found, False
                 samples.append([dict(call.fields) for call in sample.calls])
                 choices.is_bounded &= sample.choices.is_bounded
+                paths.add(sample.shadow.branches)
+        choices.took_every_branch = _is_whole_tree(paths)
 
         admitted, theirs, usual = [], 0.0, 0.0
         for at, (call, got) in enumerate(zip(calls, self.actual, strict=False)):
@@ -147,8 +150,7 @@ class Judge:
         outcome = self._compare(admitted)
         subjects = " and ".join(sorted(choices.subjects))
         outcome.left_out = [
-            (f"what follows from {subjects}" if why == UNDEFINED[Mark.UNTESTED] else why, name)
-            for why, name in outcome.left_out
+            (why.replace(OPEN_ANSWER, subjects), name) for why, name in outcome.left_out
         ]
         return outcome, not known.keeps_draws and self._drew_alike(theirs, usual)
 
@@ -179,6 +181,11 @@ class Judge:
                 others = [diff for diff in outcome.diffs if diff.severity != Severity.WRONG]
                 return replace(found, diffs=[drift, *others])
         return outcome
+
+
+def _is_whole_tree(paths: set[tuple[bool, ...]]) -> bool:
+    starts = {path[: at + 1] for path in paths for at in range(len(path))}
+    return all((*start[:-1], not start[-1]) in starts for start in starts)
 
 
 def _subsets(count: int) -> Iterator[tuple[int, ...]]:

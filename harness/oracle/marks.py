@@ -25,6 +25,7 @@ class Mark(enum.IntEnum):
     IN_RANGE = enum.auto()  # from one element of it, which lies between two bounds
     MIXED = enum.auto()  # from several
     ADMITTED = enum.auto()  # the backend's value has been found among the choices
+    PLAUSIBLE = enum.auto()  # it lies in the range that the choices span
     UNTESTED = enum.auto()
     BRANCH = enum.auto()
     BITS = enum.auto()
@@ -38,9 +39,11 @@ class Mark(enum.IntEnum):
     NO_BAG = enum.auto()
 
 
+OPEN_ANSWER = "an open answer"
 MAGNIFIED = "a rounding difference that a discontinuous op magnifies"
 UNDEFINED = {
-    Mark.UNTESTED: "what follows from an open answer",
+    Mark.PLAUSIBLE: f"all but the range of what follows from {OPEN_ANSWER}",
+    Mark.UNTESTED: f"what follows from {OPEN_ANSWER}",
     Mark.BRANCH: "a rounding difference that decides a branch or a shape",
     Mark.BITS: "the bits of a rounded float",
     Mark.NAN_SIGN: "the sign of a NaN",
@@ -67,6 +70,11 @@ def mixed(mark: Mark) -> Mark:
     return Mark.MIXED if Mark.ONE_OF_FEW <= mark <= Mark.MIXED else mark
 
 
+def combined(a: Tensor, b: Tensor) -> Tensor:
+    larger = torch.maximum(a, b)
+    return larger.masked_fill(is_open(larger) & (torch.minimum(a, b) > Mark.ROUNDED), Mark.MIXED)
+
+
 def marked(mark: Mark, where: Tensor) -> Tensor:
     return where.to(torch.uint8) * mark
 
@@ -91,6 +99,7 @@ class Tolerance:
     family: int = 0
     origin: Origin | None = None
     is_written: bool = False  # by the case, since it was passed in
+    bits_of: torch.dtype | None = None  # the integers are these floats, which the rest describes
 
     def split(self, size: int) -> Iterator["Tolerance"]:
         """For each run of `size` elements of the flattened tensor."""

@@ -61,11 +61,13 @@ class Perturbation:
         written = {id(target) for target in call.written}
         given: dict[int, Tensor] = {}
 
-        def change(_: str, leaf: Any) -> Any:
+        def change(name: str, leaf: Any) -> Any:
             if isinstance(leaf, torch.dtype) and (leaf.is_floating_point or leaf.is_complex):
                 return torch.complex128 if leaf.is_complex else torch.float64
             if not isinstance(leaf, Tensor):
                 return leaf
+            if name == "n":  # the degree of a polynomial
+                return twins[id(leaf)][run]
             if id(leaf) not in given:
                 twin = self._with_error(twins[id(leaf)][run], _roundoff(leaf.dtype), noise)
                 given[id(leaf)] = twin.clone() if id(leaf) in written else twin

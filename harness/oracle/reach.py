@@ -9,7 +9,7 @@ from torch import Tensor
 
 from harness.ops.op import Tag
 from harness.oracle.arithmetic import differing, is_inexact, widen
-from harness.oracle.marks import Mark, is_open, marked, mixed, worst_of
+from harness.oracle.marks import Mark, combined, marked, mixed, worst_of
 from harness.oracle.operators import REFUSALS, SELECTORS, Invocation
 from harness.oracle.tensors import has_memory, tensors_in
 
@@ -37,7 +37,7 @@ class Reach:
         if at < len(self._found) and _fits(self._found[at], blank):
             return torch.maximum(blank, self._found[at].to(blank))
         if self._call.is_pointwise and all(_fits(marks, blank) for marks in operands):
-            return functools.reduce(_combined, operands, blank)
+            return functools.reduce(combined, operands, blank)
         lanes = self._lanes(blank)
         return blank + mixed(self.worst) if lanes is None else self._narrowed(lanes)
 
@@ -140,11 +140,6 @@ class Reach:
 def outputs_of(result: Any, written: list[Tensor]) -> list[Tensor]:
     returned = tensors_in(result)
     return returned + [target for target in written if not any(target is r for r in returned)]
-
-
-def _combined(a: Tensor, b: Tensor) -> Tensor:
-    larger = torch.maximum(a, b)
-    return larger.masked_fill(is_open(larger) & (torch.minimum(a, b) > Mark.ROUNDED), Mark.MIXED)
 
 
 def _fits(operand: Tensor, result: Tensor) -> bool:

@@ -13,7 +13,7 @@ errors, and one spread for each whole tensor.
 import functools
 import itertools
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -22,7 +22,7 @@ from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from harness.oracle.arithmetic import distance, is_inexact, widen
-from harness.oracle.marks import Mark, Origin, Tolerance, mixed, worst_of
+from harness.oracle.marks import Mark, Origin, Tolerance, combined, mixed, worst_of
 from harness.oracle.tensors import (
     byte_view,
     has_memory,
@@ -58,11 +58,20 @@ def fresh_mark() -> Mark:
     return Mark.MOVED if defined else Mark.UNINITIALISED
 
 
+def _has_other_bits(view: Tensor, dtype: torch.dtype) -> Tensor:
+    """Where `view` meets a zero or a NaN of type `dtype`, which an exact result may spell otherwise."""
+    flat = whole_storage(view, dtype)
+    where = ((flat == 0) | flat.isnan()).repeat_interleave(dtype.itemsize)
+    where = torch.nn.functional.pad(where, (0, dtype.itemsize))
+    return byte_view(where, layout_of(view), view.element_size()).any(-1)
+
+
 class Shadow:
     def __init__(self) -> None:
         self.is_coarse = False
         self._entries: dict[int, _Entry] = {}
         self.escaped = Mark.MOVED  # the worst mark that has reached Python, as through .item()
+        self.branches: tuple[bool, ...] = ()  # those taken on an open answer
         self.splits_gradient = False
         self.met: set[Mark] = set()
         self.written: set[int] = set()  # the keys of storages
@@ -88,10 +97,10 @@ class Shadow:
         if component is None or component == tensor.dtype.to_real():
             return marks
         # The perturbed runs cannot be read under this type.
-        exact = (
-            Mark.ROUNDED if is_inexact(tensor) or not component.is_floating_point else Mark.MOVED
-        )
-        return marks.masked_fill((marks > exact) & (marks < Mark.BITS), Mark.BITS)
+        is_loose = marks > Mark.ROUNDED
+        if component.is_floating_point and not is_inexact(tensor):
+            is_loose = (marks > Mark.COMPUTED) | (marks > 0) & _has_other_bits(tensor, component)
+        return marks.masked_fill(is_loose & (marks < Mark.BITS), Mark.BITS)
 
     def set_marks(self, tensor: Tensor, marks: Tensor) -> None:
         if not has_memory(tensor) or not tensor.numel():
@@ -147,6 +156,14 @@ class Shadow:
         """A value has reached Python or a shape, where no perturbed run can follow it."""
         self.escaped = max(self.escaped, Mark.BRANCH if mark == Mark.MAGNIFIED else mixed(mark))
 
+    def branch(self, mark: Mark, taken: bool) -> None:
+        """A truth value has reached Python."""
+        if Mark.ONE_OF_FEW <= mark <= Mark.MIXED:
+            self.branches += (taken,)
+            self.escaped = max(self.escaped, Mark.ONE_OF_FEW)
+        else:
+            self.escape(mark)
+
     def note_write(self, tensor: Tensor, origin: Origin | None) -> None:
         entry = self._entry(tensor)
         entry.origin, entry.is_written = origin, True
@@ -165,9 +182,11 @@ class Shadow:
 
     def tolerance(self, tensor: Tensor, *, is_padding: bool = False) -> Tolerance:
         """No branch that Python may take writes to padding."""
+        if dtype := self._float_behind(tensor):
+            return replace(self.tolerance(tensor.view(dtype), is_padding=is_padding), bits_of=dtype)
         marks = self.marks(tensor).cpu()
         escaped = self.escaped if self.escaped > Mark.ROUNDED and not is_padding else Mark.MOVED
-        marks = marks.clamp(min=escaped)
+        marks = combined(marks, torch.full_like(marks, escaped))
         facts: tuple[Any, ...] = ()
         if has_memory(tensor):
             entry = self._entry(tensor)
@@ -183,6 +202,13 @@ class Shadow:
             widest = spread.nan_to_num(0, 0).max()
             spread = widest if spread.isfinite().all() else spread.clamp(min=widest)
         return Tolerance(marks, truth, spread, has_nan, escaped, *facts)
+
+    def _float_behind(self, tensor: Tensor) -> torch.dtype | None:
+        """The type of the floats whose bits an integer view shows, each one whole."""
+        entry = self._entry(tensor) if has_memory(tensor) and not is_inexact(tensor) else None
+        dtype = entry.component if entry and entry.perturbed else None
+        fits = dtype and dtype.is_floating_point and dtype.itemsize == tensor.element_size()
+        return dtype if fits else None
 
     def scalar_tolerance(self, number: Tensor) -> Tolerance:
         mark = torch.tensor(max(self.escaped, Mark.COMPUTED), dtype=torch.uint8, device="cpu")

@@ -3,6 +3,8 @@
 It is slow, so it runs only after values have been seen to differ.
 """
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -48,18 +50,30 @@ class ShadowRun(TorchDispatchMode):
             return func(*args, **(kwargs or {}))
         self._serial += 1
         try:
-            with torch.autocast("cpu", enabled=False):
+            with _plain_dispatch():
                 trace = _Trace(call, self._shadow, self._choices, self._serial)
         except Exception as error:
             func(*args, **(kwargs or {}))  # arguments that eager rejects are the case's own error
             raise ShadowRunError(f"{func}: {error!r}") from error
         result = func(*args, **(kwargs or {}))
         try:
-            with torch.autocast("cpu", enabled=False):
+            with _plain_dispatch():
                 trace.finish(result)
         except Exception as error:
             raise ShadowRunError(f"{func}: {error!r}") from error
         return result
+
+
+@contextlib.contextmanager
+def _plain_dispatch() -> Iterator[None]:
+    """A dispatch mode runs below the keys that apply a tensor's conjugate and negative bits."""
+    exclude, keys = torch._C._SetExcludeDispatchKeyGuard, torch._C.DispatchKey
+    with (
+        torch.autocast("cpu", enabled=False),
+        exclude(keys.Conjugate, False),
+        exclude(keys.Negative, False),
+    ):
+        yield
 
 
 class _Trace:
@@ -97,7 +111,11 @@ class _Trace:
         shadow.work += _WORK_OF_A_CALL + sum(layout_of(output).numel for output in outputs)
         if not outputs:  # a number or a truth value goes to Python
             differs = isinstance(result, bool | int) and any(w != result for w, _ in self.runs)
-            shadow.escape(max(worst, Mark(Mark.MAGNIFIED * differs)))
+            mark = max(worst, Mark(Mark.MAGNIFIED * differs))
+            if isinstance(result, bool):
+                shadow.branch(mark, result)
+            else:
+                shadow.escape(mark)
         if call.has(Tag.UNTRACKED_VIEWS):
             shadow.note_untracked_views(call.read[0])
         if any(map(shadow.is_untracked, call.written)):

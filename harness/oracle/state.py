@@ -40,7 +40,8 @@ def captured_by(fn: Any, scope: dict[str, Any], seen: set[int]) -> Iterator[tupl
 def state_of(fn: Callable[..., Any], args: Any, scope: dict[str, Any]) -> dict[str, Any]:
     """By name, all but the members of `fn` itself. `scope` holds the case file's definitions."""
     found: dict[str, Any] = {}
-    for name, owner in dict(captured_by(fn, scope, set())).items():
+    owners = dict(captured_by(fn, scope, set())).items()
+    for name, owner in sorted(owners, key=lambda o: isinstance(o[1], torch.optim.Optimizer)):
         if isinstance(owner, torch.nn.Module):
             found |= dict(owner.named_parameters(name)) | dict(owner.named_buffers(name))
         elif isinstance(owner, torch.optim.Optimizer):

@@ -33,6 +33,7 @@ def is_strided(tensor: Tensor) -> bool:
 def has_memory(tensor: Tensor) -> bool:
     """Whether `tensor` is plain strided data. A zero tensor or a wrapper subclass has no bytes."""
     plain = type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__
+    plain = plain and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
     return plain and is_strided(tensor) and not tensor.is_meta and not tensor._is_zerotensor()
 
 

@@ -1,6 +1,6 @@
 """Decides whether two tensors hold the same values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -26,6 +26,10 @@ def judge(expected: Tensor, actual: Tensor, tolerance: Tolerance | None) -> Mism
     wrong = differing(expected, actual)
     if tolerance is None or tolerance.marks.shape != expected.shape or not wrong.any():
         return Mismatch(wrong)
+    if dtype := tolerance.bits_of:
+        floats = judge(expected.view(dtype), actual.view(dtype), replace(tolerance, bits_of=None))
+        wrong = floats.wrong | wrong & (tolerance.marks == Mark.MOVED)
+        return Mismatch(wrong, None, floats.left_out, plain=False)
     if expected.numel() <= _PIECE:
         return _judge_piece(expected, actual, tolerance)
     sides = (side.reshape(-1).split(_PIECE) for side in (expected, actual))
@@ -64,7 +68,7 @@ def _judge_piece(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> Mism
     excused = error <= allowed
     excused &= ~got.isnan() | tolerance.has_nan | (error == 0)
     scale = size if tolerance.spread.dim() else size.max()  # one spread for the whole tensor
-    if (wrong & excused & (error > MARGIN**2 * usual + scale / 100)).any():
+    if (wrong & excused & (error > MARGIN * usual + scale / 100)).any():
         left_out.append(MAGNIFIED)
     wrong &= ~excused
     plain = defined and bool((spread <= usual).all() and (wrong & (error > 2 * usual)).any())

@@ -55,3 +55,22 @@ fn = Members([torch.ones(1) for _ in range(20)])
 """
     verdict = verdict_of("fake", "pass", extra=module)
     assert verdict.status == "match", verdict.detail
+
+
+def test_an_error_that_mentions_a_layout_is_no_refusal(verdict_of):
+    strict = CARELESS.replace(
+        "    return x.as", "    assert x.is_contiguous(), 'not contiguous'\n    return x.as"
+    )
+    assert verdict_of("contiguous", "return careless(x)", ODD, strict).kinds == "error"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))",
+        "torch.func.grad(lambda v: v.sin().sum())(x)",
+    ],
+)
+def test_contiguous_runs_what_eager_traces(verdict_of, call):
+    verdict = verdict_of("contiguous", f"return {call}", ODD)
+    assert (verdict.status, verdict.reference_raised) == ("match", False), verdict.detail

@@ -29,6 +29,7 @@ FAULTS = {
     "stride": ("drift", "x * 2", "[(s.view(3, 4).t(),)]"),
     "offset": ("drift", *PLAIN),
     "flags": ("drift", *PLAIN),
+    "view-or-copy": ("drift", "x.flatten().add_(1) * 2", "[(s.view(3, 4),)]"),
     "missing-error": ("drift", "x[x.long() + 100]", "[(s,)]"),
 }
 

@@ -14,25 +14,8 @@ TIES = "torch.tensor([3.0, 1, 3, 2]),"
     [
         ("x.sum()", "x.flip(0).cumsum(0)[-1].clone()", LONG, ""),
         ("(x * 3 + x).tanh() - x", "((x.float() * 4).tanh() - x.float()).bfloat16()", HALF, ""),
-        ("x + torch.rand(6)", "x + 0.5", "torch.ones(6),", "random draws"),
-        ("torch.empty(6) + x", "x + 5", "torch.ones(6),", "uninitialised"),
-        ("torch._unsafe_masked_index(x, x > 0, [x.long() * 9], 0)", "x + 9", TIES, "uninitialised"),
-        ("x.argmax()", "torch.tensor(2)", TIES, "ties"),
-        ("(x * 1e20).int()", "torch.full((4,), 7).int()", TIES, "cannot hold"),
-        (
-            "torch.max_pool1d_with_indices(x, 3)[1]",
-            "torch.tensor([[0]])",
-            "torch.tensor([[torch.nan, 5, torch.nan]]),",
-            "ties",
-        ),
         ("3**x", "3 ** (x % 64)", "torch.tensor([2, 70]),", "cannot hold"),
         ("(x / 10 * 10).floor()", "(x - 1e-6).floor()", TIES, "discontinuous"),
-        (
-            "(x * -1).signbit()",
-            "~(x * -1).signbit()",
-            "torch.tensor([torch.nan]),",
-            "sign of a NaN",
-        ),
         ("x.tan()", "(x * (1 + 1.2e-7)).tan()", "torch.tensor([11]),", ""),
         ("x * 0 / 0", "x * float('nan')", TIES, ""),
     ],
@@ -41,6 +24,21 @@ def test_another_right_answer_matches(judged, reference, candidate, inputs, left
     verdict = judged(reference, candidate, inputs)
     assert verdict.status == "match", verdict.detail
     assert left_out in verdict.detail if left_out else verdict.notes == ()
+
+
+@pytest.mark.parametrize(
+    ("reference", "candidate", "why"),
+    [
+        ("torch.empty(6) + x", "x + 5", "uninitialised"),
+        ("torch._unsafe_masked_index(x, x > 0, [x.long() * 9], 0)", "x + 9", "uninitialised"),
+        ("(x * 1e20).int()", "torch.full((6,), 7).int()", "cannot hold"),
+        ("(x * 0 / 0).signbit()", "~(x * 0 / 0).signbit()", "sign of a NaN"),
+        ("(x / 7).view(torch.uint8)", "(x / 7).view(torch.uint8) + 1", "bits of a rounded"),
+    ],
+)
+def test_a_row_with_nothing_defined_is_skipped(judged, reference, candidate, why):
+    verdict = judged(reference, candidate)
+    assert verdict.status == "skipped" and why in verdict.detail
 
 
 @pytest.mark.parametrize(
@@ -55,6 +53,13 @@ def test_another_right_answer_matches(judged, reference, candidate, inputs, left
         ("x + 1", "torch.where(x > 2, float('nan'), x + 1)", TIES),
         ("x / 0", "x / -0.0", TIES),
         ("torch.cat([torch.empty(2), x])", "torch.cat([torch.empty(2), x + 1])", TIES),
+        ("x // 0.2", "x * 5", "torch.tensor([2.0]),"),
+        ("(x * 2).floor()", "(x * 2).floor() - 1", TIES),
+        ("(x / 10 * 10).floor()", "x * torch.nan", TIES),
+        ("(x / 7).view(torch.int32)", "(x / 6).view(torch.int32)", TIES),
+        ("(x * 2).view(torch.uint8)", "(x * 2).view(torch.uint8) + 1", TIES),
+        ("x.conj() @ x", "x.conj() @ x * 1.1", "torch.randn(3, 3, dtype=torch.cfloat),"),
+        ("torch.special.chebyshev_polynomial_t(x, x)", "x * 0.0", "torch.tensor([1]),"),
         ("(torch.rand(4), x * 2)", "(torch.rand(4), x * 3)", TIES),
     ],
 )
@@ -117,7 +122,7 @@ def test_unpool_may_keep_any_value_of_a_repeated_index(judged, values, other, ki
 
 def test_views_of_an_unsafe_split_may_be_copies(judged):
     assert judged("x.unsafe_chunk(2)[1]", "x.chunk(2)[1].clone()").severity != "wrong"
-    assert judged("x.unsafe_chunk(2)[0].add_(1) * 2", "(x[:3] + 1) * 2").status == "match"
+    assert not judged("x.unsafe_chunk(2)[0].add_(1) * 2", "(x[:3] + 1) * 2").diffs
     assert judged("x.chunk(2)[0]", "x.chunk(2)[0].clone()").kinds == "alias"
 
 
@@ -126,15 +131,16 @@ GAPS = "torch.arange(1.0, 7).view(2, 3)[:, :2],"
 
 def test_write_may_show_in_an_earlier_reshape(here):
     verdict = here("functionalize", "v = x.ravel()\nx.add_(1)\nreturn v", GAPS)
-    assert verdict.status == "match" and "whether a reshape copies" in verdict.detail
+    assert (verdict.kinds, verdict.severity) == ("view-or-copy", "drift")
 
 
 @pytest.mark.parametrize(
     ("reference", "candidate", "kind"),
     [
-        ("x.flatten()[:2]", "x[0]", ""),
+        ("x.flatten()[:2]", "x[0]", "view-or-copy"),
         ("x.contiguous()[0]", "x[0]", "alias"),
-        ("x[0].flatten()", "x[0].clone()", "alias"),
+        ("x[0].flatten()", "x[0].clone()", "view-or-copy"),
+        ("x[0].view(-1)", "x[0].clone()", "alias"),
         ("x.flatten()", "x.t().flatten()", "values"),
         ("x.flatten().add_(1)", "x.flatten().add_(2)", "values"),
         ("x.flatten()", "x.add_(1).flatten() - 1", "mutation"),

@@ -6,14 +6,14 @@ from harness.runner.cache import prune
 
 def test_pruning_takes_the_oldest_and_spares_what_may_be_in_use(tmp_path):
     for name, age in (("old", 9000), ("older", 9900), ("recent", 900), ("in-use", 1)):
-        path = tmp_path / "ab" / name
-        path.parent.mkdir(exist_ok=True)
+        path = tmp_path / "key/ab" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(bytes(10_000))
         os.utime(path, (time.time() - age,) * 2)
     prune(tmp_path, 25_000)
-    assert {path.name for path in tmp_path.glob("ab/*")} == {"recent", "in-use"}
+    assert {path.name for path in tmp_path.glob("key/ab/*")} == {"recent", "in-use"}
     prune(tmp_path, 0)
-    assert {path.name for path in tmp_path.glob("ab/*")} == {"in-use"}
+    assert {path.name for path in tmp_path.glob("key/ab/*")} == {"in-use"}
 
 
 def test_run_keeps_the_cache_within_its_bound(cli, tmp_path):

@@ -29,7 +29,9 @@ class Evidence:
         if tolerance is None or own.values is None or got is None or got.values is None:
             return own
         if got.values.shape != own.values.shape:
-            is_free = tolerance.escaped == Mark.MIXED and self._may_have_shape(got.values.shape)
+            is_free = is_open(torch.tensor(tolerance.escaped)) and self._may_have_shape(
+                got.values.shape
+            )
             return (
                 replace(own, tolerance=replace(tolerance, escaped=Mark.UNTESTED))
                 if is_free
@@ -39,7 +41,9 @@ class Evidence:
         if got.dtype != own.dtype or marks.shape != own.values.shape or not is_open(marks).any():
             return own
         admitted, untested = self._tests(marks, got.values)
-        marks = marks.masked_fill(is_open(marks) & untested, Mark.UNTESTED)
+        is_ranged = self._is_complete and self.choices.is_bounded
+        weakest = Mark.PLAUSIBLE if is_ranged else Mark.UNTESTED
+        marks = marks.masked_fill(is_open(marks) & untested, weakest)
         marks = marks.masked_fill(is_open(tolerance.marks) & admitted, Mark.ADMITTED)
         return replace(own, tolerance=replace(tolerance, marks=marks))
 
@@ -78,13 +82,14 @@ class Evidence:
         """Where `got` has passed a test, and where there is none that it could fail."""
         runs = (self.own, *self.samples)
         if not self._is_complete:
-            return torch.zeros_like(marks, dtype=torch.bool), torch.ones_like(
-                marks, dtype=torch.bool
-            )
+            nowhere = torch.zeros_like(marks, dtype=torch.bool)
+            return nowhere, ~nowhere
         assert self.own.values is not None
         among = torch.stack([_agrees(run, got) for run in runs]).any(0)
         seen = torch.stack([widen(run.values) for run in runs if run.values is not None])
-        few, ranged = marks == Mark.ONE_OF_FEW, marks == Mark.IN_RANGE
+        worst = torch.stack([run.tolerance.marks for run in runs if run.tolerance]).amax(0)
+        few = (marks == Mark.ONE_OF_FEW) & (worst == marks) & self.choices.took_every_branch
+        ranged = marks == Mark.IN_RANGE
         admitted, decided = few & among, few
         if not seen.is_complex() and _is_monotonic(seen[1 : 1 + SWEEP][:, ranged]):
             inside = (widen(got) >= seen.amin(0)) & (widen(got) <= seen.amax(0))

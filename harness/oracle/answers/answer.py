@@ -62,6 +62,7 @@ class OpenAnswer(abc.ABC):
     # Whether the samples meet every value that one element of it can take, or come close to it.
     is_covered = True
     is_bounded = True
+    settled: frozenset[int] = frozenset()  # the outputs that `nearest` has closed, if not all
 
     @abc.abstractmethod
     def marks(self, outputs: list[Tensor], twins: list[list[Tensor]]) -> Answer:

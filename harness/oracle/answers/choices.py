@@ -37,6 +37,7 @@ class Choices:
     subjects: set[str] = field(default_factory=set)
     is_covered: bool = True
     is_bounded: bool = True
+    took_every_branch: bool = True  # it and the samples, together
     _serial: int = 0
 
     def rule_for(self, call: Invocation, shadow: Shadow) -> OpenAnswer | None:
@@ -73,6 +74,7 @@ class Choices:
                 tensors[at] = values
         if is_settled:
             return {}, {}
+        marks = {at: found for at, found in marks.items() if at not in rule.settled}
         self.subjects.add(rule.subject)
         self.is_covered &= rule.is_covered
         self.is_bounded &= rule.is_bounded

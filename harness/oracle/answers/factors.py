@@ -81,11 +81,8 @@ class _Factors(OpenAnswer):
         answer = self._aligned(outputs, theirs)
         if self._is_refuted or self._is_stable:
             return answer, True
-        is_whole = self._vectors(theirs).keys() == self._vectors(outputs).keys()
-        return (answer | theirs, True) if is_whole else (answer | self._vectors_only(theirs), False)
-
-    def _vectors_only(self, theirs: Answer) -> Answer:
-        return {at: theirs[at] for at in self._vectors(theirs)}
+        known = self._vectors(theirs).keys()
+        return answer | {at: theirs[at] for at in known}, known == self._vectors(outputs).keys()
 
     def follow(self, outputs: list[Tensor], twins: list[Tensor], run: int) -> Answer:
         if self._is_refuted or not self._is_stable:
@@ -213,8 +210,9 @@ class Eig(_Factors):
         values = self._aligned(twins, {0: outputs[0]})[0]
         return super().follow(outputs, twins, run) | {0: values}
 
-    def _vectors_only(self, theirs: Answer) -> Answer:
-        return theirs
+    def nearest(self, outputs: list[Tensor], theirs: Answer) -> tuple[Answer, bool]:
+        self._knows_values = 0 in theirs
+        return super().nearest(outputs, theirs)
 
     def _aligned(self, outputs: list[Tensor], model: Answer) -> Answer:
         if 0 in model:
@@ -238,5 +236,6 @@ class Eig(_Factors):
             vectors = outputs[1]
             mapped = self._matrix.to(vectors) @ vectors
             quotients = (vectors.conj() * mapped).sum(-2, keepdim=True)
+            quotients = outputs[0].unsqueeze(-2) if self._knows_values else quotients
             yield (vectors.norm(dim=-2) - 1).abs().mean()
             yield (mapped - vectors * quotients).abs().sum() / self._size(self._matrix)

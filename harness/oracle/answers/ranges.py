@@ -185,7 +185,7 @@ def draws(call: Invocation, shadow: Shadow) -> OpenAnswer:
     if name == "dropout":
         return DropoutMask(call)
     is_complex = any(t.is_complex() for t in tensors_in(call.arguments))
-    is_complex |= call.get("dtype", torch.float32).is_complex
+    is_complex |= getattr(call.get("dtype"), "is_complex", False)
     support = _SUPPORTS[name](call) if name in _SUPPORTS and not is_complex else None
     if support:
         return SupportedDraws(support)

@@ -107,7 +107,8 @@ class LaneTies(OpenAnswer):
             sign = 1 if "max" in self._call.name else -1
             return self._answer((sign * ranks * ranks.shape[-1] - successor).cummax(-1)[1], outputs)
         picks = successor.gather(-1, self._own)
-        return self._answer(picks.roll(sample.number, -1) if self._is_unsorted else picks, outputs)
+        is_free = self._is_unsorted and not self.settled
+        return self._answer(picks.roll(sample.number, -1) if is_free else picks, outputs)
 
     def nearest(self, outputs: list[Tensor], theirs: Answer) -> tuple[Answer, bool]:
         if self._at not in theirs:
@@ -129,6 +130,7 @@ class LaneTies(OpenAnswer):
             return {}, False
         ascending = self._own.gather(-1, self._values.gather(-1, self._own).argsort(-1))
         picks = ascending.gather(-1, self._picks(values).argsort(-1).argsort(-1))
+        self._own, self.settled = picks, frozenset({0})
         return self._answer(picks, outputs), bool((self._sizes.gather(-1, picks) == 1).all())
 
     def _answer(self, picks: Tensor, outputs: list[Tensor]) -> Answer:
