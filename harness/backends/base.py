@@ -209,5 +209,6 @@ def holds_cpu_tensor(error: BaseException) -> bool:
         "is not an XLA tensor",
         "Expected XLA tensor",
         "to be on cpu",
+        "found two different devices",
     )
     return any(phrase in str(error) for phrase in phrases)

@@ -140,6 +140,12 @@ class Compiled(Backend):
     def keep_artifacts(self, folder: Path) -> None:
         self._artifacts = folder
 
+    def note_graph(self, module: torch.fx.GraphModule) -> None:
+        """Dynamo is about to hand it to the compiler."""
+        if self._artifacts:
+            text = module.print_readable(print_output=False)
+            (self._artifacts / f"dynamo_graph_{self._compilations}.py").write_text(text)
+
     def switch_off(self, switch: Switch) -> list[str]:
         # CompilerBisector's own driver runs every trial in one process, which a crash would end.
         try:
@@ -163,9 +169,7 @@ class Compiled(Backend):
 
         def call_user_compiler(graph: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
             self._compilations += 1
-            if self._artifacts:
-                text = module.print_readable(print_output=False)
-                (self._artifacts / f"dynamo_graph_{self._compilations}.py").write_text(text)
+            self.note_graph(module)
             artifact = original(graph, module, *args, **kwargs)
             if getattr(artifact, "__name__", "") == "_lazy_forward":
                 artifact = _real_forward(artifact)

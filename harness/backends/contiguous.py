@@ -1,6 +1,7 @@
 """Eager on the odd layout, against eager on dense copies of the inputs. It finds eager's own bugs."""
 
 import contextlib
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -140,8 +141,8 @@ class _Watch(TorchFunctionMode):
         self.may_overlap = False  # the operands of the latest call
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        # Eager's `cond` and its kin trace their bodies.
-        if torch.compiler.is_compiling() or torch._guards.CompileContext.try_get():
+        # Eager's `cond` and its kin go through dynamo, whose own calls are not the case's.
+        if torch.compiler.is_compiling() or _is_dynamo(sys._getframe(1).f_globals):
             return func(*args, **(kwargs or {}))
         op = op_behind(func)
         given = [tensor for tensor in tensors_in((args, kwargs)) if has_memory(tensor)]
@@ -158,6 +159,11 @@ class _Watch(TorchFunctionMode):
             storage_key(t) for t, was in zip(given, versions, strict=True) if version_of(t) != was
         )
         return result
+
+
+def _is_dynamo(caller: dict[str, Any]) -> bool:
+    is_tracing = torch._guards.CompileContext.try_get() is not None
+    return is_tracing or caller.get("__name__") == "torch._dynamo.utils"
 
 
 def _is_writable(tensor: Tensor) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from harness.backends.base import Backend, holds_cpu_tensor
-from harness.backends.refusals import declared
+from harness.backends.refusals import declared, misplaced
 from harness.oracle.loading import Loaded
 from harness.oracle.observe import Observation
 
@@ -26,5 +26,8 @@ class Eager(Backend):
         return ""
 
     def refusal(self, error: BaseException) -> str:
-        unsupported = isinstance(error, NotImplementedError) or holds_cpu_tensor(error)
-        return declared(error) if unsupported and self.device != "cpu" else ""
+        if self.device == "cpu":
+            return ""
+        if holds_cpu_tensor(error):
+            return misplaced(error)
+        return declared(error) if isinstance(error, NotImplementedError) else ""

@@ -28,6 +28,10 @@ def declared(error: BaseException, by: str = "") -> str:
     return f"declared unsupported{f' by {by}' if by else ''}: {describe_error(error)}"
 
 
+def misplaced(error: BaseException) -> str:
+    return f"a constant of the case is on the wrong device: {describe_error(error)}"
+
+
 def is_raised_in(error: BaseException, *places: str) -> bool:
     """Whether the innermost frame is in one of these folders or files of torch."""
     frames = traceback.extract_tb(error.__traceback__)

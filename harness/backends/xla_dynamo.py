@@ -3,16 +3,26 @@
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from harness.backends.compiled import Compiled, compiler_refusal, warm_up_with
+from harness.backends.refusals import misplaced
 from harness.backends.route import Route
 from harness.backends.xla import Xla
 from harness.oracle.loading import Loaded
 from harness.oracle.observe import Observation
+from harness.oracle.tensors import tensors_in
 from harness.protocol.names import BackendName
 
 
 class _OpenXla(Compiled):
     compiler = "openxla"
+    traced_on_cpu = False  # dynamo leaves `torch.tensor(...)` there, whatever the default device
+
+    def note_graph(self, module: torch.fx.GraphModule) -> None:
+        super().note_graph(module)
+        values = tensors_in([node.meta.get("example_value") for node in module.graph.nodes])
+        self.traced_on_cpu |= any(value.device.type == "cpu" for value in values)
 
     def warm_up(self) -> None:
         """A fork server must not touch the device."""
@@ -29,6 +39,7 @@ class XlaDynamo(Xla):
         return self._compiled.route(loaded, expected)
 
     def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
+        self._compiled.traced_on_cpu = False
         self._compiled.start(fn, loaded, expected)
         self._function = self._compiled.run
 
@@ -39,7 +50,8 @@ class XlaDynamo(Xla):
         return self._compiled.not_executed(raised=raised) or super().not_executed(raised=raised)
 
     def refusal(self, error: BaseException) -> str:
-        return super().refusal(error) or compiler_refusal(error)
+        reason = super().refusal(error) or compiler_refusal(error)
+        return reason or (misplaced(error) if self._compiled.traced_on_cpu else "")
 
     def notes(self) -> list[str]:
         return [*super().notes(), *self._compiled.notes()]

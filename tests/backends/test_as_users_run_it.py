@@ -91,3 +91,16 @@ def test_kernel_cache_does_not_hide_an_edited_header(cli, table, tmp_path):
     (copy / header).write_text(text.replace("(a > b);", "(a < b);"))
     after = run()
     assert (before[0], after[0]) == ("match", "diverged") and before[1] != after[1]
+
+
+@pytest.mark.parametrize(
+    ("body", "answer", "status"),
+    [
+        ("x + torch.tensor([1.0] * 6)", "x + 1", "skipped"),
+        ("x.clamp(torch.tensor(1.0), torch.tensor(3.0))", "x.clamp(1, 3)", "skipped"),
+        ("x * torch.tensor(2.0)", "x * 3", "diverged"),
+    ],
+)
+def test_device_of_a_constant_is_no_finding_but_its_value_is(verdict_of, body, answer, status):
+    verdict = verdict_of("xla-dynamo", f"return {body}", extra=f"reference = lambda x: {answer}")
+    assert verdict.status == status, verdict.detail
