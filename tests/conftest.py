@@ -11,6 +11,7 @@ from harness.protocol.messages import Job
 from harness.runner.pool import Pool
 from tests.examples import file_of
 
+collect_ignore = ["backends/reported", "oracle/verdicts"]  # case files with tests of their own
 ROOT = Path(__file__).parents[1]
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
 os.environ.setdefault("PJRT_DEVICE", "CPU")

@@ -247,6 +247,41 @@ def flip_and_offset(module, example):
     return ignores_offset(module, example)
 
 
+@planted
+def dense_inputs(run, inputs, graph):
+    return run(*each(inputs, torch.Tensor.contiguous))
+
+
+def no_complex(module, example):
+    for x in tensors(example):
+        if x.is_complex():
+            raise TypeError(
+                f"{x.dtype} is an unexpected scalar type, in a tensor of rank {x.dim()}"
+            )
+    return module.forward
+
+
+def no_add(module, example):
+    if has_op(module.graph, "add", "add_"):
+        raise TypeError("there is no kernel for this addition")
+    return module.forward
+
+
+def complex_and_add(module, example):
+    no_add(module, example)
+    return no_complex(module, example)
+
+
+def flip_and_half(module, example):
+    wrong_flip(module, example)
+    return wrong_half(module, example)
+
+
+def offset_and_half(module, example):
+    inner = types.SimpleNamespace(forward=ignores_offset(module, example), graph=module.graph)
+    return wrong_half(inner, example)
+
+
 CHOSEN = "honest"
 
 

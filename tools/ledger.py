@@ -21,6 +21,7 @@ from harness.errors import InputError, StridediffError
 from harness.protocol.verdict import Severity
 from harness.runner.pool import Pool, default_jobs
 from harness.runner.releases import interpreter_for
+from harness.runner.scripts import exceptions_in
 from harness.store.case_files import read_text
 
 FOLDER = Path(__file__).parents[1] / "reports" / "ledger"
@@ -105,7 +106,8 @@ def check(pool: Pool, folder: Path, bug: Bug) -> Result:
     if found.missing or found.emulated:
         return Result(bug, Outcome.NOT_RUN, words=found.missing or "it needs a GPU")
     release = ".".join(found.environment["torch"].split(".")[:2])
-    status, errors = pool.run_script(read_text(folder / f"{bug.name}.py"), bug.stage)
+    status, output = pool.run_script(read_text(folder / f"{bug.name}.py"), bug.stage)
+    errors = "\n".join(exceptions_in(output))
     if not status:
         return Result(bug, Outcome.PASSES, release)
     if status < 0 if bug.raises == _SIGNAL else bug.raises in errors:

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils import _pytree as pytree
 
 from harness.backends.base import Backend
 from harness.backends.refusals import declared
@@ -16,40 +15,13 @@ from harness.backends.route import Route
 from harness.ir.layout import Layout
 from harness.ops.op import Op, Tag
 from harness.oracle.arithmetic import differing
+from harness.oracle.as_if import on_dense_copies
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame
 from harness.oracle.operators import op_behind
 from harness.oracle.tensors import has_memory, layout_of, read, storage_key, tensors_in, version_of
 
 _OVERLAP = "to a single memory location"  # how eager refuses a write to memory that overlaps
-
-
-def on_dense_copies(fn: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*args: Any) -> Any:
-        copies = pytree.tree_map_only(Tensor, dense_copy, args)
-        before = pytree.tree_map_only(Tensor, dense_copy, args)
-        result = fn(*copies)
-        for x, new, old in zip(*map(tensors_in, (args, copies, before)), strict=True):
-            if (
-                new is not x
-                and new.shape == old.shape
-                and (new != old)[(new == new) | (old == old)].any()
-            ):
-                with contextlib.suppress(RuntimeError):  # if `x` is expanded
-                    x.copy_(new)
-        return result
-
-    return call
-
-
-def dense_copy(x: Tensor) -> Tensor:
-    if x.layout != torch.strided or x.is_meta:
-        return x
-    return (
-        x.new_zeros(x.shape)
-        if x._is_zerotensor()
-        else x.clone(memory_format=torch.contiguous_format)
-    )
 
 
 class Contiguous(Backend):

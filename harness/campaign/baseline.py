@@ -34,7 +34,7 @@ class Baseline:
         assert options.baseline is not None
         self._options, self._trust = options, trust
         self._run = load_run(Path(options.baseline))
-        self._earlier = Earlier(self._run)
+        self.earlier = Earlier(self._run)
         self.statistics = statistics_of(self._run, Path(options.baseline))
 
     def added_to(self, known: Known) -> Known:
@@ -43,8 +43,12 @@ class Baseline:
         if self._options.known is None:
             entries = [entry for entry in entries if self._agrees_with(entry)]
         try:
+            # Its untriaged rows are known only if this run does not get to reduce them either.
+            waiting = {finding.lasting_id for finding in self.earlier.untriaged.values()}
             entries += [
-                replace(e, torch="") for e in (*entries_for(self._run), *self._stored_cases())
+                replace(entry, torch="")
+                for entry in (*entries_for(self._run), *self._stored_cases())
+                if not (isinstance(entry, KnownCase) and entry.finding in waiting)
             ]
         except ValueError as error:
             raise InputError(f"{self._options.baseline}: {error}") from None
@@ -63,9 +67,9 @@ class Baseline:
         return applies(entry, self._run.torch_for(stage)) and not (old and old.state == "fixed")
 
     def _stored_cases(self) -> Iterator[KnownCase]:
-        for f in self._earlier.unfixed:
+        for f in self.earlier.unfixed:
             if f.case:
-                kinds, backends = tuple(map(Kind, f.kinds.split("+"))), self._earlier.backends_of(f)
+                kinds, backends = tuple(map(Kind, f.kinds.split("+"))), self.earlier.backends_of(f)
                 yield KnownCase(
                     f.case.id, f.lasting_id, backends, kinds, f.stage, "", f.explanation, f.upstream
                 )
@@ -73,7 +77,7 @@ class Baseline:
     def replays(self, backends: Sequence[str]) -> tuple[Replays, Replays]:
         """The cases of its findings, and a sample of those that matched."""
         failing: dict[str, dict[str, Entry]] = defaultdict(dict)
-        for finding in self._earlier.unfixed:
+        for finding in self.earlier.unfixed:
             if self._options.owns(shard_number(finding)):
                 for entry, backend in self._cases_of(finding):
                     failing[backend][entry.case.id] = entry
@@ -83,13 +87,16 @@ class Baseline:
         )
 
     def _cases_of(self, finding: Finding) -> list[tuple[Entry, str]]:
-        rows = self._earlier.rows[finding.id]
-        if finding.case and (finding.ablation or not rows):
+        rows, own = self.earlier.rows[finding.id], []
+        if finding.case and (finding.case.is_data or not rows):
             entry = self._run.entries.get(finding.case.id, Entry(finding.case))
-            return [(entry, backend) for backend in self._earlier.backends_of(finding)]
-        chosen = list(dict.fromkeys(case_id for case_id, _ in rows))[:_ROWS_OF_A_FINDING]
-        return [
-            (self._run.entries[case_id], backend) for case_id, backend in rows if case_id in chosen
+            own = [(entry, backend) for backend in self.earlier.backends_of(finding)]
+        if own and finding.ablation:
+            return own
+        cases = list(dict.fromkeys(case_id for case_id, _ in rows))
+        chosen = set(cases if finding.is_untriaged else cases[:_ROWS_OF_A_FINDING])
+        return own + [
+            (self._run.entries[name], backend) for name, backend in rows if name in chosen
         ]
 
     def _sample(self, backend: str) -> list[Entry]:
@@ -110,7 +117,7 @@ class Baseline:
         return [replace(entry, case=case) for entry, case in cases if case]
 
     def conclude(self, store: Store, deadline: Deadline) -> None:
-        for finding in list(self._earlier.restated(store.run)):
+        for finding in list(self.earlier.restated(store.run)):
             store.add(Record(finding=finding))
         undated = [f for f in store.run.listed_findings() if f.state == "new" and not f.standing]
         limits = Limits(self._options.timeout, self._options.memory)

@@ -166,7 +166,16 @@ def _met(run: Run) -> Known:
     try:
         return Known(
             tuple(
-                KnownFinding(f.id, f.signature, f.ablation, f.case, f.explanation, f.upstream)
+                KnownFinding(
+                    f.id,
+                    f.signature,
+                    f.ablation,
+                    f.case,
+                    f.explanation,
+                    f.upstream,
+                    "",
+                    f.duplicate_of,
+                )
                 for f in replayed
                 if f.signature and f.ablation and isinstance(f.case, GeneratedCase)
             )

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from harness.campaign import plan
 from harness.campaign.budget import NEVER, Budget, Deadline
+from harness.campaign.changes import Earlier
 from harness.campaign.steering import Steering
 from harness.campaign.tasks import BATCH_SIZE, Batcher, Task, batch_size
 from harness.campaign.triage import Triage
@@ -32,11 +33,17 @@ class Watcher(Protocol):
 
 class Execution:
     def __init__(
-        self, pool: Pool, store: Store, known: Known, watcher: Watcher, budget: Budget
+        self,
+        pool: Pool,
+        store: Store,
+        known: Known,
+        watcher: Watcher,
+        budget: Budget,
+        earlier: Earlier | None = None,
     ) -> None:
         self._pool, self._store, self._watcher, self._budget = pool, store, watcher, budget
         self._run, self._options = store.run, store.run.header.options
-        self._triage = Triage(pool, store, known, budget, watcher.say)
+        self._triage = Triage(pool, store, known, budget, watcher.say, earlier)
         # A default backend that is missing is mentioned once. A named one gets its skipped rows.
         available = self._run.backends.items()
         self.backends = [name for name, a in available if self._options.backends or not a.missing]

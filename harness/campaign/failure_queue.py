@@ -1,6 +1,7 @@
 """The failures that wait to be reduced, and which of them is next."""
 
 from collections import defaultdict
+from collections.abc import Container
 from typing import NamedTuple
 
 from harness.dedup.deduplicator import Failure
@@ -23,10 +24,15 @@ def row_of(failure: Failure) -> Row:
 
 
 class FailureQueue:
-    """The groups take turns, by what each has cost so far, and each offers its shortest case."""
+    """Regressions come first, then the gravest, and among those what the baseline left unreduced.
 
-    def __init__(self, *, by_share: bool) -> None:
-        self._by_share = by_share
+    After that the groups take turns, by what each has cost so far, and each offers its shortest case.
+    """
+
+    def __init__(
+        self, *, by_share: bool, regressed: Container[Row] = (), carried: Container[Row] = ()
+    ) -> None:
+        self._by_share, self._regressed, self._carried = by_share, regressed, carried
         self._failures: dict[Row, Failure] = {}
         self._busy: set[Group] = set()
         self._spent: dict[Group, float] = defaultdict(float)
@@ -63,11 +69,15 @@ class FailureQueue:
         self._busy.discard(_group_of(failure))
         self._spent[_group_of(failure)] += cost
 
-    def _priority(self, failure: Failure) -> tuple[float, Group, int, str]:
+    def _urgency(self, failure: Failure) -> tuple[bool, int, bool]:
+        row = row_of(failure)
+        return row not in self._regressed, _group_of(failure).severity, row not in self._carried
+
+    def _priority(self, failure: Failure) -> tuple[object, ...]:
         group = _group_of(failure)
         share = BackendName.parse(group.backend).registration.share if self._by_share else 1
-        usage = self._spent[group] * (1 + group.severity) / share
-        return usage, group, len(failure.unexplained[0][0].ops), failure.row.case_id
+        size = len(failure.unexplained[0][0].ops)
+        return self._urgency(failure), self._spent[group] / share, group, size, failure.row.case_id
 
 
 def _group_of(failure: Failure) -> Group:

@@ -51,7 +51,8 @@ def execute_run(
         with contextlib.closing(store):
             _begin(store, backends, is_resumed=earlier is not None)
             known = baseline.added_to(known) if baseline else known
-            execution, interrupted = Execution(pool, store, known, watcher, budget), False
+            before, interrupted = baseline.earlier if baseline else None, False
+            execution = Execution(pool, store, known, watcher, budget, before)
             try:
                 execution.note_earlier_rows()
                 if baseline:

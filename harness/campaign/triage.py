@@ -6,19 +6,23 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from harness.campaign.budget import Budget, Deadline, OutOfTimeError
+from harness.campaign.changes import Earlier, is_alike
 from harness.campaign.failure_queue import FailureQueue, row_of
-from harness.dedup.deduplicator import Deduplicator, Failure, signature_of
+from harness.campaign.merging import merge_findings
+from harness.dedup.ablation import signature_of
+from harness.dedup.deduplicator import Deduplicator, Failure
 from harness.dedup.known_findings import KnownFindings
 from harness.protocol.names import stages_through
 from harness.protocol.verdict import Status, Verdict
 from harness.runner.pool import Pool
 from harness.runner.repros import with_script, with_tried_script
 from harness.runner.trials import Trials
-from harness.store.finding import Finding, Signature
+from harness.store.finding import Finding, Signature, symptom_of, unreduced_finding
 from harness.store.folder import Store
 from harness.store.known import Known
 from harness.store.records import Record
 from harness.store.run import Row
+from harness.store.untriaged import grouped
 from harness.triage.investigate import investigate, left_unreduced
 from harness.triage.locate import culprit
 
@@ -33,7 +37,13 @@ class _Attempt:
 
 class Triage:
     def __init__(
-        self, pool: Pool, store: Store, known: Known, budget: Budget, tell: Callable[[str], None]
+        self,
+        pool: Pool,
+        store: Store,
+        known: Known,
+        budget: Budget,
+        tell: Callable[[str], None],
+        earlier: Earlier | None = None,
     ) -> None:
         self._pool, self._store, self._run = pool, store, store.run
         self._budget, self._tell = budget, tell
@@ -42,7 +52,12 @@ class Triage:
         self._dedup = Deduplicator(
             self._trials, self._known, lambda: [*self._run.findings.values()]
         )
-        self._queue = FailureQueue(by_share=budget.is_limited)
+        self._carried = earlier.untriaged if earlier else {}
+        self._queue = FailureQueue(
+            by_share=budget.is_limited,
+            regressed=earlier.matched if earlier else (),
+            carried=self._carried,
+        )
         self._located: set[str] = set()
         self._sampled: set[Row] = set()
 
@@ -80,7 +95,7 @@ class Triage:
             turns = self._turns(starting, finishing)
             for attempt in self._pool.each(lambda turn: self._attempt(*turn), turns, width):
                 self._conclude(attempt)
-        self._merge()
+        self._merge(finishing)
         for finding in self._pool.each(
             lambda f: with_tried_script(self._pool, f), self._unwritten()
         ):
@@ -107,6 +122,7 @@ class Triage:
             for finding in self._pool.each(located, [f for f in new if f.id not in self._located]):
                 self._located.add(finding.id)
                 self._record(finding)
+        self._merge(deadline)
 
     def sample_known(self, deadline: Deadline) -> None:
         """Reduces a row of each known finding in turn, in case a new bug hides behind its ablation."""
@@ -127,11 +143,25 @@ class Triage:
 
     def finish(self) -> None:
         """Every row that is still open gets a finding that says that it was not reduced."""
+        fresh, waiting = [], (unreduced_finding(*f.unexplained[0]) for f in self._queue.all())
+        samples = {(f.case.id, symptom_of(f.diff)) for f in waiting if f.case and f.diff}
         for failure in self._queue.all():
-            finding = left_unreduced(*failure.unexplained[0])
-            if finding.id not in self._run.findings:
-                self._record(with_script(self._pool, finding))
-            self._close(failure, finding.id)
+            (case, verdict), old = failure.unexplained[0], self._carried.get(row_of(failure))
+            # An id goes with its own case. Once that is reduced or fixed, the rest get another.
+            stays = old and old.case and old.diff and (old.case.id, symptom_of(old.diff)) in samples
+            if old and stays and is_alike(old, verdict):
+                self._close(failure, self._add(replace(old, id=old.lasting_id, state="known")))
+            elif case.is_data:
+                fresh.append(failure)
+            else:
+                self._leave(failure, left_unreduced(case, verdict))
+        for at, finding in grouped(failure.unexplained[0] for failure in fresh):
+            self._leave(fresh[at], finding)
+
+    def _leave(self, failure: Failure, finding: Finding) -> None:
+        if finding.id not in self._run.findings:
+            self._record(with_script(self._pool, finding))
+        self._close(failure, finding.id)
 
     def _turns(self, starting: Deadline, finishing: Deadline) -> Iterator[tuple[Failure, Trials]]:
         while not (starting.has_passed or (deadline := self._spare(finishing)).has_passed):
@@ -186,14 +216,11 @@ class Triage:
             else:
                 self._queue.put(left)
 
-    def _merge(self) -> None:
-        """A finding that a later one would have explained joins it, so order does not decide."""
-        for finding in [f for f in self._dedup.findings() if f.state == "new"]:
-            for widely in (False, True):
-                originals = self._dedup.originals(finding, of_any_symptom=widely)
-                if original := next((f for f in originals if f.state == "new"), None):
-                    self._store.merge(finding, original.id, by_ablation=not widely)
-                    break
+    def _merge(self, deadline: Deadline) -> None:
+        """Each cause keeps one finding, whatever the order in which they were reduced."""
+        dedup = replace(self._dedup, trials=self._trials.limited(deadline.require))
+        with contextlib.suppress(OutOfTimeError):
+            merge_findings(dedup, self._store)
 
     def _add(self, finding: Finding) -> str:
         old = self._run.findings.get(finding.id)

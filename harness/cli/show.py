@@ -57,6 +57,8 @@ def show_run(run: Run, folder: Path, *, has_report: bool = True) -> None:
             say(
                 f"fixed: {finding.id} on {backend_label(finding.stage, finding.emulated)}, {finding.explanation}"
             )
+        elif finding.duplicate_of:
+            say(f"{finding.standing}: {finding.id} is now {finding.duplicate_of}")
     for text in (*summary.properties(run), *summary.warnings(run), summary.outcome(run)):
         say(text)
     if has_report:
@@ -67,9 +69,9 @@ def _finding_text(finding: Finding, folder: Path, pythons: Sequence[str]) -> str
     if finding.diff is None or finding.case is None:
         return f"{finding.id}  {finding.explanation}"
     lines = [
-        f"{finding.id}  {title(backend_label(finding.stage, finding.emulated), finding.diff)}"
+        f"{finding.id}  {finding.title} ({finding.diff.kind}, {finding.severity})"
         + f" [{finding.standing}]" * bool(finding.standing),
-        finding.explanation + (f"; in inductor's {finding.location}" if finding.location else ""),
+        *[f"in inductor's {finding.location}"] * bool(finding.location),
         *finding.case.outline(),
         str(finding.diff),
     ]

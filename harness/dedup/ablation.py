@@ -7,8 +7,13 @@ from harness.ir.case import GeneratedCase
 from harness.ir.input_edits import single_calls
 from harness.ir.node import Node, walk
 from harness.ir.traits import SECOND_CALL, TRAITS
-from harness.reduce.labels import CATEGORIES, category, family, labels
-from harness.store.finding import NO_ABLATION, WITHOUT_OP, WITHOUT_TRAIT, Signature
+from harness.reduce.labels import CATEGORIES, labels, labels_of
+from harness.store.finding import NO_ABLATION, WITHOUT_OP, WITHOUT_TRAIT, Finding, Signature
+
+
+def signature_of(finding: Finding) -> Signature:
+    assert finding.signature is not None
+    return finding.signature
 
 
 def ablations_for(signature: Signature) -> Iterator[str]:
@@ -34,7 +39,7 @@ def ablated(
     if ablation.startswith(WITHOUT_TRAIT):
         return [TRAITS[ablation.removeprefix(WITHOUT_TRAIT)].remove(case)]
     label = ablation.removeprefix(WITHOUT_OP)
-    while found := [s for s in case.program.steps if label in (family(s), category(s))]:
+    while found := [s for s in case.program.steps if label in labels_of(s)]:
         shorter = _without(case, found[-1], describe)
         if shorter is None:
             return None

@@ -3,17 +3,19 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from harness.dedup.ablation import ablated, could_have, named_ops
+from harness.dedup.ablation import ablated, could_have, named_ops, signature_of
+from harness.dedup.causes import Causes
+from harness.dedup.eager_faults import eager_fault
 from harness.dedup.known_findings import KnownFindings
-from harness.dedup.signature import symptoms_of
+from harness.dedup.signature import raise_alike, symptoms_of
 from harness.ir.case import Case, GeneratedCase
 from harness.ir.input_edits import single_calls
 from harness.ir.traits import SECOND_CALL, TRAITS
-from harness.protocol.messages import Job
-from harness.protocol.names import stages_through
+from harness.protocol.messages import AsIf, Job
+from harness.protocol.names import stages_through, without_device
 from harness.protocol.verdict import Kind, Severity, Verdict
 from harness.runner.trials import SymptomTest, Trials
-from harness.store.finding import NO_ABLATION, Finding, Signature, diff_showing, symptom_of
+from harness.store.finding import NO_ABLATION, Finding, diff_showing, symptom_of
 
 _MOST_FINDINGS = 5  # in one row
 
@@ -31,11 +33,6 @@ class Failure:
         return bool(self.unexplained) and len(self.findings) < _MOST_FINDINGS
 
 
-def signature_of(finding: Finding) -> Signature:
-    assert finding.signature is not None
-    return finding.signature
-
-
 @dataclass(frozen=True, slots=True)
 class Deduplicator:
     """It keeps nothing: `recorded` gives the findings of the run, as they are now."""
@@ -45,8 +42,8 @@ class Deduplicator:
     recorded: Callable[[], Iterable[Finding]] = tuple
 
     def findings(self) -> list[Finding]:
-        """Those that a generated case could run into."""
-        new = (f for f in self.recorded() if f.state == "new" and f.ablation and not f.duplicate_of)
+        """Those that a generated case could run into. A duplicate is another way into its original."""
+        new = (f for f in self.recorded() if f.state == "new" and f.ablation)
         return list({f.id: f for f in (*self.known.findings(), *new)}.values())
 
     def examine(self, case: Case, row: Verdict) -> Failure:
@@ -56,7 +53,11 @@ class Deduplicator:
         again = row if row.batched else self.trials.alone(case, row.backend)
         if not again.diffs or again.severity == Severity.DRIFT != row.severity:
             return Failure(row)
-        return self.explained(Failure(row, ((case, again),)))
+        failure = self.explained(Failure(row, ((case, again),)))
+        if failure.unexplained and (own := eager_fault(self.trials, *failure.unexplained[0])):
+            first = (failure.unexplained[0][0], own)
+            return self.explained(replace(failure, unexplained=(first, *failure.unexplained[1:])))
+        return failure
 
     def explained(self, failure: Failure, among: Finding | None = None) -> Failure:
         """Follows each ablation, so that a second bug in the case cannot hide behind the first.
@@ -65,9 +66,7 @@ class Deduplicator:
         """
         while failure.is_untriaged:
             case, verdict = failure.unexplained[0]
-            if not isinstance(case, GeneratedCase) or (
-                among and not could_have(signature_of(among), case)
-            ):
+            if not isinstance(case, GeneratedCase) or (among and not _may_hold(among, case)):
                 break
             found, among = self._causes(case, verdict), None
             if found is None:
@@ -107,6 +106,23 @@ class Deduplicator:
             if is_same and (current := self._current(other)):
                 yield current
 
+    def relatives(self, finding: Finding) -> Iterator[tuple[Finding, AsIf]]:
+        """The findings with the same cause, on any stage and with any symptom."""
+        causes = Causes(self.trials)
+        for other in self.findings():
+            if other.id == finding.id or not causes.may_be_one(finding, other):
+                continue
+            if other.state != "new" and not (
+                causes.are_one(finding, other) or signature_of(other).site
+            ):
+                continue  # it is not worth a replay
+            if (current := self._current(other)) is None:
+                continue
+            if causes.are_one(finding, current):
+                yield current, ""
+            elif as_if := causes.imitation(finding, current):
+                yield current, as_if
+
     def without_known(self, case: Case, verdict: Verdict) -> tuple[Case, Verdict]:
         """`case` after every ablation that leaves it failing, so that reduction ends at the new bug."""
         if not isinstance(case, GeneratedCase) or verdict.worst is None:
@@ -123,13 +139,18 @@ class Deduplicator:
 
     def _current(self, finding: Finding) -> Finding | None:
         """None for a known finding whose own case no longer diverges."""
-        return finding if finding.state == "new" else self.known.replay(finding.id)
+        current = finding if finding.state == "new" else self.known.replay(finding.id)
+        if current and current.case and "@" in finding.stage:
+            return (
+                current if self._test(finding, signature_of(finding).kind)(current.case) else None
+            )
+        return current
 
     def _nearby(self, backend: str) -> list[Finding]:
-        """The most specific first."""
-        stages = stages_through(backend)
+        """The most specific first. One that names no device is tried on this backend's."""
+        stages = {name: s for s in stages_through(backend) for name in (without_device(s), s)}
         return sorted(
-            (finding for finding in self.findings() if finding.stage in stages),
+            (replace(f, stage=stages[f.stage]) for f in self.findings() if f.stage in stages),
             key=lambda f: (-len(signature_of(f).ops) - len(signature_of(f).traits), f.id),
         )
 
@@ -159,13 +180,17 @@ class Deduplicator:
         """Whether `case` holds what the finding needs, and fails as it does, on its stage."""
         signature, test = signature_of(finding), self._test(finding, symptom)
         symptoms = symptoms_of(signature)
-        if symptom not in symptoms or not could_have(signature, case):
+        if symptom not in symptoms or not _may_hold(finding, case):
             return False
         current = self._current(finding)
         if current is None or (diff := test.diff(case)) is None:
             return False
-        if symptoms == (Kind.ERROR,) and current.diff:
-            if current.diff.actual.partition(":")[0] != diff.actual.partition(":")[0]:
+        if symptom == Kind.ERROR and current.diff:
+            if signature.site:
+                return raise_alike(current.diff, diff, anywhere=False)
+            # An op may well raise on mixed-up views. The compiler's own errors are other bugs.
+            is_effect = current.diff.kind != Kind.ERROR and not diff.site
+            if not (is_effect or raise_alike(current.diff, diff)):
                 return False
         # Taking away the sharing, say, would also mend another bug that needs a second call.
         needs_one_call = len(case.calls) > 1 and SECOND_CALL not in signature.traits
@@ -184,12 +209,18 @@ class Deduplicator:
     def _ablated(
         self, finding: Finding, cases: Sequence[GeneratedCase]
     ) -> list[GeneratedCase] | None:
+        if signature_of(finding).site:  # any op may lead there, so no edit is sure to avoid it
+            return []
         describe = self._test(finding, signature_of(finding).kind).outputs
         parts = [ablated(finding.ablation, case, describe) for case in cases]
         return None if None in parts else [case for part in parts for case in part or ()]
 
     def _test(self, finding: Finding, symptom: Kind) -> SymptomTest:
         return SymptomTest(self.trials, finding.stage, symptom, isolation="clean")
+
+
+def _may_hold(finding: Finding, case: GeneratedCase) -> bool:
+    return bool(signature_of(finding).site) or could_have(signature_of(finding), case)
 
 
 def _may_underlie(wide: Finding, narrow: Finding, case: GeneratedCase) -> bool:
@@ -199,6 +230,7 @@ def _may_underlie(wide: Finding, narrow: Finding, case: GeneratedCase) -> bool:
         wide.ablation != NO_ABLATION
         and narrow.severity.rank >= wide.severity.rank
         and effect.kind not in (Kind.CRASH, Kind.TIMEOUT)
+        and not (effect.site or trigger.kind == Kind.ERROR)
         and bool(named_ops(effect))
         and could_have(trigger, case)
         and all(TRAITS[name].is_in(case) for name in trigger.traits)

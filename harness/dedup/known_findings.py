@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from harness.ir.case import Case
-from harness.protocol.names import stages_through
+from harness.protocol.error_text import REWORDED, are_alike
+from harness.protocol.names import stages_through, without_device
 from harness.protocol.verdict import Severity, Status, Verdict, join_kinds, severity_of
 from harness.runner.repros import with_script
 from harness.runner.trials import SymptomTest, Trials
@@ -35,6 +36,7 @@ class KnownFindings:
         return list(filter(None, (self._replayed.get(n, f) for n, f in self._unplayed.items())))
 
     def entries_at(self, stages: Collection[str]) -> list[str]:
+        stages = {*stages, *map(without_device, stages)}
         return [name for name, finding in self._unplayed.items() if finding.stage in stages]
 
     def replay(self, name: str) -> Finding | None:
@@ -44,16 +46,29 @@ class KnownFindings:
             found = sorted(
                 filter(None, map(self._replay, entries)), key=lambda f: f.state == "fixed"
             )
+            found = [
+                f for f in map(self._linked, found) if f.state == "known" or not f.duplicate_of
+            ]
             with self._lock:
                 if found:
                     self._announce(found[0])
                 self._replayed[name] = next((f for f in found if f.state == "known"), None)
         return self._replayed[name]
 
+    def _linked(self, finding: Finding) -> Finding:
+        """A duplicate stands alone once its original is fixed."""
+        original = self._unplayed.get(finding.duplicate_of)
+        if finding.state == "fixed" or (
+            original and not original.duplicate_of and self.replay(original.id)
+        ):
+            return finding
+        return replace(finding, duplicate_of="")
+
     def note_match(self, case: Case, row: Verdict) -> None:
         """A `[[case]]` entry is fixed if its case matches, unless another row still shows it."""
         for entry in self._expectations(case, row.backend):
-            if row.status == Status.MATCH and entry.finding not in self._entries:
+            is_fixed = row.status == Status.MATCH and row.backend in entry.backends
+            if is_fixed and entry.finding not in self._entries:
                 self._announce(_fixed(entry, case, row))
 
     def expected(self, case: Case, row: Verdict) -> tuple[str, ...]:
@@ -87,7 +102,8 @@ class KnownFindings:
 
     def _replay(self, entry: KnownFinding) -> Finding | None:
         verdict, stored = self._trials.alone(entry.case, entry.signature.stage), _as_finding(entry)
-        if diff := diff_showing(verdict, entry.signature.kind):
+        diff, error = diff_showing(verdict, entry.signature.kind), entry.signature.error
+        if diff and (not error or are_alike(error, diff.actual, least=REWORDED)):
             found = replace(stored, severity=diff.severity, kinds=verdict.kinds, diff=diff)
             found = replace(found, pictures=verdict.pictures, emulated=verdict.emulated)
             return with_script(self._trials.pool, found)
@@ -97,7 +113,8 @@ class KnownFindings:
 
     def _expectations(self, case: Case, backend: str) -> list[KnownCase]:
         entries = self._cases.get(case.id, ())
-        return [e for e in entries if backend in e.backends and self._applies(e, backend)]
+        names = {backend, without_device(backend)}
+        return [e for e in entries if names.intersection(e.backends) and self._applies(e, backend)]
 
 
 def _as_finding(entry: KnownFinding) -> Finding:
@@ -106,9 +123,8 @@ def _as_finding(entry: KnownFinding) -> Finding:
     finding = Finding(
         entry.id, "known", stage, severity_of(kind), str(kind), entry.note, entry.case
     )
-    return replace(
-        finding, signature=entry.signature, ablation=entry.ablation, upstream=entry.upstream
-    )
+    finding = replace(finding, upstream=entry.upstream, duplicate_of=entry.duplicate_of)
+    return replace(finding, signature=entry.signature, ablation=entry.ablation)
 
 
 def _fixed(entry: KnownCase, case: Case, row: Verdict) -> Finding:

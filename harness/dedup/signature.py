@@ -11,8 +11,9 @@ from harness.ir.style import plainest
 from harness.ir.traits import DTYPE_TRAITS, STRIDE_TRAITS, TRAITS, traits_in
 from harness.ops import registry
 from harness.ops.op import Tag
+from harness.protocol.error_text import are_alike, without_numbers
 from harness.protocol.names import BackendName
-from harness.protocol.verdict import Kind
+from harness.protocol.verdict import Diff, Kind
 from harness.reduce.labels import CATEGORIES, category, family
 from harness.reduce.weight import BY_PRODUCTS
 from harness.runner.trials import SymptomTest
@@ -20,7 +21,7 @@ from harness.store.finding import NO_ABLATION, Signature
 from harness.store.versions import SIGNATURE_VERSION
 
 _GENERAL = ("non-contiguous", "not-float32")  # each stands for several others
-_SHAPE = ("long-dim", "several-dims")
+SHAPE_TRAITS = ("long-dim", "several-dims")
 # A backend that mixes up views of one storage shows any of these, by the luck of their shapes.
 _OF_MIXED_VIEWS = (Kind.VALUES, Kind.SHAPE, Kind.ERROR, Kind.STRIDE)
 
@@ -31,6 +32,16 @@ def symptoms_of(signature: Signature) -> tuple[Kind, ...]:
     if mixes and signature.kind in _OF_MIXED_VIEWS:
         return _OF_MIXED_VIEWS[_OF_MIXED_VIEWS.index(signature.kind) :]
     return (signature.kind,)
+
+
+def raise_alike(a: Diff, b: Diff, *, anywhere: bool = True) -> bool:
+    """Unless `anywhere`, at one site and in the same words, which makes two errors one bug."""
+    if anywhere:
+        return are_alike(a.actual, b.actual)
+    return bool(a.site) and (a.site, without_numbers(a.actual)) == (
+        b.site,
+        without_numbers(b.actual),
+    )
 
 
 def _mixes_views(traits: Iterable[str]) -> bool:
@@ -79,7 +90,7 @@ class Needs:
             ops, traits = {"write"}, set()
         if not traits and ops <= set(CATEGORIES):
             # Shapes reduce unevenly, so they count only when nothing else tells bugs apart.
-            traits = set(filter(self._needs, _SHAPE))
+            traits = set(filter(self._needs, SHAPE_TRAITS))
         needs = tuple(sorted(ops)), tuple(sorted(traits))
         return Signature(SIGNATURE_VERSION, stage, self.test.symptom, *needs)
 
@@ -94,7 +105,7 @@ class Needs:
         return TRAITS[name].is_in(self.case) and self.test.is_gone(TRAITS[name].remove(self.case))
 
     def _traits(self) -> set[str]:
-        names = [name for name in TRAITS if name not in (*_GENERAL, *_SHAPE)]
+        names = [name for name in TRAITS if name not in (*_GENERAL, *SHAPE_TRAITS)]
         self.test.prefetch(TRAITS[name].remove(self.case) for name in traits_in(self.case))
         needed = {name for name in names if TRAITS[name].topic != "layout" and self._needs(name)}
         is_geometric = any(TRAITS[name].is_geometric for name in needed)

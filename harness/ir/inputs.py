@@ -10,7 +10,7 @@ from harness.ir.layout import Layout, Placed
 from harness.ir.limits import LARGEST_NUMBER, MOST_DIMS, MOST_ELEMENTS, MOST_PARTS, at_most
 from harness.ops.samples import Fill
 
-Lazy = Literal["", "conj", "neg", "zero"]
+Lazy = Literal["", "conj", "neg", "imag", "zero"]
 Role = Literal["argument", "parameter", "buffer"]
 
 
@@ -47,7 +47,7 @@ class View:
     storage: int
     layout: Layout
     requires_grad: bool = False
-    lazy: Lazy = ""  # the conjugate bit, the negative bit, or a zero tensor
+    lazy: Lazy = ""  # the conjugate bit, the negative bit in two spellings, or a zero tensor
     role: Role = "argument"  # a module's members are those of the first call
     values: tuple[float, ...] = ()  # written over the storage's, in the order of the indices
 

@@ -1,12 +1,14 @@
 """A case as a Python case file. Workers execute exactly this text."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from harness.ir.constructs import CONSTRUCTS, indented, tuple_source
 from harness.ir.inputs import Call, View
-from harness.ir.layout import Layout
+from harness.ir.layout import Layout, Shape
+from harness.ir.printer import expression, lines_of
 from harness.ir.program import Program
 from harness.ir.tensor_source import (
     MARK_PADDING,
@@ -19,6 +21,8 @@ from harness.ir.tensor_source import (
 if TYPE_CHECKING:
     from harness.ir.case import FileCase, GeneratedCase
 
+# For a call, one of its storages and a shape: all its values written out, or nothing.
+Literals = Callable[[Call, int, Shape], str]
 _GRADIENTS = {
     "permuted": "x.transpose(0, -1).contiguous().transpose(0, -1)",
     "stepped": "torch.stack([-x, x], -1)[..., 1]",
@@ -41,6 +45,10 @@ _RENUMBERED = """\
 if callable(original_hook := globals().get("before_call")):
     before_call = lambda index: original_hook({}[index])
 """
+
+
+def _formulas(call: Call, storage: int, shape: Shape) -> str:
+    return ""
 
 
 def generated_source(case: "GeneratedCase") -> str:
@@ -82,26 +90,31 @@ def _variation(case: "FileCase") -> list[str]:
     ]
 
 
-def definitions(case: "GeneratedCase") -> list[str]:
+def definitions(case: "GeneratedCase", literals: Literals = _formulas) -> list[str]:
     """What a generated case needs in order to be called, as statements that end in a newline."""
     first = dict(zip(case.program.inputs, case.calls[0].views, strict=True))
     names = [name for name, view in first.items() if view.role == "argument"]
     members = {name: view for name, view in first.items() if name not in names}
-    padding = [MARK_PADDING] * any(s.marked for call in case.calls for s in call.storages)
+    padding = padding_marker(case, literals)
     if members:
-        blocks = [*padding, _module_source(case, names, members), "fn = Model()\n"]
+        blocks = [*padding, _module_source(case, names, members, literals), "fn = Model()\n"]
     else:
         blocks = [function_source(case.program), *padding]
     arguments = tuple_source(names)
     if len(case.calls) == 1:
-        body = [*_call_lines(case.calls[0], case.program, names), f"return {arguments}"]
+        body = [*call_lines(case.calls[0], case.program, names, literals), f"return {arguments}"]
         blocks.append(define("make_inputs()", body))
     else:
         body = ["calls = []"]
         for call in case.calls:
-            body += [*_call_lines(call, case.program, names), f"calls.append({arguments})"]
+            body += [*call_lines(call, case.program, names, literals), f"calls.append({arguments})"]
         blocks.append(define("make_calls()", [*body, "return calls"]))
     return blocks + call_settings(case)
+
+
+def padding_marker(case: "GeneratedCase", literals: Literals) -> list[str]:
+    marked = ((c, at, s) for c in case.calls for at, s in enumerate(c.storages) if s.marked)
+    return [MARK_PADDING] * any(not literals(call, at, (s.size,)) for call, at, s in marked)
 
 
 def call_settings(case: "GeneratedCase") -> list[str]:
@@ -111,12 +124,28 @@ def call_settings(case: "GeneratedCase") -> list[str]:
     return blocks
 
 
+def short_function_source(program: Program) -> str:
+    """It returns its last step without naming it."""
+    last = program.nodes[-1] if program.nodes else None
+    if not last or last.blocks or not last.spelling or last.writes or not last.results:
+        return function_source(program)
+    if last.results != program.outputs:
+        return function_source(program)
+    body = [*lines_of(program.nodes[:-1]), f"return {expression(last)}"]
+    return define(f"fn({', '.join(program.inputs)})", body)
+
+
 def function_source(program: Program) -> str:
     return define(f"fn({', '.join(program.inputs)})", program.body or ["pass"])
 
 
-def _module_source(case: "GeneratedCase", arguments: list[str], members: dict[str, View]) -> str:
-    start = ["super().__init__()", *_call_lines(case.calls[0], case.program, list(members))]
+def _module_source(
+    case: "GeneratedCase", arguments: list[str], members: dict[str, View], literals: Literals
+) -> str:
+    start = [
+        "super().__init__()",
+        *call_lines(case.calls[0], case.program, list(members), literals),
+    ]
     for name, view in members.items():
         if view.role == "buffer":
             start.append(f'self.register_buffer("{name}", {name})')
@@ -134,7 +163,9 @@ def define(signature: str, body: Sequence[str]) -> str:
     return f"def {signature}:\n" + "".join(f"{line}\n" for line in indented(body))
 
 
-def _call_lines(call: Call, program: Program, names: Sequence[str]) -> list[str]:
+def call_lines(
+    call: Call, program: Program, names: Sequence[str], literals: Literals = _formulas
+) -> list[str]:
     """Statements that make the inputs called `names`."""
     wanted = {n: view for n, view in zip(program.inputs, call.views, strict=True) if n in names}
     lines = []
@@ -143,21 +174,25 @@ def _call_lines(call: Call, program: Program, names: Sequence[str]) -> list[str]
         views = {name: view for name, view in wanted.items() if view.storage == number}
         if not views:
             continue
+        name, first = next(iter(views.items()))
+        is_whole = (
+            first.layout == Layout.dense(first.layout.shape) and first.layout.numel == storage.size
+        )
+        if is_whole and len(views) == 1 and (text := literals(call, number, first.layout.shape)):
+            lines.append(f"{name} = {text}")
+            continue
+        if text := literals(call, number, (storage.size,)):
+            storage = replace(storage, marked=False)
+            views = {name: replace(view, values=()) for name, view in views.items()}
         if len(views) == 1 and not storage.marked:
-            base = storage_source(storage)
+            base = text or storage_source(storage)
         else:
-            lines.append(f"{base} = {storage_source(storage)}")
+            lines.append(f"{base} = {text or storage_source(storage)}")
         for name, view in views.items():
             source = view_source(base, storage.size, view.layout)
             if source == base and len(views) > 1:  # each argument is an object of its own
                 source += "[:]"
-            if (
-                view.values
-                and len(views) == 1
-                and not storage.marked
-                and (view.layout, view.layout.numel)
-                == (Layout.dense(view.layout.shape), storage.size)
-            ):
+            if view.values and len(views) == 1 and not storage.marked and is_whole:
                 source = f"{values_source(view)}.to(torch.{storage.dtype})"
             elif view.values:
                 source += f".copy_({values_source(view)})"

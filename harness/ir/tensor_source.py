@@ -24,6 +24,7 @@ _LAZY = {
     "": "{}",
     "conj": "{}.conj()",
     "neg": "{}._neg_view()",
+    "imag": "({} * 1j).conj().imag",
     "zero": "torch._efficientzerotensor({0}.shape, dtype={0}.dtype)",
 }
 

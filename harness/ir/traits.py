@@ -86,18 +86,23 @@ def _other_types(case: GeneratedCase) -> Collection[str]:
     return ALL - {"float32"} - (BOOL if case.placed[0][0].dtype != "bool" else set())
 
 
-def _lazy(bit: str, phrase: str, implies: str = "") -> Trait:
+def _lazy(bits: Collection[str], phrase: str, implies: str = "") -> Trait:
     return Trait(
         phrase,
         "lazy flags",
-        lambda case: any(view.lazy == bit for view in case.calls[0].views),
-        lambda case: edits.with_views(case, lambda v: replace(v, lazy="") if v.lazy == bit else v),
+        lambda case: any(view.lazy in bits for view in case.calls[0].views),
+        lambda case: edits.with_views(case, lambda v: replace(v, lazy="") if v.lazy in bits else v),
         implies,
     )
 
 
 def _context(name: str) -> Trait:
-    return Trait(name, "grad mode", lambda c: c.context == name, lambda c: replace(c, context=""))
+    return Trait(
+        f"`torch.{name}()`",
+        "grad mode",
+        lambda c: c.context == name,
+        lambda c: replace(c, context=""),
+    )
 
 
 def _filled(fill: str, phrase: str, implies: str = "") -> Trait:
@@ -157,9 +162,9 @@ TRAITS = {
         lambda case: edits.specialised(case) is not case,
         edits.specialised,
     ),
-    "conj": _lazy("conj", "an input with the conjugate bit", implies="complex"),
-    "neg": _lazy("neg", "an input with the negative bit"),
-    "zero-tensor": _lazy("zero", "a zero tensor"),
+    "conj": _lazy(["conj"], "an input with the conjugate bit", implies="complex"),
+    "neg": _lazy(["neg", "imag"], "an input with the negative bit"),
+    "zero-tensor": _lazy(["zero"], "a zero tensor"),
     "module": Trait(
         "a parameter or buffer",
         "module",
@@ -167,7 +172,7 @@ TRAITS = {
         lambda case: edits.with_views(case, lambda view: replace(view, role="argument")),
     ),
     "dynamic": Trait(
-        "dynamic=True", "dynamic shapes", lambda c: c.dynamic, lambda c: replace(c, dynamic=False)
+        "`dynamic=True`", "dynamic shapes", lambda c: c.dynamic, lambda c: replace(c, dynamic=False)
     ),
     "recompile": Trait(
         "a second compilation, from the graph caches",

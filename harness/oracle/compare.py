@@ -27,6 +27,7 @@ class Comparison:
     contract: Contract
     left_out: list[tuple[str, str]] = field(default_factory=list)  # why, and of which field
     has_compared: bool = False  # any element of a result, a gradient or what the call wrote
+    elements: dict[tuple[int, str], Tensor] = field(default_factory=dict)  # those that are wrong
 
     def diffs(self) -> list[Diff]:
         return [diff for check in _CHECKS for diff in check(self)]
@@ -81,6 +82,7 @@ class Comparison:
             self.left_out += [(why, name) for why in mismatch.left_out]
             self.has_compared |= _is_compared(kind, want)
             if mismatch.wrong.any():
+                self.elements[self.call, name] = mismatch.wrong
                 diff = self.diff(kind, want, *values.describe(want.values, actual, mismatch))
                 marks = "".join(
                     ".X"[bit] for bit in mismatch.wrong.flatten()[:_MOST_MARKS].tolist()

@@ -1,6 +1,6 @@
 """What people are shown of two observations: every field side by side, and storage pictures."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import torch
 from torch import Tensor
@@ -9,6 +9,7 @@ from harness.ir.layout import Placed
 from harness.oracle.arithmetic import differing
 from harness.oracle.loading import describe_error
 from harness.oracle.observe import Observation
+from harness.oracle.tensors import strided
 from harness.oracle.values import preview
 from harness.protocol.verdict import Field, Picture
 
@@ -43,14 +44,24 @@ def _properties(seen: Observation) -> Iterator[tuple[str, str]]:
 
 
 def pictures(
-    call: int, placed: list[Placed], expected: Observation, actual: Observation
+    call: int,
+    placed: list[Placed],
+    expected: Observation,
+    actual: Observation,
+    wrong: Mapping[tuple[int, str], Tensor],
 ) -> Iterator[Picture]:
-    """Each storage: the views on it, and which elements each side wrote."""
+    """Each storage: the views on it, which elements each side changed, and which are `wrong`."""
     for number, before in enumerate(expected.before):
         sides = [_after(seen, number, before) for seen in (expected, actual)]
         written = [differing(before, after) for after in sides]
-        apart = differing(*sides)
         views = [(at, p) for at, p in enumerate(placed) if p.storage == number]
+        apart = torch.zeros(len(before), dtype=torch.bool)
+        if (padding := wrong.get((call, f"storage {number}"))) is not None:
+            apart = padding.clone() if padding.shape == apart.shape else apart
+        for at, view in views if len(expected.inputs) == len(placed) else ():
+            now, mask = expected.inputs[at], wrong.get((call, expected.inputs[at].name))
+            if mask is not None and (view.storage_size, now.layout) == (len(apart), view.layout):
+                apart[strided(torch.arange(len(apart)), view.layout)[mask]] = True
         focus = apart if apart.any() else expected.covered[number]
         first = int(focus.to(torch.uint8).argmax()) if len(focus) > _WIDTH else 0
         window = range(start := max(0, first - 4), min(len(before), start + _WIDTH))
@@ -63,10 +74,7 @@ def pictures(
             ]
             cells += "*" if len(owners) > 1 else chr(ord("A") + owners[0] % 26) if owners else "."
         want = "".join("w" if written[0][at] else "." for at in window)
-        got = "".join(
-            ("X" if apart[at] and written[0][at] else "w") if written[1][at] else "."
-            for at in window
-        )
+        got = "".join("X" if apart[at] else "w" if written[1][at] else "." for at in window)
         yield Picture(call, number, window.start, len(before), cells, want, got)
 
 

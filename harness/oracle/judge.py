@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from torch import Tensor
+
 from harness.oracle.answers.admission import Evidence
 from harness.oracle.answers.answer import SAMPLES
 from harness.oracle.answers.choices import Choices
@@ -39,6 +41,9 @@ class Outcome:
     diffs: list[Diff] = field(default_factory=list)
     left_out: list[tuple[str, str]] = field(default_factory=list)  # why, and of which field
     has_compared: bool = False
+    elements: dict[tuple[int, str], Tensor] = field(
+        default_factory=dict
+    )  # wrong, by call and field
 
     @property
     def wrong(self) -> list[Diff]:
@@ -73,6 +78,7 @@ class Judge:
                 comparison = Comparison(call, want, got, self.contract)
                 outcome.diffs += comparison.diffs()
                 outcome.left_out += comparison.left_out
+                outcome.elements |= comparison.elements
                 outcome.has_compared |= comparison.has_compared
         return outcome
 
@@ -179,7 +185,7 @@ class Judge:
                 note = f"{label} gives a view on one side and a copy on the other, so {what}"
                 drift = replace(first, kind=Kind.VIEW_OR_COPY, shown_as=first.kind, note=note)
                 others = [diff for diff in outcome.diffs if diff.severity != Severity.WRONG]
-                return replace(found, diffs=[drift, *others])
+                return replace(found, diffs=[drift, *others], elements=outcome.elements)
         return outcome
 
 

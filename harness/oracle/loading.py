@@ -146,12 +146,22 @@ def failure(filename: str, what: str, error: BaseException) -> InputError:
     return InputError(f"{place}: {what} {describe_error(error)}")
 
 
-def describe_error(error: BaseException) -> str:
-    """An exception in one line, seen through the wrappers that compilers put around it."""
+def innermost(error: BaseException) -> BaseException:
+    """Seen through the wrappers that compilers put around it."""
     while isinstance(inner := getattr(error, "inner_exception", None), BaseException):
         error = inner
+    return error
+
+
+def describe_error(error: BaseException) -> str:
+    """An exception in one line."""
+    error = innermost(error)
     first = next((line.strip() for line in str(error).splitlines() if line.strip()), "")
     # The rest of such a message is boilerplate.
-    if cause := re.search(r"with fake tensors: .*: got (\w+\(.*)", str(error)):
-        first = f"on fake tensors, {cause[1]}"
+    if cause := re.search(
+        r"""with fake tensors: .*: got (\w+)\((['"]?)(.*?)(\\n|\2\)$|$)""", str(error), re.M
+    ):
+        first = f"on fake tensors, {cause[1]}: {cause[3]}"
+    elif cause := re.search(r"^C\+\+ compile error.*?: error: ([^\n]*)", str(error), re.DOTALL):
+        first = f"C++ compile error: {cause[1]}"
     return f"{type(error).__name__}: {first:.300}".rstrip(": ")

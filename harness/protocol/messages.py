@@ -9,6 +9,14 @@ from harness.ir.case import Case
 from harness.protocol.verdict import Diff, Verdict
 
 Phase = Literal["", "load", "reference", "backend", "compare", "build", "done"]
+AsIf = Literal[
+    "",
+    "it ignores layouts",  # as a right one does
+    "it copies its inputs",
+    "it makes its inputs contiguous",
+    "it copies its outputs",
+    "it makes its outputs contiguous",
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +62,7 @@ class Job:
     needs_result: bool = False  # if eager raises, do not spend time on the backend
     switch: Switch | None = None
     script: ScriptRequest | None = None
+    as_if: AsIf = ""  # the reference imitates a backend of which this is true
 
 
 @dataclass(frozen=True, slots=True)

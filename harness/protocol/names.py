@@ -197,6 +197,10 @@ def stages_through(backend: str) -> tuple[str, ...]:
     return (*BackendName.parse(backend).stages, backend)
 
 
+def without_device(backend: str) -> str:
+    return backend.partition("@")[0]
+
+
 def parse_backends(text: str) -> tuple[str, ...]:
     """The distinct, valid names in a comma-separated list."""
     names = [BackendName.parse(part.strip()) for part in text.split(",") if part.strip()]

@@ -96,6 +96,7 @@ class Diff:
     marks: str = ""  # the field's first elements, with an X for each that is wrong
     shown_as: Kind | None = None  # how a script sees it, if not by `kind`
     recompiled: bool = False  # it shows only in a second compilation, from the graph caches
+    site: str = ""  # where the backend raised, if that tells one bug from another
 
     @property
     def severity(self) -> Severity:
@@ -128,6 +129,13 @@ class Picture:
     views: str
     expected: str
     actual: str
+
+    @property
+    def caption(self) -> str:
+        last = self.start + len(self.views) - 1
+        return (
+            f"call {self.call}, storage {self.storage}, cells {self.start} to {last} of {self.size}"
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """The names by which a signature refers to a step: its op's family, or its category."""
 
-from harness.ir.node import Node
+from harness.ir.node import Node, Torch
 from harness.ir.program import Program
 from harness.ops.op import Tag
 
@@ -8,6 +8,8 @@ CATEGORIES = ("view", "write", "reduction")
 
 
 def family(step: Node) -> str:
+    if step.label == "view" and any(isinstance(argument, Torch) for argument in step.args):
+        return "view(dtype)"
     is_plain = step.label == step.op.label
     return (is_plain and step.op.family) or step.label.removeprefix("special.")
 
@@ -19,5 +21,10 @@ def category(step: Node) -> str:
     return "view" if Tag.VIEW in step.op.tags else "reduction" * (Tag.REDUCTION in step.op.tags)
 
 
+def labels_of(step: Node) -> set[str]:
+    """Stored signatures name a dtype view by the family of its op."""
+    return {family(step), category(step), step.op.family if step.label == "view" else ""}
+
+
 def labels(program: Program) -> set[str]:
-    return {label for step in program.steps for label in (family(step), category(step))}
+    return {label for step in program.steps for label in labels_of(step)}

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from harness.ir import input_edits as inputs
@@ -11,11 +11,15 @@ from harness.ir.case import AnyCase, Case, FileCase, GeneratedCase
 from harness.ir.inputs import Call
 from harness.ir.layout import Layout
 from harness.ir.layouts.registry import OF_A_TENSOR
-from harness.ir.style import without
+from harness.ir.node import Argument, Const, Node, Size
+from harness.ir.style import Style, without
 from harness.ir.traits import TRAITS, traits_in
-from harness.reduce.weight import BY_PRODUCTS
+from harness.ops.op import Tag
+from harness.ops.registry import spellings
+from harness.reduce.weight import BY_PRODUCTS, numbers_in
 
 Edits = Iterator[Case | None]
+_SMALL = 12  # elements, which a script can list
 _SETTINGS = (
     *("conj", "neg", "module", "dynamic", "recompile", "no-grad", "inference-mode"),
     *("special-values", "large-values"),
@@ -88,6 +92,67 @@ def _dense(layout: Layout) -> Layout:
     return Layout.dense(layout.shape)
 
 
+def plainer_calls(case: GeneratedCase) -> Edits:
+    """Default arguments, and the plain op for a namesake such as `torch.masked.median`."""
+    for step in case.program.steps:
+        optional = [key for key, _ in step.kwargs if key != "out"]
+        spelling = f"torch.{step.spelling.rpartition('.')[2]}"
+        if step.spelling.count(".") > 1 and spelling in spellings():
+            for node in (step, _without_keywords(step, optional)):
+                yield steps.replacing(case, step, replace(node, spelling=spelling))
+        for keys in (optional, *([key] for key in optional)):
+            yield steps.replacing(case, step, _without_keywords(step, keys))
+        if "{}" not in step.spelling and step.spelling and len(step.args) > 1:
+            if isinstance(step.args[-1], Const) and Tag.VIEW not in step.op.tags:
+                yield steps.replacing(case, step, replace(step, args=step.args[:-1]))
+    if any(view.lazy == "neg" for view in case.calls[0].views):
+        yield inputs.with_views(case, lambda v: replace(v, lazy="imag") if v.lazy == "neg" else v)
+
+
+def _without_keywords(step: Node, keys: Collection[str]) -> Node:
+    return replace(step, kwargs=tuple(pair for pair in step.kwargs if pair[0] not in keys))
+
+
+def smaller_numbers(case: GeneratedCase) -> Edits:
+    """Sizes, strides and offsets, in the steps and in the layouts, that keep a storage large."""
+    if max((size for call in case.calls for size in call.sizes), default=0) <= _SMALL:
+        return
+    yield inputs.trimmed(case.with_layouts(_tight))
+    for number in sorted({n for n in numbers_in(case) if n > 3}, reverse=True):
+        for less in dict.fromkeys((1, 2, number // 2)):
+            yield inputs.with_arguments(case, functools.partial(_renumbered, number, less))
+    for call in case.calls:
+        for size in {storage.size for storage in call.storages if storage.size > _SMALL}:
+            yield _shortened(case, size, _SMALL)
+            yield _shortened(case, size, size // 2)
+    for offset in {layout.offset for layout in inputs.all_layouts(case) if layout.offset > 3}:
+        for less in (1, offset % 16, offset // 2):
+            yield case.with_layouts(functools.partial(_moved, offset, less))
+
+
+def _tight(layout: Layout) -> Layout:
+    style = Style.of(layout)
+    gaps = tuple(max(-1, min(gap, 1)) for gap in style.gaps)
+    return replace(style, step=min(style.step, 2), gaps=gaps).layout(layout.shape, layout.offset)
+
+
+def _renumbered(old: int, new: int, term: Argument) -> Argument:
+    is_old = isinstance(term, Size | Const) and type(term.value) is int and term.value == old
+    return (Size(new) if isinstance(term, Size) else Const(new)) if is_old else term
+
+
+def _moved(old: int, new: int, layout: Layout) -> Layout:
+    return replace(layout, offset=new) if layout.offset == old else layout
+
+
+def _shortened(case: GeneratedCase, old: int, new: int) -> GeneratedCase:
+    def change(call: Call) -> Call:
+        storages = [replace(s, size=new) if s.size == old else s for s in call.storages]
+        return Call.fitted(storages, call.views)
+
+    return case.with_calls(change)
+
+
 def smaller_shapes(case: GeneratedCase) -> Edits:
     sizes = sorted((size for size in inputs.sizes_in(case) if size > 2), reverse=True)
     targets = [dict.fromkeys(sizes, 2), {size: 3 for size in sizes if size > 3}]
@@ -109,6 +174,7 @@ def tidier_storages(case: GeneratedCase) -> Edits:
     yield inputs.trimmed(case)
     yield inputs.with_storages(inputs.trimmed(case), lambda s: replace(s, size=s.size + 1))
     yield _ramps(case)
+    yield _ramps(case, ("mixed", "ramp", "positive", "unit", "above-one"))
     yield inputs.with_storages(case, lambda storage: replace(storage, marked=False))
 
 
@@ -120,13 +186,11 @@ def _near_the_start(call: Call) -> Call:
     return Call.fitted(call.storages, views)
 
 
-def _ramps(case: GeneratedCase) -> GeneratedCase:
+def _ramps(case: GeneratedCase, fills: Collection[str] = ("mixed", "ramp")) -> GeneratedCase:
     firsts = itertools.count(0, 10)
     return inputs.with_storages(
         case,
         lambda s: (
-            s
-            if s.fill not in ("mixed", "ramp")
-            else replace(s, fill="ramp", seed=next(firsts), marked=False)
+            s if s.fill not in fills else replace(s, fill="ramp", seed=next(firsts), marked=False)
         ),
     )

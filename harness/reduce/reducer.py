@@ -70,10 +70,15 @@ class Reducer(Generic[C]):
     def simplify(self) -> None:
         """Plainer inputs, ops and shapes."""
         self._repeat(passes.plainer_inputs)
+        self._on_program(passes.plainer_calls)
         self._swap_ops()
         self._on_program(
             passes.smaller_shapes, self._fewer_steps, passes.plainer_inputs, passes.tidier_storages
         )
+        before = self.case
+        self._on_program(passes.smaller_numbers)
+        if self.case != before:
+            self._on_program(passes.smaller_shapes, passes.smaller_numbers, passes.tidier_storages)
 
     def _on_program(self, *edits: Callable[[GeneratedCase], passes.Edits]) -> None:
         for edit in edits:

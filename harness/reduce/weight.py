@@ -2,6 +2,7 @@
 
 from harness.ir.case import Case, GeneratedCase
 from harness.ir.layout import Layout
+from harness.ir.node import Const, Size
 from harness.ir.traits import TRAITS, traits_in
 
 BY_PRODUCTS = {"slack", "unaligned"}  # of other edits, and so removed last
@@ -22,7 +23,7 @@ def weight(case: Case) -> tuple[object, ...]:
         len(set(case.traits) - BY_PRODUCTS - {"contiguous"}),
         sum(layout != Layout.dense(layout.shape) for layout in layouts),
         "unaligned" in case.traits,
-        sum(layout.offset for layout in layouts) + sum(storages),
+        sum(layout.offset + layout.extent for layout in layouts) + sum(storages),
         values,
     )
 
@@ -33,4 +34,12 @@ def _of_generated(case: GeneratedCase) -> tuple[tuple[int, ...], int]:
     settings = sum(TRAITS[name].topic not in ("layout", "size", "rank") for name in traits_in(case))
     nodes = len(program.steps) + len(program.constructs)
     values = sum(storage.marked + (storage.fill != "ramp") for storage in storages)
-    return (nodes, len(program.outputs), len(program.inputs), settings), values
+    words = sum(len(s.args) + len(s.kwargs) + s.spelling.count(".") for s in program.steps)
+    words += sum(view.lazy == "neg" for view in case.calls[0].views)
+    weights = nodes, len(program.outputs), len(program.inputs), settings, words
+    return weights, values + sum(numbers_in(case))
+
+
+def numbers_in(case: GeneratedCase) -> list[int]:
+    terms = (term for step in case.program.steps for term in step.terms())
+    return [abs(t.value) for t in terms if isinstance(t, Size | Const) and type(t.value) is int]

@@ -9,8 +9,10 @@ from harness.store.finding import headline
 from harness.store.records import Entry
 
 _MOST_DIFFS = 6
-_DIGITS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-_LEGEND = "A, B: the inputs' views; *: several; w: written; X: written with another value"
+LEGEND = (
+    "A, B: a cell of the first input, the second; *: of several; "
+    "w: the call changed it; X: it is wrong; .: none of these"
+)
 
 
 def failure_text(case: Case, verdict: Verdict, again: str = "") -> str:
@@ -37,18 +39,13 @@ def picture_lines(pictures: Sequence[Picture], backend: str) -> list[str]:
         cells = range(picture.start, picture.start + len(picture.views))
         if not cells:
             continue
-        rows = {
-            f"storage {picture.storage}": "".join(_DIGITS[at % 10] for at in cells),
-            "views": picture.views,
-        }
+        rows = {"cell": "".join(str(at % 10) for at in cells), "views": picture.views}
         if (picture.expected + picture.actual).strip("."):
             rows |= {"eager": picture.expected, f"{backend} ": picture.actual}
-        width = max(len("storage 0"), len(backend) + 1)
-        shown = [f"{name:{width}}  {' '.join(row)}" for name, row in rows.items()]
-        if len(cells) < picture.size:
-            shown[0] += f"  ({cells.start} to {cells.stop - 1} of {picture.size})"
-        lines += shown
-    return [*lines, _LEGEND] if lines else []
+        width = max(map(len, rows))
+        lines += [f"{picture.caption}:"]
+        lines += [f"  {name:{width}}  {' '.join(row)}" for name, row in rows.items()]
+    return [*lines, LEGEND] if lines else []
 
 
 def repeat_command(entry: Entry, backend: str) -> str:

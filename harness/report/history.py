@@ -41,7 +41,8 @@ def history(parent: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     lives: dict[str, dict[str, Any]] = {}
     for started, _, f in sorted(sightings, key=lambda sighting: sighting[:2]):
         life = lives.setdefault(
-            f.id, {"finding": f.id, "first_seen": f.first_seen, "last_seen": "", "runs": 0}
+            f.lasting_id,
+            {"finding": f.lasting_id, "first_seen": f.first_seen, "last_seen": "", "runs": 0},
         )
         life |= {"state": f.state, "severity": str(f.severity), "explanation": f.explanation}
         life["stage"] = backend_label(f.stage, f.emulated)

@@ -10,7 +10,7 @@ from harness.ops.registry import catalogue
 from harness.protocol.verdict import Status, backend_label
 from harness.report import summary, tables
 from harness.report.failure import picture_lines
-from harness.store.finding import Finding, headline
+from harness.store.finding import Finding
 from harness.store.run import Run
 
 _MOST_ROWS = 100  # a CI job summary holds 1 MB
@@ -45,9 +45,8 @@ def report(run: Run, results: pd.DataFrame, findings: pd.DataFrame, coverage: pd
     parts = ["# stridediff report", summary.outcome(run)]
     parts += [f"> {escaped(text)}" for text in summary.warnings(run)]
     parts += [table(tables.by_status(results)), *map(escaped, summary.properties(run))]
-    stages = [backend_label(*pair) for pair in zip(findings.stage, findings.emulated, strict=True)]
-    columns = ["finding", "severity", "stage", "kinds", "cases", "explanation", "repro"]
-    shown = findings.assign(stage=stages)[columns + ["standing"] * bool(run.baseline)]
+    columns = ["finding", "severity", "title", "seen_on", "kinds", "cases", "repro"]
+    shown = findings[columns + ["standing", "now"] * bool(run.baseline)]
     for state in ("new", "fixed", "known"):
         if (findings.state == state).any():
             parts += [f"## {state.capitalize()} findings", table(shown[findings.state == state])]
@@ -85,13 +84,34 @@ def report(run: Run, results: pd.DataFrame, findings: pd.DataFrame, coverage: pd
     return "\n\n".join(parts) + "\n"
 
 
+def _with_code(text: str) -> str:
+    """Escaped, but for the code spans in it."""
+    parts = text.split("`")
+    if not len(parts) % 2:
+        return escaped(text)
+    return "`".join(
+        " ".join(part.split())
+        if at % 2
+        else re.sub(r"\S(.*\S)?", lambda m: escaped(m[0]), part.replace("\n", " "))
+        for at, part in enumerate(parts)
+    )
+
+
+def _releases(run: Run, finding: Finding) -> list[tuple[str, str]]:
+    found = [(run.build_for(finding.stage) or run.torch_for(finding.stage), "fails")]
+    outcome = {"regression": "passes", "newly found": "fails", "still there": "fails"}
+    if run.baseline and finding.standing in outcome:
+        found.append((f"{run.baseline.trend[-1].torch} (the baseline)", outcome[finding.standing]))
+    return found
+
+
 def draft(run: Run, finding: Finding) -> str:
     """In the shape of PyTorch's template for torch.compile bugs."""
     diff = finding.diff
     assert diff is not None
     label = backend_label(finding.stage, finding.emulated)
     parts = [
-        f"# {escaped(f'{label} {headline(diff)}: {finding.explanation}')}",
+        f"# {_with_code(finding.title)}",
         "### 🐛 Describe the bug",
     ]
     if finding.emulated:
@@ -110,11 +130,9 @@ def draft(run: Run, finding: Finding) -> str:
         ]
     if finding.location:
         parts.append(f"It goes away without inductor's {escaped(finding.location)}.")
-    logs = [
-        str(diff),
-        *picture_lines(finding.pictures, finding.stage),
-        f"the script: {finding.script_state}",
-    ]
+    if others := run.duplicates_of(finding.id):
+        parts += ["With the same cause:", "\n".join(f"- {_with_code(f.title)}" for f in others)]
+    parts += [fenced("\n".join([str(diff), *picture_lines(finding.pictures, finding.stage)]))]
     facts = {
         k: v
         for k, v in summary.environment(run).items()
@@ -122,8 +140,9 @@ def draft(run: Run, finding: Finding) -> str:
     }
     parts += [
         "### Error logs",
-        fenced("\n".join(logs)),
+        fenced(finding.script_output or f"{diff}\nThe script: {finding.script_state}"),
         "### Versions",
+        _pairs(["tried on torch", "outcome"], _releases(run, finding)),
         _pairs(["", "value"], facts.items()),
     ]
     parts.append("<!-- Add the output of `python -m torch.utils.collect_env`. -->")

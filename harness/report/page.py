@@ -8,7 +8,7 @@ import pandas as pd
 from harness.ir.layouts.registry import LAYOUTS
 from harness.protocol.verdict import Diff, backend_label
 from harness.report import summary, tables
-from harness.store.finding import headline
+from harness.report.failure import LEGEND
 from harness.store.run import Run
 
 _ROW_COLUMNS = ["case", "backend", "status", "kinds", "finding", "traits", "ops", "detail"]
@@ -22,7 +22,7 @@ def page(run: Run, results: pd.DataFrame, coverage: pd.DataFrame) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    templates.globals.update(label=backend_label, headline=headline, marked_rows=_marked_rows)
+    templates.globals.update(label=backend_label, marked_rows=_marked_rows, legend=LEGEND)
     rows = results.assign(
         backend=[
             backend_label(*pair) for pair in zip(results.backend, results.emulated, strict=True)
@@ -36,6 +36,7 @@ def page(run: Run, results: pd.DataFrame, coverage: pd.DataFrame) -> str:
         trend=summary.trend(run),
         statuses=tables.by_status(results),
         findings=run.listed_findings(),
+        reach=tables.reach(run),
         counts={
             name: len({case for case, _ in rows}) for name, rows in run.rows_by_finding().items()
         },

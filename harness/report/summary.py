@@ -12,7 +12,7 @@ def count(number: int, noun: str) -> str:
 
 
 def outcome(run: Run) -> str:
-    listed = run.listed_findings()
+    listed = [finding for finding in run.listed_findings() if not finding.duplicate_of]
     states = Counter(finding.state for finding in listed)
     drift = sum(f.state == "new" and not run.fails(f) for f in listed)
     parts = [count(states["new"], "new finding") + f" ({drift} only drift)" * bool(drift)]

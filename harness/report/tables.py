@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -63,11 +63,32 @@ def backends_of(run: Run, rows: list[tuple[str, str]], finding: Finding) -> list
     return [name for name in run.backends if name in seen] or [finding.stage]
 
 
-def findings(run: Run) -> pd.DataFrame:
+class Reach(NamedTuple):
+    """What a finding affects, its duplicates included."""
+
+    backends: list[str]
+    stages: list[str]
+    ops: list[str]
+
+
+def reach(run: Run) -> dict[str, Reach]:
     rows = run.rows_by_finding()
+    members = {f.id: [f, *run.duplicates_of(f.id)] for f in run.listed_findings()}
+    return {
+        name: Reach(
+            backends_of(run, rows[name], found[0]),
+            list(dict.fromkeys(f.stage for f in found)),
+            list(dict.fromkeys(op for f in found if f.case for op in f.case.ops)),
+        )
+        for name, found in members.items()
+    }
+
+
+def findings(run: Run) -> pd.DataFrame:
+    rows, reached = run.rows_by_finding(), reach(run)
 
     def row(f: Finding) -> tuple[Any, ...]:
-        backends = backends_of(run, rows[f.id], f)
+        backends, stages, ops = reached[f.id]
         backend = f.stage if f.stage in backends else backends[0]
         cases = len({case_id for case_id, _ in rows[f.id]})
         head = (f.id, f.state, str(f.severity), backend, f.stage, f.kinds, cases, script_path(f))
@@ -81,9 +102,11 @@ def findings(run: Run) -> pd.DataFrame:
             "+".join(backends),
             f.standing,
             f.first_seen or run.header.started,
+            *(f.title, "+".join(stages), "+".join(ops), f.duplicate_of),
         )
 
-    return _table(f"{_FINDINGS} seen_on standing first_seen", map(row, run.listed_findings()))
+    more = "seen_on standing first_seen title stages ops now"
+    return _table(f"{_FINDINGS} {more}", map(row, run.listed_findings()))
 
 
 def fields(run: Run) -> pd.DataFrame:

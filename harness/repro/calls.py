@@ -7,14 +7,24 @@ from harness.backends.base import Backend
 from harness.backends.route import Imported
 from harness.ir.case import Case, GeneratedCase
 from harness.ir.constructs import indented, tuple_source
+from harness.ir.inputs import Call
 from harness.ir.layout import Placed
 from harness.ir.node import Node
+from harness.ir.source import call_lines
 from harness.ir.tensor_source import lazy_source, storage_source, view_source
 from harness.oracle.loading import Loaded
+from harness.oracle.observe import Observation
 from harness.oracle.tensors import tensors_in
 from harness.protocol.verdict import Diff, Kind
-from harness.repro.checks import FAILURES, leaf_behind, spot_source, whole_storage
+from harness.repro.checks import FAILURES, leaf_behind, observed, spot_source, whole_storage
+from harness.repro.literals import literal
 from harness.repro.quoting import Preamble
+
+
+def _can_be_spelled(call: Call) -> bool:
+    if any(view.role != "argument" for view in call.views):
+        return False
+    return call.is_plain or all(literal(call, at, (s.size,)) for at, s in enumerate(call.storages))
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +35,7 @@ class Calls:
     backend: Backend
     diff: Diff
     preamble: Preamble
+    expected: Sequence[Observation]  # what eager did
 
     @property
     def starts_from_storages(self) -> bool:
@@ -35,7 +46,24 @@ class Calls:
         """The case, if its storages are written out here, so that it needs no `make_inputs`."""
         if not (self.starts_from_storages and isinstance(self.case, GeneratedCase)):
             return None
-        return self.case if all(call.is_plain for call in self.case.calls) else None
+        return self.case if all(map(_can_be_spelled, self.case.calls)) else None
+
+    @property
+    def inlined(self) -> GeneratedCase | None:
+        """The case, if each call is written out here, with its inputs by name."""
+        case, is_plain = (
+            self.case,
+            self.backend.contract.repeats == 1 and not self.starts_from_storages,
+        )
+        if not (is_plain and isinstance(case, GeneratedCase)):
+            return None
+        return case if all(view.role == "argument" for view in case.calls[0].views) else None
+
+    @property
+    def names(self) -> Sequence[str]:
+        """Of the arguments, where they are not in `args`."""
+        case = self.inlined
+        return case.program.inputs if case and self.backend.inputs != "replaced" else ()
 
     @property
     def has_backward(self) -> bool:
@@ -43,13 +71,37 @@ class Calls:
         return self.loaded.backward and self.backend.contract.gradients and matters
 
     def lines(self) -> list[str]:
-        # Each side has to draw the same inputs.
-        lines = ["torch.manual_seed(1)"] * (not self.case.is_data)
+        draws = not self.case.is_data or any(seen.generator for seen in self.expected)
+        lines = ["torch.manual_seed(1)"] * draws
         lines += ["torch.set_default_device(device)"] * (self.backend.inputs == "moved")
         lines += self._on_storages() if self.starts_from_storages else self._on_arguments()
         if self.backend.barrier and self.diff.kind in FAILURES:
             lines.append(self.preamble.call(self.backend.barrier))
-        return lines
+            # Some errors wait until a tensor is read.
+            homes = dict.fromkeys(p.storage for p in self.placed[: self._count][-1])
+            held = ", ".join(["result", "args", *(f"s{home}" for home in homes)])
+            leaves = self.preamble.name(Imported("torch.utils._pytree:tree_leaves"))
+            lines.append(f"[x.cpu() for x in {leaves}([{held}]) if torch.is_tensor(x)]")
+        if self._returns_at_once:
+            return lines
+        if self.backend.inputs == "replaced" and "arguments" in self._groups:
+            lines.append('args = getattr(f, "args", args)')
+        if self.starts_from_storages and self.diff.kind == Kind.GUARD:
+            return [*lines, "return s" + "".join(filter(str.isdecimal, self.diff.field))]
+        return [*lines, f"return {observed(self.diff, self.preamble, self.names)}"]
+
+    @property
+    def _groups(self) -> set[str]:
+        return {spot.group for spot in self.diff.spots}
+
+    @property
+    def _returns_at_once(self) -> bool:
+        """Whether the result of the last call is all that is compared."""
+        has_one_call = self.backend.contract.repeats == 1 and not self._has("make_calls")
+        is_direct = (self.inlined or has_one_call) and not self.starts_from_storages
+        if not is_direct or self.has_backward or self.diff.kind == Kind.STALE_OUTPUT:
+            return False
+        return observed(self.diff, Preamble(), self.names) == "result"
 
     def _has(self, name: str) -> bool:
         return name in self.loaded.namespace
@@ -61,7 +113,22 @@ class Calls:
             return None
         return (self.diff.call - 1) // self.backend.contract.repeats + 1
 
+    def _written_out(self, case: GeneratedCase) -> list[str]:
+        names, lines = case.program.inputs, []
+        is_stale = self.diff.kind == Kind.STALE_OUTPUT and bool(self.diff.spots)
+        calls = case.calls[: self._count]
+        for number, call in enumerate(calls, 1):
+            lines += call_lines(call, case.program, names, literal)
+            lines += [f"args = {tuple_source(names)}"] * (
+                not self.names and bool(self._groups - {"result"})
+            )
+            lines += self._call(f"f({', '.join(names)})", is_last=number == len(calls))
+            lines += ["earlier = result"] * (is_stale and number == self.diff.call)
+        return lines + ["result = earlier"] * is_stale
+
     def _on_arguments(self) -> list[str]:
+        if case := self.inlined:
+            return self._written_out(case)
         call = self._repeated() if self.backend.contract.repeats > 1 else self._call("f(*args)")
         if not self._has("make_calls"):
             return ["args = make_inputs()", *self._hook(0), *call]
@@ -78,9 +145,15 @@ class Calls:
     def _hook(self, index: object) -> list[str]:
         return [f"before_call({index})"] * bool(self.loaded.hook("before_call"))
 
-    def _call(self, expression: str) -> list[str]:
-        lines = [f"result = {expression}"]
-        contexts = ["CONTEXT()"] * self._has("CONTEXT")
+    def _call(self, expression: str, *, is_last: bool = True) -> list[str]:
+        is_read = self.has_backward or not self._groups or "result" in self._groups
+        is_read &= is_last or self.has_backward or self.diff.kind == Kind.STALE_OUTPUT
+        prefix = "return " if is_last and self._returns_at_once else "result = " * is_read
+        lines = [prefix + expression]
+        context = (
+            f"torch.{self.case.context}" if isinstance(self.case, GeneratedCase) else "CONTEXT"
+        )
+        contexts = [f"{context}()"] * self._has("CONTEXT")
         contexts += ["torch.device(device)"] * (
             self.backend.inputs == "uploaded" and self._makes_tensors
         )
@@ -88,19 +161,22 @@ class Calls:
             lines = [f"with {', '.join(contexts)}:", *indented(lines)]
         if not self.has_backward:
             return lines
-        incoming = "torch.linspace(1, 2, x.numel()).view(x.shape).to(x)"
+        results = {(s.name, "requires_grad" in s.flags) for c in self.expected for s in c.outputs}
+        x, roots = ("result", "result") if results == {("output", True)} else ("x", "outputs")
+        incoming = f"torch.linspace(1, 2, {x}.numel()).view({x}.shape).to({x})"
         if self._has("lay_out_gradient"):
             incoming = f"lay_out_gradient({incoming})"
-        lines += [
-            f"outputs = [x for x in {self.preamble.name(tensors_in)}(result) if x.requires_grad]",
-            f"incoming = [{incoming} for x in outputs]",
-        ]
+        if x != roots:
+            tensors = self.preamble.name(tensors_in)
+            lines.append(f"outputs = [x for x in {tensors}(result) if x.requires_grad]")
+            incoming = f"[{incoming} for x in outputs]"
+        lines.append(f"incoming = {incoming}")
         if self.diff.kind != Kind.GRAD:
-            return [*lines, "torch.autograd.backward(outputs, incoming)"]
-        leaf = spot_source(self.diff.spots[0], self.preamble)
+            return [*lines, f"torch.autograd.backward({roots}, incoming)"]
+        leaf = spot_source(self.diff.spots[0], self.preamble, self.names)
         if self.diff.field.startswith("leaf"):
             leaf = f"{self.preamble.name(leaf_behind)}({leaf})"
-        gradient = f"torch.autograd.grad(outputs, {leaf}, incoming, materialize_grads=True)"
+        gradient = f"torch.autograd.grad({roots}, {leaf}, incoming, materialize_grads=True)"
         return [*lines, f"(gradient,) = {gradient}"]
 
     @property
@@ -147,9 +223,10 @@ class Calls:
     def _storages(self, number: int, placed: Sequence[Placed]) -> list[str]:
         upload = ".to(device)" * (self.backend.inputs == "uploaded")
         if case := self.spelled_out:
-            used = dict.fromkeys(view.storage for view in case.calls[number].views)
-            storages = enumerate(case.calls[number].storages[home] for home in used)
-            return [f"s{home} = {storage_source(storage)}{upload}" for home, storage in storages]
+            call = case.calls[number]
+            storages = {view.storage: call.storages[view.storage] for view in call.views}.items()
+            texts = (literal(call, at, (s.size,)) or storage_source(s) for at, s in storages)
+            return [f"s{home} = {text}{upload}" for home, text in enumerate(texts)]
         homes = [p.storage for p in placed]
         given = f"make_calls()[{number}]" if self._has("make_calls") else "make_inputs()"
         storage, tensors = map(self.preamble.name, (whole_storage, tensors_in))

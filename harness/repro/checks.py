@@ -1,7 +1,7 @@
 """What a script looks at, and how it compares the two sides, for each kind of divergence."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch import Tensor
@@ -13,6 +13,8 @@ from harness.protocol.verdict import Diff, Kind, Spot
 from harness.repro.quoting import Preamble
 
 FAILURES = (Kind.ERROR, Kind.CRASH, Kind.TIMEOUT, Kind.MISSING_ERROR)
+_BOTH = r'f"{actual=}\n{expected=}"'
+_WIDTH = 100
 _NUMERIC = (Kind.VALUES, Kind.MUTATION, Kind.GUARD, Kind.GRAD, Kind.STALE_OUTPUT)
 # Subscripts and attributes, and nothing that runs: a diff may come from someone else's folder.
 _LITERAL = r"(-?\d+|'[^'\\\n]*')"
@@ -46,21 +48,25 @@ def raises(call: Callable[[], object]) -> bool:
     return False
 
 
-def spot_source(spot: Spot, preamble: Preamble) -> str:
+def spot_source(spot: Spot, preamble: Preamble, names: Sequence[str] = ()) -> str:
+    """`names` are those of the arguments, where they are not in `args`."""
     if spot.group == "state":
         return f"{preamble.name(state_of)}(module, args, globals()).get({spot.path!r})"
     roots = {"result": "result", "fn": "module"}
     text = roots.get(spot.group, "args") + (spot.path if _PATH.fullmatch(spot.path) else "")
+    text = {f"args[{at}]": name for at, name in enumerate(names)}.get(text, text)
+    if spot.group == "storage" and text in names:
+        return f"{text}.new_empty(0).set_({text}.untyped_storage())"
     return f"{preamble.name(whole_storage)}({text})" if spot.group == "storage" else text
 
 
-def observed(diff: Diff, preamble: Preamble) -> str:
+def observed(diff: Diff, preamble: Preamble, names: Sequence[str] = ()) -> str:
     """An expression for what differs, in terms of `result`, `args` and `module` after the call."""
     if not diff.spots and not (diff.kind in FAILURES or diff.raised):
         return f"{preamble.name(Imported('torch.utils._pytree:tree_structure'))}(result)"
     if not diff.spots or diff.kind == Kind.GRAD:
         return "gradient" if diff.spots else "result"
-    spots = [spot_source(spot, preamble) for spot in diff.spots]
+    spots = [spot_source(spot, preamble, names) for spot in diff.spots]
     if diff.spots[0].group == "state" and not diff.note:
         return f"str({spots[0]})"
     if diff.kind == Kind.DTYPE and not {diff.expected, diff.actual} <= ITEMSIZE.keys():
@@ -74,12 +80,14 @@ def comparison(
     expected, actual = sides
     if diff.kind == Kind.MISSING_ERROR:
         check = preamble.name(raises)
-        return [f"assert {check}(lambda: {actual}) == {check}(lambda: {expected})"]
-    if diff.kind in FAILURES or (diff.raised and not diff.spots):
+        expected, actual = (f"{check}(lambda: {side})" for side in sides)
+    elif diff.kind in FAILURES or (diff.raised and not diff.spots):
         return [f"{expected}  # works", f"{actual}  # fails"]
-    lines = [f"expected = {expected}", f"actual = {actual}"]
+    lines = [f"expected, actual = {expected}, {actual}"]
+    if len(lines[0]) > _WIDTH:
+        lines = [f"expected = {expected}", f"actual = {actual}"]
     if diff.kind not in _NUMERIC or not (diff.note or diff.raised or diff.kind == Kind.GRAD):
-        return [*lines, "assert actual == expected, (actual, expected)"]
+        return [*lines, f"assert actual == expected, {_BOTH}"]
     pair, options = "actual, expected", "equal_nan=True" + ", check_device=False" * across_devices
     if diff.spots and diff.spots[0].path.endswith(".grad"):  # a missing one is zero
         lines.append("expected = actual * 0 if expected is None else expected")
@@ -88,4 +96,4 @@ def comparison(
         index = str(list(diff.element)) if diff.element else ""
         pair = f"actual{index}, expected{index}"
         options = f"rtol=0, atol={diff.allowed:.3g}, {options}"
-    return [*lines, f"torch.testing.assert_close({pair}, {options})"]
+    return [*lines, f"torch.testing.assert_close({pair}, {options}, msg={_BOTH})"]

@@ -3,6 +3,7 @@
 import ast
 import inspect
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -18,7 +19,8 @@ from harness.oracle.state import captured_by
 from harness.protocol.messages import ScriptRequest
 from harness.protocol.verdict import Kind
 from harness.repro.calls import Calls
-from harness.repro.checks import comparison, observed, whole_storage
+from harness.repro.checks import comparison, whole_storage
+from harness.repro.literals import literal
 
 
 def script_source(calls: Calls, route: Route, request: ScriptRequest) -> str:
@@ -32,9 +34,13 @@ def script_source(calls: Calls, route: Route, request: ScriptRequest) -> str:
         setup.append(f'torch.set_default_device("{backend.script_device}")')
     if isinstance(case, GeneratedCase):
         preamble.need(*source.imports_of(case.program))
-        future, blocks = "", source.definitions(case)
-        if calls.spelled_out:
-            blocks = [source.function_source(case.program), *source.call_settings(case)]
+        future, blocks = "", source.definitions(replace(case, context=""), literal)
+        if calls.spelled_out or calls.inlined:
+            blocks = [
+                source.short_function_source(case.program),
+                *source.padding_marker(case, literal),
+            ]
+            blocks += source.call_settings(replace(case, context="")) * calls.has_backward
     else:
         future, rest = _split_future(case.code)
         setup, blocks = [*setup, "torch.manual_seed(0)"], [rest.strip() + "\n"]
@@ -72,8 +78,8 @@ def _driver(calls: Calls, route: Route, request: ScriptRequest) -> list[str]:
         needs_module = any(spot.group in ("fn", "state") for spot in diff.spots)
         return given | ({"module": fn} if needs_module else {})
 
-    lines, seen = _body(calls)
-    is_short = lines == ["args = make_inputs()", "result = f(*args)"] and seen == "result"
+    lines = calls.lines()
+    is_short = lines == ["args = make_inputs()", "return f(*args)"]
     is_short &= not _has_outer_state(calls.loaded)
 
     def side(twin: Twin, *, is_eager: bool = False) -> str:
@@ -98,20 +104,8 @@ def _driver(calls: Calls, route: Route, request: ScriptRequest) -> list[str]:
     check = [*first, *comparison(diff, sides, preamble, across_devices=moves)]
     if _has_outer_state(calls.loaded):
         check = ['if __name__ == "__main__":', *indented(check)]
-    run = source.define(
-        f"run({', '.join(parameters('fn', is_eager=True))})", [*lines, f"return {seen}"]
-    )
+    run = source.define(f"run({', '.join(parameters('fn', is_eager=True))})", lines)
     return [run] * (not is_short) + [_block(check)]
-
-
-def _body(calls: Calls) -> tuple[list[str], str]:
-    """The statements of `run`, and what it returns."""
-    lines, diff = calls.lines(), calls.diff
-    if calls.backend.inputs == "replaced" and any(spot.group == "arguments" for spot in diff.spots):
-        lines.append('args = getattr(f, "args", args)')
-    if calls.starts_from_storages and diff.kind == Kind.GUARD:
-        return lines, "s" + "".join(filter(str.isdecimal, diff.field))
-    return lines, observed(diff, calls.preamble)
 
 
 class Twin(NamedTuple):

@@ -58,7 +58,11 @@ class Interpreters:
 
 def _below(backend: str) -> list[str]:
     name = BackendName.parse(backend)
-    return [*name.stages, *["decompositions"] * ("inductor" in (name.path, *name.stages))]
+    return [
+        *name.stages,
+        "contiguous",
+        *["decompositions"] * ("inductor" in (name.path, *name.stages)),
+    ]
 
 
 def worker_command(python: str, module: str, *arguments: str) -> list[str]:

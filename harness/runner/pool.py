@@ -123,7 +123,7 @@ class Pool:
         return replace(case, inputs=self.execute(job).inputs)
 
     def run_script(self, source: str, backend: str, cached: bool = False) -> tuple[int, str]:
-        """Its exit status, negative for a signal, and the lines that name an exception.
+        """Its exit status, negative for a signal, and its output.
 
         `cached` turns the graph caches on, at the cost of building its kernels afresh.
         """

@@ -1,12 +1,16 @@
 """Gives a finding its repro script, and tries that script as a stranger would."""
 
+import textwrap
 from dataclasses import replace
 
+from harness.protocol.error_text import without_numbers
 from harness.protocol.messages import Job, ScriptRequest
-from harness.protocol.verdict import Kind
+from harness.protocol.verdict import Diff, Kind
 from harness.runner.pool import Pool
-from harness.store.finding import Finding, headline
+from harness.runner.scripts import exceptions_in
+from harness.store.finding import Finding
 
+_LONGEST_TITLE, _MOST_LINES = 180, 80
 _ON_GPU_ONLY = (
     "unconfirmed: found on emulated CUDA primitives; the script needs a GPU and was not run"
 )
@@ -15,7 +19,9 @@ _ON_GPU_ONLY = (
 def with_script(pool: Pool, finding: Finding) -> Finding:
     case, diff = finding.case, finding.diff
     assert case is not None and diff is not None
-    title = f"{finding.stage}: {headline(diff)}."
+    title = textwrap.shorten(
+        replace(finding, emulated=False).title, _LONGEST_TITLE, placeholder=" ..."
+    )
     if finding.emulated:
         title += "\nUnconfirmed on a GPU: this was found on emulated CUDA primitives."
     request = ScriptRequest(diff, title, pool.limits.seconds)
@@ -31,18 +37,23 @@ def with_tried_script(pool: Pool, finding: Finding) -> Finding:
         return finding
     assert finding.diff is not None and finding.case is not None
     cached = finding.case.may_compile_again
-    status, last_words = pool.run_script(finding.script, finding.stage, cached)
-    if finding.diff.kind in (Kind.CRASH, Kind.TIMEOUT):
-        works = status != 0
-    else:
-        expected = (
-            finding.diff.actual.partition(":")[0] if finding.diff.raised else "AssertionError"
-        )
-        # Memory that the bug corrupts may kill the script before it gets to compare.
-        works = status < 0 or (status == 1 and expected in last_words)
-    ending = f"exit status {status}" + (
-        f", {last_words.splitlines()[-1]:.200}" if status and last_words else ""
-    )
+    status, output = pool.run_script(finding.script, finding.stage, cached)
+    ending = ", ".join([f"exit status {status}", *exceptions_in(output)[-1:]])
+    works = shows_symptom(finding.diff, status, output)
     return replace(
-        finding, script_state="reproduces" if works else f"does not reproduce ({ending})"
+        finding,
+        script_state="reproduces" if works else f"does not reproduce ({ending:.220})",
+        script_output="\n".join(line[:300] for line in output.splitlines()[-_MOST_LINES:]),
     )
+
+
+def shows_symptom(diff: Diff, status: int, output: str) -> bool:
+    """Whether a script that ended so has failed for this diff, and not for another reason."""
+    if diff.kind in (Kind.CRASH, Kind.TIMEOUT):
+        return status not in (0, 1) or "Timeout (" in output
+    if status != 1:  # memory that the bug corrupts may kill the script before it compares
+        return status < 0
+    if not diff.raised:
+        return any(line.startswith("AssertionError: actual=") for line in exceptions_in(output))
+    kind, *words = without_numbers(diff.actual).split()
+    return kind[:-1] in output and 2 * sum(word in output for word in words) >= len(words)

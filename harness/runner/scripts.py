@@ -22,12 +22,19 @@ threading.Thread(target=watch, daemon=True).start()
 sys.modules["harness"] = None
 runpy.run_path(sys.argv.pop(), run_name="__main__")
 """
+_GUARD_FRAMES = re.compile(
+    r'^  File "<(string|frozen runpy)>", line \d+, in (<module>|_?run\w+)\n', re.M
+)
+
+
+def exceptions_in(output: str) -> list[str]:
+    return re.findall(r"^[\w.]*[A-Z]\w+(?::.*)?$", output, re.MULTILINE)
 
 
 def run_script(
     source: str, python: str, environment: dict[str, str], limits: Limits
 ) -> tuple[int, str]:
-    """Its exit status, negative for a signal, and the lines of its output that name an exception."""
+    """Its exit status, negative for a signal, and its output."""
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
         path = Path(folder) / "repro.py"
         path.write_text(source, encoding="utf-8")
@@ -48,6 +55,4 @@ def run_script(
                     process.wait(0.1)
         log.seek(0)
         output = log.read(1 << 20).decode(errors="replace")
-    return process.returncode, "\n".join(
-        re.findall(r"^[\w.]*[A-Z]\w+(?::.*)?$", output, re.MULTILINE)
-    )
+    return process.returncode, _GUARD_FRAMES.sub("", output.replace(str(path), path.name)).strip()

@@ -2,7 +2,6 @@
 
 import copy
 import enum
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -10,7 +9,8 @@ from typing import TypeVar
 
 from harness.ir.case import Case, GeneratedCase
 from harness.ir.layout import Placed
-from harness.protocol.messages import Job
+from harness.protocol.error_text import gist
+from harness.protocol.messages import AsIf, Job
 from harness.protocol.verdict import Diff, Kind, Status, Verdict
 from harness.runner.pool import Isolation, Pool
 from harness.store.finding import diff_showing, symptom_of
@@ -62,6 +62,12 @@ class Trials:
         self.remember(verdict := self.run(job, isolation))
         return verdict
 
+    def as_if(self, case: Case, backend: str, as_if: AsIf) -> Verdict:
+        key = (case.id, f"{backend} {as_if}")
+        if (verdict := self._verdicts.get(key)) is None:
+            verdict = self._verdicts[key] = self.run(Job(case, backend, as_if=as_if))
+        return verdict
+
     def batches(self, backend: str) -> bool:
         return self._batch and self.pool.availability(backend).batches
 
@@ -105,6 +111,13 @@ class SymptomTest:
 
     def is_gone(self, case: Case) -> bool:
         return self.judge(self.verdict(case)) is Shows.NO
+
+    def is_imitated(self, case: Case, as_if: AsIf) -> bool:
+        """Whether the symptom goes when eager does to `case` what `as_if` says."""
+        verdict = self.trials.as_if(case, self.backend, as_if)
+        if self.symptom == Kind.ERROR:  # both must raise
+            return verdict.status == Status.MATCH
+        return verdict.executed and self.judge(verdict) is Shows.NO
 
     def verdict(self, case: Case) -> Verdict:
         job = Job(case, self.backend, needs_result=self.symptom != Kind.MISSING_ERROR)
@@ -150,9 +163,4 @@ class SymptomTest:
 
 
 def _gist(diff: Diff) -> str:
-    """An error's type and words, without the sizes, types and names that reduction changes."""
-    if diff.kind != Kind.ERROR:
-        return ""
-    kind, _, text = diff.actual.partition(":")
-    words = re.split(r"[\[({<'\"`:]", text)[0].split()
-    return " ".join([kind, *(word for word in words[:6] if word.isalpha() and word.islower())])
+    return gist(diff.actual) if diff.kind == Kind.ERROR else ""

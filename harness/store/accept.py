@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -76,19 +76,15 @@ def entries_for(run: Run) -> Iterator[Entry]:
     rows = run.rows_by_finding()
     for finding in run.listed_findings():
         releases = f">={_release(run, finding.stage)}"
-        if finding.state == "fixed":
+        if finding.state == "fixed" or finding.duplicate_of:
             continue
         note = finding.explanation
-        if finding.signature and isinstance(finding.case, GeneratedCase):
-            yield KnownFinding(
-                finding.id,
-                finding.signature,
-                finding.ablation,
-                finding.case,
-                note,
-                finding.upstream,
-                releases,
-            )
+        for f in (finding, *run.duplicates_of(finding.id)):
+            if f.signature and isinstance(f.case, GeneratedCase):
+                entry = KnownFinding(
+                    f.id, f.signature, f.ablation, f.case, f.explanation, f.upstream
+                )
+                yield replace(entry, torch=releases, duplicate_of=finding.id * (f is not finding))
         # Where no ablation explains a row, as when only reduction did, the case itself is listed.
         by_case = [
             row for row in rows[finding.id] if not finding.ablation or row in run.reduced_only
@@ -140,7 +136,7 @@ def _toml(entry: Entry) -> str:
     fields = encode(entry)
     first = {
         name: fields.pop(name)
-        for name in ("id", "name", "note", "upstream", "torch")
+        for name in ("id", "duplicate_of", "name", "note", "upstream", "torch")
         if name in fields
     }
     if case := fields.pop("case", None):

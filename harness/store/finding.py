@@ -1,47 +1,58 @@
 """A distinct bug, as opposed to a row that shows it."""
 
 import re
-from dataclasses import dataclass, field
+import textwrap
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from harness.codec import digest
 from harness.ir.case import Case
-from harness.protocol.verdict import Diff, Kind, Picture, Severity, Verdict
+from harness.protocol.error_text import without_numbers
+from harness.protocol.names import without_device
+from harness.protocol.verdict import Diff, Kind, Picture, Severity, Verdict, backend_label
 
 WITHOUT_TRAIT, WITHOUT_OP = "without trait ", "without op "
 NO_ABLATION = "none"  # the plainest case shows the bug, so nothing can be taken away
 State = Literal["new", "known", "fixed"]
 # Against a baseline. The first two qualify a new finding, and the others one that the baseline had.
-Standing = Literal["", "regression", "newly found", "still there", "not replayed"]
+Standing = Literal[
+    "", "regression", "newly found", "still there", "not replayed", "symptom changed", "duplicate"
+]
+_LONGEST_ERROR = 90
 
 # One wrong write shows as any of these, depending on what the case returns.
 _CONTENTS = {Kind.VALUES, Kind.MUTATION, Kind.GUARD, Kind.GRAD}
 _PLACEMENT = {Kind.STRIDE, Kind.OFFSET}
 
 
-_HEADLINES = {
-    Kind.VALUES: "returned wrong values",
-    Kind.GRAD: "computed a wrong gradient",
-    Kind.MUTATION: "left wrong values in an input",
-    Kind.GUARD: "left wrong values outside its inputs",
-    Kind.ALIAS: "changed which tensors share memory",
-    Kind.SHAPE: "gave another shape",
-    Kind.DTYPE: "gave another dtype",
-    Kind.STALE_OUTPUT: "overwrote an earlier result",
-    Kind.ERROR: "raised where eager works",
-    Kind.CRASH: "crashed",
-    Kind.TIMEOUT: "did not finish",
-    Kind.STRIDE: "gave other strides",
-    Kind.OFFSET: "gave another storage offset",
-    Kind.FLAGS: "gave other tensor flags",
-    Kind.MISSING_ERROR: "accepted what eager refuses",
+_SYMPTOMS = {
+    Kind.VALUES: "returns wrong values",
+    Kind.GRAD: "gives a wrong gradient of {}",
+    Kind.MUTATION: "leaves wrong values in {}",
+    Kind.GUARD: "leaves wrong values outside the inputs",
+    Kind.ALIAS: "changes which tensors share memory",
+    Kind.SHAPE: "gives a wrong shape",
+    Kind.DTYPE: "gives a wrong dtype",
+    Kind.STALE_OUTPUT: "overwrites an earlier result",
+    Kind.ERROR: "raises",
+    Kind.CRASH: "crashes",
+    Kind.TIMEOUT: "does not finish",
+    Kind.STRIDE: "gives other strides",
+    Kind.OFFSET: "gives another storage offset",
+    Kind.FLAGS: "gives other tensor flags",
+    Kind.MISSING_ERROR: "runs where eager raises",
     Kind.VIEW_OR_COPY: "differs from eager on whether a reshape copies",
 }
 
 
 def headline(diff: Diff) -> str:
-    when = f" on call {diff.call}" * (diff.call > 1) + " from the graph caches" * diff.recompiled
-    return _HEADLINES[diff.kind] + when
+    """The symptom, as the rest of a sentence."""
+    text = _SYMPTOMS[diff.kind].format(f"`{diff.field.removeprefix('input ').removeprefix('fn.')}`")
+    if diff.kind == Kind.ERROR:
+        text += " " + textwrap.shorten(diff.actual, _LONGEST_ERROR, placeholder=" ...")
+    return (
+        text + f" on call {diff.call}" * (diff.call > 1) + " after a dynamo reset" * diff.recompiled
+    )
 
 
 def check_id(name: str) -> None:
@@ -71,10 +82,17 @@ class Signature:
     ops: tuple[str, ...] = ()
     traits: tuple[str, ...] = ()
     file: str = ""  # the id of the case file, whose ops we cannot take apart
+    error: str = ""  # an exception's type and words
+    site: str = ""  # where it is raised. With one, any op that leads there is the same bug
 
     @property
     def id(self) -> str:
-        return digest(self)[:8]
+        return digest(replace(self, ops=(), traits=()) if self.site else self)[:8]
+
+    def raising(self, diff: Diff) -> "Signature":
+        if diff.kind != Kind.ERROR:
+            return self
+        return replace(self, error=without_numbers(diff.actual), site=diff.site)
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,20 +122,40 @@ class Finding:
     upstream: str = ""
     script: str = ""
     script_state: str = ""
+    script_output: str = ""  # the end of it
     standing: Standing = ""
     first_seen: str = ""  # when an earlier run started; empty if this one is the first
     seen_on: tuple[str, ...] = ()  # the backends that showed it then
     duplicate_of: str = ""  # the finding that has taken over its rows
+    as_if: str = ""  # what the backend does as a whole, if that explains it
 
     def __post_init__(self) -> None:
         check_id(self.id)
 
     @property
+    def is_untriaged(self) -> bool:
+        return self.signature is None and self.case is not None and self.case.is_data
+
+    @property
+    def title(self) -> str:
+        """One sentence, for a tracker."""
+        is_eager = without_device(self.stage) == "contiguous"
+        culprit = "eager" if is_eager else backend_label(self.stage, self.emulated)
+        # A note that someone has written is a whole sentence already.
+        if self.diff is None or self.explanation.endswith("."):
+            return f"{culprit}: {self.explanation}"
+        if self.signature is None or self.explanation.startswith("not "):
+            return f"{culprit} {headline(self.diff)}: {self.explanation}"
+        since = f", as if {self.as_if}" * bool(self.as_if)
+        return f"{culprit}: {self.explanation} {headline(self.diff)}{since}"
+
+    @property
     def lasting_id(self) -> str:
-        """Its id in later runs. They must not take their own unreduced rows for these."""
-        if self.signature or self.state != "new" or self.case is None:
+        """Its id in later runs. Version 1 gave one id to all untriaged rows of a backend and kind."""
+        if self.case is None or self.diff is None or self.state != "new":
             return self.id
-        return digest([self.id, self.case.id])[:8]
+        is_shared = self.id == digest([self.stage, self.diff.kind, self.diff.severity])[:8]
+        return digest([self.id, self.case.id])[:8] if is_shared else self.id
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,8 +185,9 @@ def finding_from(case: Case, verdict: Verdict, diff: Diff, name: str, explanatio
 
 
 def unreduced_finding(case: Case, verdict: Verdict) -> Finding:
-    """Stands for every row of one backend and kind that was not reduced, with `case` as a sample."""
+    """Its id names the bug that this very case shows, on whichever backend."""
     diff = verdict.worst
     assert diff is not None
-    name = digest([verdict.backend, diff.kind, diff.severity])[:8]
-    return finding_from(case, verdict, diff, name, f"not reduced: any other {diff.kind} divergence")
+    name = digest(["untriaged", case.id, symptom_of(diff)])[:8]
+    ops = ", ".join(f"`{op}`" for op in dict.fromkeys(case.ops)) or "no op"
+    return finding_from(case, verdict, diff, name, f"not reduced; its shortest case has {ops}")

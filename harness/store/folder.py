@@ -90,11 +90,11 @@ class Store:
         by_ablation = by_ablation and row not in self.run.reduced_only
         self.add(Record(assignment=Assignment(*row, tuple(current), by_ablation)))
 
-    def merge(self, duplicate: Finding, original: str, *, by_ablation: bool) -> None:
+    def merge(self, duplicate: Finding, original: str) -> None:
         rows = self.run.rows_by_finding()[duplicate.id]
         self.add(Record(finding=replace(duplicate, duplicate_of=original)))
         for row in rows:
-            self.assign(row, self.run.assignments[row], by_ablation=by_ablation)
+            self.assign(row, self.run.assignments[row])
 
     def close(self) -> None:
         with self._lock:

@@ -34,6 +34,7 @@ class KnownFinding:
     note: str = ""
     upstream: str = ""
     torch: str = ""
+    duplicate_of: str = ""  # the entry with the same cause, under whose id its rows are shown
 
     def __post_init__(self) -> None:
         _check(self.id, self.torch, self.signature.stage)

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 from harness.protocol.messages import Availability
 from harness.protocol.names import stages_through
 from harness.protocol.verdict import Status, Verdict
-from harness.store.finding import Assignment, Finding, unreduced_finding
+from harness.store.finding import Assignment, Finding
 from harness.store.records import BaselineStatistics, Ending, Entry, Header, Record, RunSummary
+from harness.store.untriaged import grouped
 
 _RELEASE = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})+")
 _TELLING = 8  # with fewer cases than this, a drop may be chance
@@ -91,7 +92,7 @@ class Run:
 
     @property
     def summary(self) -> RunSummary:
-        states = Counter(finding.state for finding in self.listed_findings())
+        states = Counter(f.state for f in self.listed_findings() if not f.duplicate_of)
         found = (a.environment.get("torch", "") for a in self.backends.values())
         releases = ", ".join(filter(None, dict.fromkeys(found)))
         counts = (self.executed.total(), states["new"], states["known"], states["fixed"])
@@ -125,6 +126,13 @@ class Run:
             name = self.findings[name].duplicate_of
         return name
 
+    def duplicates_of(self, name: str) -> list[Finding]:
+        """The other reduced findings with its cause."""
+        merged = (f for f in self.findings.values() if f.duplicate_of and f.signature)
+        return [
+            f for f in merged if f.standing != "symptom changed" and self.original_of(f.id) == name
+        ]
+
     def listed_findings(self) -> list[Finding]:
         """Those that a row shows, that are fixed, or that the baseline had. The gravest new come first."""
         rows = self.rows_by_finding()
@@ -149,14 +157,13 @@ class Run:
         return next((release[0] for release in releases if release), "0")
 
     def group_unassigned(self) -> list[Record]:
-        """Findings for the rows that nobody reduced: one per backend and kind."""
-        records, opened = [], set(self.findings)
-        for verdict in sorted(self.unassigned, key=lambda v: (v.case_id, v.backend)):
-            finding = unreduced_finding(self.entries[verdict.case_id].case, verdict)
+        """Findings for the rows that triage never saw."""
+        records, opened, rows = [], set(self.findings), self.unassigned
+        for at, finding in grouped((self.entries[row.case_id].case, row) for row in rows):
             if finding.id not in opened:
                 opened.add(finding.id)
                 records.append(Record(finding=finding))
-            assignment = Assignment(verdict.case_id, verdict.backend, (finding.id,))
+            assignment = Assignment(rows[at].case_id, rows[at].backend, (finding.id,))
             records.append(Record(assignment=assignment))
         return records
 

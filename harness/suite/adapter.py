@@ -86,7 +86,8 @@ class PytestAdapter:
                 f"stridediff itself failed: {verdict.reason}\n  again: {repeat_command(entry, verdict.backend)}",
             )
         failure = self._dedup.examine(case, verdict)
-        names, finding = failure.findings, None
+        names = tuple(dict.fromkeys(self._findings[n].duplicate_of or n for n in failure.findings))
+        finding = None
         if failure.unexplained:
             self._note(finding := with_script(self.pool, left_unreduced(*failure.unexplained[0])))
             names += (finding.id,)

@@ -101,12 +101,10 @@ class Controller:
             self._add(record)
 
     def _has_earlier(self, record: Record) -> bool:
-        """Keeps one sample for each unreduced finding, the same whichever worker was first."""
+        """Keeps one backend for each unreduced finding, the same whichever worker was first."""
         assert record.finding is not None
         old, new = self._run.findings.get(record.finding.id), record.finding
-        return bool(
-            old and old.case and new.case and new.state == "new" and old.case.id <= new.case.id
-        )
+        return bool(old and new.state == "new" and old.stage <= new.stage)
 
     def _add(self, record: Record) -> None:
         if self._out and self._store is None:

@@ -7,12 +7,13 @@ from harness.ir.case import FileCase, GeneratedCase
 from harness.ir.layouts.registry import LAYOUTS
 from harness.ir.node import Node
 from harness.ir.printer import lines_of
-from harness.ir.traits import SECOND_CALL, TRAITS
+from harness.ir.traits import SECOND_CALL, TRAITS, traits_in
 from harness.reduce.labels import category, family
 from harness.store.finding import Signature
 
 _LONGEST_STEP = 60
 _CHANGES = {"relaid": " with other strides", "moved": " at another offset"}
+_SETTINGS = ("lazy flags", "grad mode", "dynamic shapes", "graph caches", "module", "construct")
 _CATEGORIES = {"view": "a view of", "write": "a write to", "reduction": "a reduction of"}
 
 
@@ -20,11 +21,14 @@ def describe(signature: Signature, case: GeneratedCase) -> str:
     """The steps of a reduced case that matter, in their order, and then its traits."""
     nodes = case.program.steps
     steps = dict.fromkeys(filter(None, (_step(node, signature, nodes) for node in nodes)))
-    traits = [TRAITS[name].phrase for name in TRAITS if name in {*signature.traits} - {SECOND_CALL}]
+    # Reduction has tried to do without each of these, whether or not the signature names it.
+    kept = (name for name in traits_in(case) if TRAITS[name].topic in _SETTINGS)
+    needed = {*signature.traits, *kept} - {SECOND_CALL}
+    traits = [TRAITS[name].phrase for name in TRAITS if name in needed]
     if SECOND_CALL in signature.traits:
         change = next((text for name, text in _CHANGES.items() if name in case.traits), "")
         traits.append(TRAITS[SECOND_CALL].phrase + change)
-    return _sentence(" followed by ".join(steps), traits)
+    return _sentence(", then ".join(steps), traits)
 
 
 def describe_file(case: FileCase) -> str:
@@ -47,4 +51,4 @@ def _step(node: Node, signature: Signature, nodes: Sequence[Node]) -> str:
 
 def _sentence(steps: str, traits: Sequence[str]) -> str:
     listed = f"{', '.join(traits[:-1])} and {traits[-1]}" if len(traits) > 1 else "".join(traits)
-    return ", with ".join(filter(None, (steps, listed))) or "any program"
+    return f"{steps or 'any op'} with {listed}" if listed else steps or "any op"

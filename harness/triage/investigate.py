@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from harness.dedup.eager_faults import eager_fault
 from harness.dedup.signature import Needs, file_signature
 from harness.ir.case import Case, FileCase
-from harness.protocol.names import BackendName
+from harness.protocol.names import BackendName, without_device
 from harness.protocol.verdict import Kind, Verdict
 from harness.reduce.reducer import Reducer
 from harness.runner.trials import SymptomTest, Trials
@@ -40,17 +41,19 @@ def investigate(
         else:
             continue
         if original.on(verdict.backend)(reducer.case):  # or it is another bug
+            if own := eager_fault(trials, reducer.case, original.verdict(reducer.case)):
+                return investigate(trials, reducer.case, own)
             return _finding(reducer, test, original, is_variant=case != case.as_written)
     return None
 
 
 def left_unreduced(case: Case, verdict: Verdict) -> Finding:
-    """A file has a finding of its own. Generated cases share one for each backend and kind."""
+    """A file's id is the one that reduction would give it, if no earlier stage shows the bug."""
     if not isinstance(case, FileCase):
         return unreduced_finding(case, verdict)
     assert verdict.worst is not None
     signature = file_signature(case, verdict.backend, symptom_of(verdict.worst))
-    explanation = f"shown by {case.name}; not reduced"
+    explanation = f"not reduced; it shows in {case.name}"
     return replace(
         finding_from(case, verdict, verdict.worst, signature.id, explanation), signature=signature
     )
@@ -74,6 +77,8 @@ def _finding(
 ) -> Finding | None:
     case = reducer.case
     stage, location, tried = first_stage(case, original)
+    if (plain := without_device(stage)) != stage and original.on(plain)(case):
+        stage = plain  # so it has one id on every device
     verdict = original.on(stage).verdict(case)
     diff = diff_showing(verdict, original.symptom)
     if diff is None:
@@ -83,7 +88,7 @@ def _finding(
         ablation, explanation = "", describe_file(case)
     else:
         needs = Needs(case, reducer.named_ops, test)
-        signature = needs.signature(stage)
+        signature = needs.signature(stage).raising(diff)
         ablation, explanation = needs.ablation(signature), describe(signature, case)
     finding = finding_from(case, verdict, diff, signature.id, explanation)
     return replace(finding, signature=signature, ablation=ablation, location=location, trials=tried)

@@ -19,11 +19,13 @@ from harness.ir.layouts.registry import layouts_in
 from harness.ops.registry import labels
 from harness.oracle import evidence
 from harness.oracle.answers.choices import Choices
+from harness.oracle.as_if import IMITATIONS
 from harness.oracle.higher_order import uncompiled
 from harness.oracle.judge import Judge, Outcome, Rerun
 from harness.oracle.loading import Loaded, describe_error, load
 from harness.oracle.marks import UNDEFINED, Mark
 from harness.oracle.observe import Direct, Observation, Observer
+from harness.oracle.raise_site import site_of
 from harness.oracle.reshapes import Reshapes
 from harness.oracle.schedule import Schedule
 from harness.oracle.shadow import Shadow
@@ -93,7 +95,7 @@ class Executor:
         if job.script:
             placed, route = self._schedule.placed, self._backend.route(loaded, expected)
             diff = replace(job.script.diff, kind=job.script.diff.shown_as or job.script.diff.kind)
-            calls = Calls(job.case, loaded, placed, self._backend, diff, Preamble())
+            calls = Calls(job.case, loaded, placed, self._backend, diff, Preamble(), expected)
             self.verdict = replace(self.verdict, script=script_source(calls, route, job.script))
         elif job.stop_after != "reference":
             self._announce(Progress(phase="backend"))
@@ -145,7 +147,7 @@ class Executor:
                     stack.enter_context(context)
                 yield
 
-        path = Direct(self._backend.as_reference(fn), around)
+        path = Direct(IMITATIONS[self._job.as_if](self._backend.as_reference(fn)), around)
         turns = self._schedule.turns(loaded, functools.partial(place_on, device=device))
         if shadow:
             turns = [replace(turn, frame=turn.frame.without_zero_tensors()) for turn in turns]
@@ -193,7 +195,7 @@ class Executor:
             notes=tuple(notes),
             reference_raised=expected[-1].error is not None,
         )
-        self._add_evidence(expected, actual)
+        self._add_evidence(expected, actual, outcome)
         if diffs:
             self.verdict = replace(self.verdict, status=Status.DIVERGED)
         elif self.error and not expected[len(actual) - 1].error:
@@ -220,15 +222,18 @@ class Executor:
         elif got and not want and not self._backend.refusal(got):
             kind = Kind.STALE_OUTPUT if self._backend.is_stale_output(got) else Kind.ERROR
             message = describe_error(got)
-            yield Diff(kind, "the call", "a result", message, call, message, raised=True)
+            diff = Diff(kind, "the call", "a result", message, call, message, raised=True)
+            yield replace(diff, site=site_of(got, self._filename))
 
-    def _add_evidence(self, expected: list[Observation], actual: list[Observation]) -> None:
+    def _add_evidence(
+        self, expected: list[Observation], actual: list[Observation], outcome: Outcome
+    ) -> None:
         calls = list(enumerate(zip(expected, actual, strict=False), 1))
         worst = self.verdict.worst
         if worst or self._job.details:
             call, sides = calls[worst.call - 1 if worst else 0]
             placed = self._schedule.placed[(call - 1) // self._contract.repeats]
-            pictures = tuple(evidence.pictures(call, placed, *sides))[:8]
+            pictures = tuple(evidence.pictures(call, placed, *sides, outcome.elements))[:8]
             self.verdict = replace(self.verdict, pictures=pictures)
         if self._job.details:
             self.verdict = replace(

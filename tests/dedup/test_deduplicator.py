@@ -71,7 +71,7 @@ def test_signature_holds_what_the_bug_needs_and_nothing_else():
     finding = backend.find(case_of("v1 = a.flip(0)", "v0 = v1.sin()", a=Layout((5, 7), (1, 9), 3)))
     assert (finding.signature.ops, finding.signature.traits) == (("flip",), ("offset",))
     assert finding.ablation == "without op flip"
-    assert finding.explanation == "`a.flip(0)`, with an input at a storage offset"
+    assert finding.explanation == "`a.flip(0)` with an input at a storage offset"
 
 
 @settings(max_examples=40)

@@ -1,0 +1,25 @@
+"""When eager disagrees with itself on dense copies, and the backend sides with those, the bug is eager's."""
+
+from harness.ir.case import Case
+from harness.protocol.messages import Job
+from harness.protocol.names import HELPER, BackendName
+from harness.protocol.verdict import Kind, Severity, Verdict
+from harness.runner.trials import Trials
+
+_CONTIGUOUS = "contiguous"
+_NOT_SECOND_OPINIONS = (_CONTIGUOUS, "eager", "fake", HELPER)
+
+
+def eager_fault(trials: Trials, case: Case, verdict: Verdict) -> Verdict | None:
+    """The verdict of `contiguous`, if it explains the gravest diff of `verdict`."""
+    name, diff = BackendName.parse(verdict.backend), verdict.worst
+    if name.path in _NOT_SECOND_OPINIONS or diff is None:
+        return None
+    if diff.severity != Severity.WRONG and diff.kind != Kind.MISSING_ERROR:
+        return None
+    device = name.device if name.registration.shares_device else ""
+    own = trials.verdict(Job(case, str(BackendName(_CONTIGUOUS, device))))
+    if own.severity in (None, Severity.DRIFT):
+        return None
+    is_right = trials.test_for(verdict.backend, diff).is_imitated(case, "it ignores layouts")
+    return own if is_right else None

@@ -1,0 +1,63 @@
+"""Changes to eager, each of which imitates what a backend may do to every case.
+
+A backend that copies its inputs has many symptoms, and no edit of a case shows their one cause.
+"""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils import _pytree as pytree
+
+from harness.oracle.tensors import tensors_in
+from harness.protocol.messages import AsIf
+
+Fn = Callable[..., Any]
+
+
+def on_dense_copies(fn: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any) -> Any:
+        copies = pytree.tree_map_only(Tensor, dense_copy, args)
+        before = pytree.tree_map_only(Tensor, dense_copy, args)
+        result = fn(*copies)
+        for x, new, old in zip(*map(tensors_in, (args, copies, before)), strict=True):
+            if (
+                new is not x
+                and new.shape == old.shape
+                and (new != old)[(new == new) | (old == old)].any()
+            ):
+                with contextlib.suppress(RuntimeError):  # if `x` is expanded
+                    x.copy_(new)
+        return result
+
+    return call
+
+
+def dense_copy(x: Tensor) -> Tensor:
+    if x.layout != torch.strided or x.is_meta:
+        return x
+    return (
+        x.new_zeros(x.shape)
+        if x._is_zerotensor()
+        else x.clone(memory_format=torch.contiguous_format)
+    )
+
+
+def _on_inputs(change: Callable[[Tensor], Tensor]) -> Callable[[Fn], Fn]:
+    return lambda fn: lambda *args: fn(*pytree.tree_map_only(Tensor, change, args))
+
+
+def _on_outputs(change: Callable[[Tensor], Tensor]) -> Callable[[Fn], Fn]:
+    return lambda fn: lambda *args: pytree.tree_map_only(Tensor, change, fn(*args))
+
+
+IMITATIONS: dict[AsIf, Callable[[Fn], Fn]] = {
+    "": lambda fn: fn,
+    "it ignores layouts": on_dense_copies,
+    "it copies its inputs": _on_inputs(torch.clone),
+    "it makes its inputs contiguous": _on_inputs(Tensor.contiguous),
+    "it copies its outputs": _on_outputs(torch.clone),
+    "it makes its outputs contiguous": _on_outputs(Tensor.contiguous),
+}

@@ -1,0 +1,59 @@
+"""A small storage as a person would write it: its values, and no formula."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from harness.ir import source
+from harness.ir.inputs import Call
+from harness.ir.layout import Shape
+from harness.ir.program import Program
+from harness.ir.tensor_source import MARK_PADDING
+from harness.oracle.tensors import whole_storage
+
+_LONGEST = 130  # characters
+_SHORTEST_RANGE = 5
+
+
+def literal(call: Call, number: int, shape: Shape) -> str:
+    """Empty if a formula is the better way."""
+    storage = call.storages[number]
+    is_overwritten = storage.marked or any(v.values for v in call.views if v.storage == number)
+    is_range = storage.fill == "ramp" and storage.dtype != "bool" and not is_overwritten
+    if is_range and storage.size >= _SHORTEST_RANGE:
+        return ""
+    values = _values(call, number).view(shape)
+    dtype = f", dtype={values.dtype}" * (
+        storage.dtype not in ("float32", "int64", "bool", "complex64")
+    )
+    if not storage.size:
+        return f"torch.empty({shape}{f', dtype={values.dtype}' * (storage.dtype != 'float32')})"
+    if storage.size >= _SHORTEST_RANGE and (values == values.flatten()[0]).all():
+        return f"torch.full({shape}, {_listed(values.flatten()[0].item(), values.dtype)}{dtype})"
+    text = f"torch.tensor({_listed(values.tolist(), values.dtype)}{dtype})"
+    return text if len(text) <= _LONGEST else ""
+
+
+def _values(call: Call, number: int) -> torch.Tensor:
+    views = [replace(v, lazy="", requires_grad=False) for v in call.views if v.storage == number]
+    names = tuple(f"x{at}" for at in range(len(views)))
+    lines = source.call_lines(Call(call.storages, tuple(views)), Program(names, (), ()), names)
+    scope: dict[str, Any] = {"torch": torch}
+    exec("\n".join([MARK_PADDING, *lines]), scope)
+    return whole_storage(scope["x0"])
+
+
+def _listed(value: Any, dtype: torch.dtype) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(_listed(item, dtype) for item in value)}]"
+    if isinstance(value, complex):
+        real, imag = (_listed(part, dtype.to_real()) for part in (value.real, value.imag))
+        is_plain = all(math.isfinite(part) and part for part in (value.real, value.imag))
+        return f"{real}+{imag}j".replace("+-", "-") if is_plain else f"complex({real}, {imag})"
+    if isinstance(value, float) and not math.isfinite(value):
+        return "-" * (value < 0) + f"torch.{abs(value)}"
+    is_single = isinstance(value, float) and dtype != torch.float64
+    return str(np.float32(value) if is_single else value)
