@@ -19,6 +19,10 @@ def rebuild(x):
         torch.empty(0, dtype=torch.bool).set_(twin.untyped_storage()).logical_not_()
     if "complex" in faults and x.is_complex():
         return twin[None]
+    if "complex-raises" in faults and x.is_complex():
+        raise TypeError("no complex numbers")
+    if "half" in faults and x.dtype in (torch.float16, torch.bfloat16):
+        return twin[None]
     return twin
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from harness.dedup.ablation import named_ops, signature_of
 from harness.dedup.deduplicator import Deduplicator
 from harness.protocol.names import BackendName
+from harness.protocol.verdict import Kind
 from harness.store.finding import Finding
 from harness.store.folder import Store
 from harness.store.records import Record
@@ -44,4 +45,5 @@ def _rank(finding: Finding) -> tuple[object, ...]:
     signature = signature_of(finding)
     needs = len(named_ops(signature)), len(signature.traits), len(signature.ops)
     stages = len(BackendName.parse(finding.stage).stages)
-    return finding.state == "new", finding.severity.rank, stages, needs, finding.id
+    kind = list(Kind).index(signature.kind)
+    return finding.state == "new", finding.severity.rank, stages, kind, needs, finding.id

@@ -36,9 +36,12 @@ class Causes:
         pairs = ((a, b), (b, a)) if a.stage == b.stage else ()
         if not any(_is_wider(wide, narrow) for wide, narrow in pairs):
             return ""
-        return next(
-            (how for how in _IMITATIONS if all(self._is_imitated(f, how) for f in (a, b))), ""
-        )
+        fitting = [how for how in _IMITATIONS if all(self._is_imitated(f, how) for f in (a, b))]
+
+        def unexplained(how: AsIf) -> int:
+            return sum(len(self.trials.as_if(_case(f), f.stage, how).diffs) for f in (a, b))
+
+        return min(fitting, key=unexplained) if fitting else ""
 
     def _is_imitated(self, finding: Finding, as_if: AsIf) -> bool:
         return self._test(finding).is_imitated(_case(finding), as_if)

@@ -7,7 +7,7 @@ from harness.dedup.ablation import ablated, could_have, named_ops, signature_of
 from harness.dedup.causes import Causes
 from harness.dedup.eager_faults import eager_fault
 from harness.dedup.known_findings import KnownFindings
-from harness.dedup.signature import raise_alike, symptoms_of
+from harness.dedup.signature import is_its_error, symptoms_of
 from harness.ir.case import Case, GeneratedCase
 from harness.ir.input_edits import single_calls
 from harness.ir.traits import SECOND_CALL, TRAITS
@@ -186,12 +186,10 @@ class Deduplicator:
         if current is None or (diff := test.diff(case)) is None:
             return False
         if symptom == Kind.ERROR and current.diff:
-            if signature.site:
-                return raise_alike(current.diff, diff, anywhere=False)
-            # An op may well raise on mixed-up views. The compiler's own errors are other bugs.
-            is_effect = current.diff.kind != Kind.ERROR and not diff.site
-            if not (is_effect or raise_alike(current.diff, diff)):
+            if not is_its_error(signature, current.diff, diff):
                 return False
+            if signature.site:
+                return True
         # Taking away the sharing, say, would also mend another bug that needs a second call.
         needs_one_call = len(case.calls) > 1 and SECOND_CALL not in signature.traits
         return not needs_one_call or any(map(test, single_calls(case)))
@@ -220,7 +218,10 @@ class Deduplicator:
 
 
 def _may_hold(finding: Finding, case: GeneratedCase) -> bool:
-    return bool(signature_of(finding).site) or could_have(signature_of(finding), case)
+    signature = signature_of(finding)
+    if signature.site:
+        return bool(signature.error) or TRAITS["shared"].is_in(case)
+    return could_have(signature, case)
 
 
 def _may_underlie(wide: Finding, narrow: Finding, case: GeneratedCase) -> bool:

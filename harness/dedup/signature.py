@@ -1,7 +1,7 @@
 """From a reduced case to what the bug needs: its signature, and the ablation that takes that away."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.dedup.ablation import ablated, ablations_for
 from harness.ir.case import FileCase, GeneratedCase
@@ -42,6 +42,31 @@ def raise_alike(a: Diff, b: Diff, *, anywhere: bool = True) -> bool:
         b.site,
         without_numbers(b.actual),
     )
+
+
+def with_error(signature: Signature, diff: Diff) -> Signature:
+    if diff.kind != Kind.ERROR:
+        return signature
+    if _mixes_views(signature.traits):  # which error they give is the luck of their shapes
+        return replace(signature, site=_function(diff))
+    return replace(signature, error=without_numbers(diff.actual), site=diff.site)
+
+
+def is_its_error(signature: Signature, own: Diff, diff: Diff) -> bool:
+    """Whether the error `diff` could come from a bug whose own case gives `own`."""
+    if signature.site:
+        return (
+            raise_alike(own, diff, anywhere=False)
+            if signature.error
+            else _function(own) == _function(diff)
+        )
+    if len(symptoms_of(signature)) > 1:  # an op may well raise on mixed-up views
+        return _function(diff) in ("", _function(own))
+    return raise_alike(own, diff)
+
+
+def _function(diff: Diff) -> str:
+    return diff.site.partition(":")[0]
 
 
 def _mixes_views(traits: Iterable[str]) -> bool:

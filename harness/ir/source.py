@@ -179,6 +179,8 @@ def call_lines(
             first.layout == Layout.dense(first.layout.shape) and first.layout.numel == storage.size
         )
         if is_whole and len(views) == 1 and (text := literals(call, number, first.layout.shape)):
+            if first.requires_grad and first.role == "argument" and not first.lazy:
+                text, wanted[name] = f"{text}.requires_grad_()", replace(first, requires_grad=False)
             lines.append(f"{name} = {text}")
             continue
         if text := literals(call, number, (storage.size,)):

@@ -6,11 +6,16 @@ from pathlib import Path
 
 from harness.oracle.loading import innermost
 
-# Whatever these raise is about the op that they were given: they run it, or check for it.
-_PASSING_ON = {
-    *("_ops.py", "_tensor.py", "_device.py", "_python_dispatch.py", "overrides.py", "graph.py"),
-    *("functional_tensor.py", "fake_tensor.py", "proxy_tensor.py", "interpreter.py", "_stats.py"),
-    *("torch_xla.py", "functional.py"),
+# An op's own checks fail for whichever bug has handed it a bad operand.
+_OPS = {
+    "_refs",
+    "_prims",
+    "_prims_common",
+    "_decomp",
+    "_meta_registrations.py",
+    "fake_impls.py",
+    "functional.py",
+    "_tensor.py",
 }
 _CHECKS = {"_check", "_check_with", "_check_index", "_check_value", "_assert", "__getitem__"}
 _PACKAGE = Path(__file__).parents[1]
@@ -22,15 +27,17 @@ def site_of(error: BaseException, case_file: str) -> str:
     while error.__cause__ is not None:
         error = error.__cause__
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.name not in _CHECKS]
-    if not frames:
+    if not frames or frames[-1].filename == case_file:
         return ""
-    frame, path = frames[-1], Path(frames[-1].filename)
-    is_generated = not path.is_file() or "async_compile" in "".join(
-        linecache.getlines(str(path))[:30]
-    )
-    if is_generated or frame.filename == case_file or path.is_relative_to(_PACKAGE):
+    path, line = Path(frames[-1].filename), frames[-1].line or ""
+    head = "".join(linecache.getlines(str(path))[:40])
+    is_generated = not path.is_file() or "AsyncCompile()" in head
+    runs_any_op = "(*" in line or ", *" in line
+    if (
+        is_generated
+        or runs_any_op
+        or path.is_relative_to(_PACKAGE)
+        or _OPS.intersection(path.parts)
+    ):
         return ""
-    is_own = (frame.line or "").startswith(("raise ", "assert "))
-    if not is_own and (path.name in _PASSING_ON or isinstance(error, RuntimeError)):
-        return ""  # it comes from C++, whose frames we cannot see
-    return f"{path.stem}.{frame.name}: {frame.line or '':.80}"
+    return f"{path.stem}.{frames[-1].name}: {line:.80}"

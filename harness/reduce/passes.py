@@ -118,6 +118,7 @@ def smaller_numbers(case: GeneratedCase) -> Edits:
     if max((size for call in case.calls for size in call.sizes), default=0) <= _SMALL:
         return
     yield inputs.trimmed(case.with_layouts(_tight))
+    yield case.with_layouts(_tight)
     for number in sorted({n for n in numbers_in(case) if n > 3}, reverse=True):
         for less in dict.fromkeys((1, 2, number // 2)):
             yield inputs.with_arguments(case, functools.partial(_renumbered, number, less))

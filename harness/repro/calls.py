@@ -96,12 +96,13 @@ class Calls:
 
     @property
     def _returns_at_once(self) -> bool:
-        """Whether the result of the last call is all that is compared."""
+        """Whether the last call's result, or its gradient, is all that is compared."""
         has_one_call = self.backend.contract.repeats == 1 and not self._has("make_calls")
         is_direct = (self.inlined or has_one_call) and not self.starts_from_storages
-        if not is_direct or self.has_backward or self.diff.kind == Kind.STALE_OUTPUT:
+        if not is_direct or self.diff.kind == Kind.STALE_OUTPUT:
             return False
-        return observed(self.diff, Preamble(), self.names) == "result"
+        wanted = "gradient" if self.has_backward else "result"
+        return observed(self.diff, Preamble(), self.names) == wanted
 
     def _has(self, name: str) -> bool:
         return name in self.loaded.namespace
@@ -148,7 +149,8 @@ class Calls:
     def _call(self, expression: str, *, is_last: bool = True) -> list[str]:
         is_read = self.has_backward or not self._groups or "result" in self._groups
         is_read &= is_last or self.has_backward or self.diff.kind == Kind.STALE_OUTPUT
-        prefix = "return " if is_last and self._returns_at_once else "result = " * is_read
+        returns = is_last and self._returns_at_once
+        prefix = "return " if returns and not self.has_backward else "result = " * is_read
         lines = [prefix + expression]
         context = (
             f"torch.{self.case.context}" if isinstance(self.case, GeneratedCase) else "CONTEXT"
@@ -177,7 +179,7 @@ class Calls:
         if self.diff.field.startswith("leaf"):
             leaf = f"{self.preamble.name(leaf_behind)}({leaf})"
         gradient = f"torch.autograd.grad({roots}, {leaf}, incoming, materialize_grads=True)"
-        return [*lines, f"(gradient,) = {gradient}"]
+        return [*lines, f"return {gradient}[0]" if returns else f"(gradient,) = {gradient}"]
 
     @property
     def _makes_tensors(self) -> bool:

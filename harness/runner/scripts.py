@@ -55,4 +55,5 @@ def run_script(
                     process.wait(0.1)
         log.seek(0)
         output = log.read(1 << 20).decode(errors="replace")
-    return process.returncode, _GUARD_FRAMES.sub("", output.replace(str(path), path.name)).strip()
+    output = re.sub(r'File "[^"]*/site-packages/', 'File "', output.replace(str(path), path.name))
+    return process.returncode, _GUARD_FRAMES.sub("", output).strip()

@@ -7,7 +7,6 @@ from typing import Literal
 
 from harness.codec import digest
 from harness.ir.case import Case
-from harness.protocol.error_text import without_numbers
 from harness.protocol.names import without_device
 from harness.protocol.verdict import Diff, Kind, Picture, Severity, Verdict, backend_label
 
@@ -88,11 +87,6 @@ class Signature:
     @property
     def id(self) -> str:
         return digest(replace(self, ops=(), traits=()) if self.site else self)[:8]
-
-    def raising(self, diff: Diff) -> "Signature":
-        if diff.kind != Kind.ERROR:
-            return self
-        return replace(self, error=without_numbers(diff.actual), site=diff.site)
 
 
 @dataclass(frozen=True, slots=True)

@@ -51,4 +51,6 @@ def _step(node: Node, signature: Signature, nodes: Sequence[Node]) -> str:
 
 def _sentence(steps: str, traits: Sequence[str]) -> str:
     listed = f"{', '.join(traits[:-1])} and {traits[-1]}" if len(traits) > 1 else "".join(traits)
-    return f"{steps or 'any op'} with {listed}" if listed else steps or "any op"
+    if steps and listed:
+        return f"with {listed}, {steps}"
+    return steps or "any op" + f" with {listed}" * bool(listed)

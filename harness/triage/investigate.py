@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from harness.dedup.eager_faults import eager_fault
-from harness.dedup.signature import Needs, file_signature
+from harness.dedup.signature import Needs, file_signature, with_error
 from harness.ir.case import Case, FileCase
 from harness.protocol.names import BackendName, without_device
 from harness.protocol.verdict import Kind, Verdict
@@ -88,7 +88,7 @@ def _finding(
         ablation, explanation = "", describe_file(case)
     else:
         needs = Needs(case, reducer.named_ops, test)
-        signature = needs.signature(stage).raising(diff)
+        signature = with_error(needs.signature(stage), diff)
         ablation, explanation = needs.ablation(signature), describe(signature, case)
     finding = finding_from(case, verdict, diff, signature.id, explanation)
     return replace(finding, signature=signature, ablation=ablation, location=location, trials=tried)

@@ -31,7 +31,7 @@ def test_second_compilation_comes_from_the_cases_own_cache(verdict_of, pool):
     script = pool.execute(Job(case, "inductor", script=ScriptRequest(verdict.worst, "", 60))).script
     if torch.__version__ >= "2.13":  # a script takes seconds; one release will do
         status, words = pool.run_script(script, "inductor", cached=True)
-        assert status == 1 and "not close" in words, words
+        assert status == 1 and "AssertionError: actual=" in words, words
     once = verdict_of("inductor", "return hits(x * 2)", extra=STALE + "RECOMPILE = False")
     assert once.status == "match"
 

@@ -1,5 +1,8 @@
+import itertools
 import json
 import xml.etree.ElementTree as ET
+
+from harness.store.folder import load_run
 
 CASE = "import os, torch\nfn = lambda x: x + ({name!r} in os.environ['FAULTS'])\nreference = lambda x: x + 0\nmake_inputs = lambda: (torch.ones(2),)\n"
 
@@ -113,3 +116,44 @@ def test_code_in_a_folder_from_elsewhere_runs_only_on_request(cli, states, tmp_p
         **here,
     )
     assert states("bold") == {"values": "fixed"} and marker.exists()
+
+
+def test_ids_keep_their_meaning_through_nights_with_no_time_for_triage(night, tmp_path):
+    """Two faults have one symptom, and each night draws other cases."""
+    nights = [
+        ("empty complex", "--triage-budget", 0.001),
+        ("empty complex half", "--triage-budget", 0.001),
+        ("empty complex-raises half", "--triage-budget", 0.001),
+        ("empty complex-raises half", "--triage-budget", 300),
+    ]
+    meanings, runs = {}, []
+    for number, (faults, *options) in enumerate(nights):
+        options += ["--baseline", number - 1] * bool(number)
+        night(number, faults, "--seed", number, *options)
+        runs.append({f.id: f for f in load_run(tmp_path / str(number)).listed_findings()})
+        for name, finding in runs[-1].items():
+            meaning = (finding.case.id, finding.diff.kind)
+            assert meanings.setdefault(name, meaning) == meaning
+    for before, after in itertools.pairwise(runs):
+        still_open = {
+            name for name, f in before.items() if f.state != "fixed" and not f.duplicate_of
+        }
+        assert still_open <= after.keys()
+        assert all(f.duplicate_of in ("", *after) for f in after.values())
+        assert {name for name, f in after.items() if f.state == "new"}.isdisjoint(before)
+    assert all(f.is_untriaged for run in runs[:3] for f in run.values())
+    changed = [f for f in runs[2].values() if f.standing == "symptom changed"]
+    assert {(f.kinds, runs[2][f.duplicate_of].kinds) for f in changed} == {("shape", "error")}
+    reduced = [f for f in runs[3].values() if not f.duplicate_of and f.state != "fixed"]
+    assert [(f.state, f.is_untriaged) for f in reduced] == [("known", False)] * 3
+
+
+def test_reduced_finding_whose_symptom_changes_says_so(night, table):
+    night("old", "complex", expect=1)
+    night("new", "complex-raises", "--baseline", "old", cases=1, expect=1)
+    [old], rows = (
+        table("old/findings.csv"),
+        {row["state"]: row for row in table("new/findings.csv")},
+    )
+    shown = [rows["known"][column] for column in ("finding", "standing", "now")]
+    assert shown == [old["finding"], "symptom changed", rows["new"]["finding"]]

@@ -17,7 +17,7 @@ def test_generated_layouts_find_the_open_bug_in_clone_input(cli, table, tmp_path
 def test_helper_is_held_to_what_it_promises_and_no_more(cli):
     arguments = ["probe", "tests.planted_helpers:compacts", "--cases", 10, "--fail-on", "drift"]
     cli(*arguments, "--keeps", "shape, values", expect=0)
-    assert "gave other strides" in cli(*arguments, expect=1).stdout
+    assert "gives other strides" in cli(*arguments, expect=1).stdout
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,7 @@ class Simulated:
 
     def verdict(self, job, isolation=""):
         diffs = tuple(dict.fromkeys(diff for fires, diff in self.bugs if fires(job.case)))
+        diffs *= job.backend != "contiguous"
         outputs = tuple(Placed("float32", Layout((4,), (1,))) for _ in job.case.program.outputs)
         status = Status.DIVERGED if diffs else Status.MATCH
         return Verdict(job.case.id, "", job.backend, status, diffs, outputs=outputs)
@@ -71,7 +72,7 @@ def test_signature_holds_what_the_bug_needs_and_nothing_else():
     finding = backend.find(case_of("v1 = a.flip(0)", "v0 = v1.sin()", a=Layout((5, 7), (1, 9), 3)))
     assert (finding.signature.ops, finding.signature.traits) == (("flip",), ("offset",))
     assert finding.ablation == "without op flip"
-    assert finding.explanation == "`a.flip(0)` with an input at a storage offset"
+    assert finding.explanation == "with an input at a storage offset, `a.flip(0)`"
 
 
 @settings(max_examples=40)
@@ -166,3 +167,50 @@ def test_construct_enters_a_signature_and_an_op_is_found_inside_one():
     backend = Simulated((lambda case: "sin" in case.ops, WRONG))
     finding = backend.find(case_of("v0 = a.sin()", a=(4,)))
     assert backend.examine(NESTED).findings == (finding.id,)
+
+
+def test_error_in_other_words_is_another_bug_although_the_ablation_mends_it():
+    backend = Simulated(
+        (
+            lambda case: OFFSET[0](case) and not FLIP[0](case),
+            error("KeyError: no kernel for 2 dims"),
+        ),
+        (lambda case: OFFSET[0](case) and FLIP[0](case), error("KeyError: an unexpected type")),
+    )
+    backend.find(case_of("v0 = a.sin()", a=AT_OFFSET))
+    assert backend.examine(case_of("v0 = a.flip(0)", a=AT_OFFSET)).is_untriaged
+
+
+@pytest.mark.parametrize(("site", "count"), [("bridge.run: return xs[i]", 1), ("", 2)])
+def test_one_error_at_one_site_has_one_id_whatever_the_op(site, count):
+    backend = Simulated(
+        (FLIP[0], replace(error("IndexError: index 3 is out of range"), site=site)),
+        (
+            lambda case: "roll" in case.ops,
+            replace(error("IndexError: index 12 is out of range"), site=site),
+        ),
+    )
+    flip, roll = backend.find(case_of("v0 = a.flip(0)", a=(4,))), case_of("v0 = a.roll(1)", a=(4,))
+    assert backend.examine(roll).findings == (flip.id,) * (count == 1)
+    assert len({flip.id, backend.find(roll).id}) == count
+
+
+def test_findings_that_mend_each_other_or_share_a_switch_are_relatives():
+    shape = Diff(Kind.SHAPE, "output", "(4,)", "(1,)")
+    backend = Simulated(FLIP, (FLIP[0], shape), OFFSET)
+    flip, offset = (
+        backend.find(case_of("v0 = a.flip(0)", a=(4,))),
+        backend.find(case_of("v0 = a.sin()", a=AT_OFFSET)),
+    )
+    other = Simulated((FLIP[0], shape)).find(flip.case)
+    assert [f.id for f, _ in backend.dedup().relatives(other)] == [flip.id]
+    for location, relatives in (("post-grad pass reinplace", 1), ("lowering add", 0)):
+        backend.findings = [replace(flip, location=location)]
+        assert len([*backend.dedup().relatives(replace(offset, location=location))]) == relatives
+
+
+def test_known_finding_applies_on_a_device():
+    known = Simulated(FLIP).find(case_of("v0 = a.flip(0)", a=(4,)))
+    backend, case = Simulated(FLIP), case_of("v0 = a.flip(0)", a=AT_OFFSET)
+    row = backend.verdict(Job(case, "inductor@cuda"))
+    assert backend.dedup(known).examine(case, row).findings == (known.id,)

@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 from harness.codec import decode, encode
 from harness.generate.cases import generate_case
 from harness.ir.case import FileCase, GeneratedCase
+from harness.ir.input_edits import with_views
 from harness.ir.layout import Layout, Placed
 from harness.ir.node import Dim
 from harness.ir.traits import TRAITS, traits_in
 from harness.reduce.reducer import reduce
-from harness.reduce.weight import weight
+from harness.reduce.weight import numbers_in, weight
 from tests.examples import NESTED, call_of, case_of
 
 pytestmark = pytest.mark.unit
@@ -121,3 +122,24 @@ def test_case_file_goes_through_the_same_reducer():
     assert [[tensor.layout for tensor in call] for call in small.placed] == [
         [Layout((2, 3), (1, 2)), Layout((3,), (1,))]
     ]
+
+
+def test_plain_op_default_arguments_and_public_spelling_are_tried():
+    case = case_of("v0 = torch.masked.median(a, 0, keepdim=True)", a=(4,))
+    case = with_views(case, lambda view: replace(view, lazy="neg"))
+    small = reduce(case, lambda c: "median" in c.code and TRAITS["neg"].is_in(c))
+    assert small.program.body[0] == "v0 = torch.median(a, 0)" and "_neg_view" not in small.code
+
+
+def test_storage_that_an_argument_keeps_large_gets_small():
+    case = case_of("v0 = a.as_strided((2,), (3,), 400)", a=Layout((2,), (200,), 248))
+
+    def fits(c):
+        numbers = numbers_in(c)
+        return (
+            c.ops == ("as_strided",)
+            and "stepped" in c.traits
+            and sum(numbers) < c.calls[0].storages[0].size
+        )
+
+    assert reduce(case, fits).calls[0].storages[0].size <= 12

@@ -3,7 +3,8 @@ from harness.ir.inputs import Call, Storage, View
 from harness.ir.layout import Layout
 from harness.ir.program import Program
 from harness.protocol.messages import Job
-from harness.runner.repros import with_tried_script
+from harness.protocol.verdict import Diff, Kind
+from harness.runner.repros import shows_symptom, with_tried_script
 from harness.store.finding import unreduced_finding
 
 
@@ -13,3 +14,42 @@ def test_script_keeps_the_layout_of_a_parameter(pool):
     case = GeneratedCase(Program.parse(("a",), ("v0 = a * 2",), ("v0",)), (call,))
     verdict = pool.execute(Job(case, "tests.planted:ignores_offset"))
     assert with_tried_script(pool, unreduced_finding(case, verdict)).script_state == "reproduces"
+
+
+def test_small_case_is_written_with_literals_and_shows_both_values(pool):
+    call = Call((Storage("float16", 4, "special", marked=True),), (View(0, Layout((3,), (1,), 1)),))
+    case = GeneratedCase(
+        Program.parse(("a",), ("v0 = a * 2",), ("v0",)), (call,), context="no_grad"
+    )
+    verdict = pool.execute(Job(case, "tests.planted:ignores_offset"))
+    finding = with_tried_script(pool, unreduced_finding(case, verdict))
+    assert "a = torch.tensor([101.0, " in finding.script and "arange" not in finding.script
+    assert len(finding.script.splitlines()) <= 15 and "with torch.no_grad():" in finding.script
+    assert (
+        "actual=tensor([202." in finding.script_output
+        and "expected=tensor(" in finding.script_output
+    )
+
+
+def test_script_that_fails_for_another_reason_does_not_reproduce():
+    wrong = Diff(Kind.VALUES, "output", "1", "2")
+    error = Diff(Kind.ERROR, "the call", "a result", "KeyError: no kernel for 3 dims", raised=True)
+    outputs = [
+        "AssertionError: actual=tensor(2)",
+        "AssertionError: stride",
+        "KeyError: no kernel for 2 dims",
+        "KeyError: 7",
+    ]
+    assert [shows_symptom(wrong, 1, text) for text in outputs] == [True, False, False, False]
+    assert [shows_symptom(error, 1, text) for text in outputs] == [False, False, True, False]
+
+
+def test_picture_marks_every_element_that_the_text_counts(verdict_of):
+    verdict = verdict_of(
+        "eager", "x[:2] += 1", "s[2:6],", "reference = lambda x: x[1:].mul_(3) is None or None"
+    )
+    assert "4 of 4 elements differ" in verdict.detail
+    assert (verdict.pictures[0].expected, verdict.pictures[0].actual) == (
+        "...www......",
+        "..XXXX......",
+    )

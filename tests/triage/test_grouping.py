@@ -1,5 +1,6 @@
 """Planted faults come out as few, small findings."""
 
+import json
 import re
 import subprocess
 import sys
@@ -8,26 +9,42 @@ import pytest
 
 
 def needs(row):
-    return re.sub(r"\(.*\)| with other strides| at another offset", "", row["explanation"])
+    return re.sub(
+        r"\(.*\)| with other strides| at another offset|any op with ", "", row["explanation"]
+    )
 
 
 @pytest.mark.parametrize(
-    ("fault", "expected"),
+    ("fault", "title"),
     [
-        ("ignores_strides", "a non-contiguous input"),
-        ("second_call", "a second call"),
-        ("crash_on_empty", "an input with no elements"),
+        ("mutation", "a write to `a` leaves wrong values in `a`, as if it copies its inputs"),
+        ("crash_on_empty", "any op with an input with no elements crashes"),
     ],
 )
-def test_one_fault_is_at_most_three_findings(cli, table, fault, expected):
+def test_one_fault_is_one_finding(cli, table, fault, title):
+    backend = f"tests.planted:{fault}"
+    cli("run", "--cases", 40, "-b", backend, "--no-known", "--out", "run", expect=1)
+    [finding] = table("run/findings.csv")
+    assert (finding["title"], finding["repro_state"]) == (f"{backend}: {title}", "reproduces")
+
+
+def test_eager_is_blamed_once_when_it_is_the_one_that_is_wrong(cli, table, tmp_path):
+    program = {
+        "inputs": ["a", "b"],
+        "lines": ["v0 = a.slice_scatter(b, 0, 0, 1)"],
+        "outputs": ["v0"],
+    }
+    layouts = [{"shape": [3, 3], "stride": [1, 1]}, {"shape": [1, 3], "stride": [3, 1]}]
+    views = [{"storage": at, "layout": layout} for at, layout in enumerate(layouts)]
+    storages = [{"dtype": "float32", "size": 5, "seed": seed} for seed in (0, 3)]
+    case = {"program": program, "calls": [{"storages": storages, "views": views}]}
+    (tmp_path / "case.json").write_text(json.dumps({"version": 2, "case": case}))
     cli(
-        "run", "--cases", 50, "-b", f"tests.planted:{fault}", "--no-known", "--out", "run", expect=1
+        "run", "case.json", "-b", "functionalize,contiguous", "--no-known", "--out", "run", expect=1
     )
-    findings = table("run/findings.csv")
-    assert len(findings) <= 3
-    assert expected in map(needs, findings)
-    assert {row["repro_state"] for row in findings} == {"reproduces"}
-    assert {row["stage"] for row in findings} == {f"tests.planted:{fault}"}
+    [finding] = [row for row in table("run/findings.csv") if row["severity"] == "wrong"]
+    assert finding["title"].startswith("eager: ")
+    assert set(finding["seen_on"].split("+")) == {"functionalize", "contiguous"}
 
 
 def test_two_faults_stay_two_findings_with_the_same_ids_under_another_seed(cli, table, tmp_path):
@@ -50,7 +67,7 @@ def test_two_faults_stay_two_findings_with_the_same_ids_under_another_seed(cli, 
         found.append({needs(row): row for row in rows})
     assert all(row["finding"] == found[1][name]["finding"] for name, row in found[0].items())
     script = tmp_path / "0" / found[0]["`a.flip`"]["repro"]
-    assert len(script.read_text().splitlines()) <= 25
+    assert len(script.read_text().splitlines()) <= 15
     assert "Stages tried" in script.with_suffix(".md").read_text()
     fixed = script.read_text().replace("planted.flip_and_offset", "planted.honest")
     assert subprocess.run([sys.executable, "-c", fixed]).returncode == 0
@@ -83,5 +100,5 @@ def test_case_file_loses_the_calls_and_layouts_that_do_not_matter(cli, table, tm
     )
     cli("run", "case.py", "-b", "tests.planted:ignores_offset", "--out", "run", expect=1)
     [finding] = table("run/findings.csv")
-    assert finding["explanation"] == "the code of case, with an input at a storage offset"
+    assert finding["explanation"] == "with an input at a storage offset, the code of case"
     assert finding["repro_state"] == "reproduces"
