@@ -14,13 +14,13 @@ _PHRASES = (
     "This is not supported",
     "currently not supported",
     "does not currently support",
-    "is banned in compile",
 )
 _RAISED_IN = ("_functorch", "_dynamo", "_subclasses/functional_tensor.py")
 # These come from C++, where no frame tells who raised them.
 _FUNCTIONALIZATION = (
     "cannot mutate tensors with frozen storage",  # its ban on a write after set_
     "We only support functionalizing",
+    "is banned in compile",  # a write through a view of as_strided
 )
 
 

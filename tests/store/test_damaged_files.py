@@ -90,8 +90,8 @@ def test_damaged_known_file_is_refused_with_its_line_or_loads(data):
         ("a.add_(v0)", "torch.save(a, 'x')", "no registered op"),
         ("a.add_(v0)", "a.__class__.__base__", "no registered op"),
         ("a.add_(v0)", "open('x', 'w')", "not defined"),
-        ('"version": 1', '"version": 3', "needs a newer stridediff"),
-        ('"version": 1', '"version": "1"', "version: expected an integer"),
+        ('"version": 2', '"version": 3', "needs a newer stridediff"),
+        ('"version": 2', '"version": "2"', "version: expected an integer"),
     ],
     ids=lambda text: text[:20],
 )

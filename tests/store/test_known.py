@@ -89,5 +89,6 @@ def test_accepted_findings_stay_green_until_fixed_and_hide_no_new_fault(cli, tab
     assert known.read_text() == text
 
     assert run("wrong_flip", "second", seed=1, expect=0) == {("known", "`a.flip()`")}
-    assert run("flip_and_offset", "third", expect=1) >= {("new", "an input at a storage offset")}
+    offset = ("new", "any op with an input at a storage offset")
+    assert offset in run("flip_and_offset", "third", expect=1)
     assert run("honest", "fourth", expect=0) == {("fixed", "`a.flip()`")}

@@ -44,7 +44,7 @@ def run_pytest(tmp_path):
 
 def test_failure_shows_the_diff_and_once_accepted_is_an_xfail(run_pytest, cli, table):
     output = run_pytest("-n", "2", "--stridediff-out=parallel", expect=1)
-    assert "returned wrong values" in output and "again: stridediff repro " in output
+    assert "returns wrong values" in output and "again: stridediff repro " in output
     cli("accept", "parallel", "--known", "known.toml", expect=0)
     output = run_pytest("--stridediff-out=serial", "--stridediff-known=known.toml", expect=0)
     assert "XFAIL cases/flips.py::flips[" in output and "known finding" in output

@@ -1,4 +1,7 @@
-"""A correct torch.cond whose branch rounds differently when compiled."""
+"""The result of torch.cond enters the next graph inside a list, where the tree manager misses it.
+
+Without graphs the branch only rounds differently, which is a match.
+"""
 
 import torch
 
