@@ -34,9 +34,12 @@ class Causes:
     def imitation(self, a: Finding, b: Finding) -> AsIf:
         """What the backend does to any op, if that explains both."""
         pairs = ((a, b), (b, a)) if a.stage == b.stage else ()
-        if not any(_is_wider(wide, narrow) for wide, narrow in pairs):
-            return ""
-        fitting = [how for how in _IMITATIONS if all(self._is_imitated(f, how) for f in (a, b))]
+        fitting = [
+            how
+            for how in _IMITATIONS
+            if any(_is_wider(wide, narrow, how) for wide, narrow in pairs)
+            and all(self._is_imitated(finding, how) for finding in (a, b))
+        ]
 
         def unexplained(how: AsIf) -> int:
             return sum(len(self.trials.as_if(_case(f), f.stage, how).diffs) for f in (a, b))
@@ -84,9 +87,11 @@ def _need_alike(a: Finding, b: Finding) -> bool:
     return could_have(needs[0], _case(b)) and could_have(needs[1], _case(a))
 
 
-def _is_wider(wide: Finding, narrow: Finding) -> bool:
+def _is_wider(wide: Finding, narrow: Finding, as_if: AsIf) -> bool:
+    """A view op can make the non-contiguous output for which `wide` needs such an input."""
     needs = _essentials(wide)
-    return not needs.ops and all(TRAITS[name].is_in(_case(narrow)) for name in needs.traits)
+    given = {"non-contiguous"} if as_if == "it makes its outputs contiguous" else set()
+    return not needs.ops and all(TRAITS[n].is_in(_case(narrow)) for n in {*needs.traits} - given)
 
 
 def _has_site(finding: Finding) -> bool:

@@ -19,6 +19,11 @@ def needs(row):
     [
         ("mutation", "a write to `a` leaves wrong values in `a`, as if it copies its inputs"),
         ("crash_on_empty", "any op with an input with no elements crashes"),
+        (
+            "stride",
+            "with a non-contiguous input, a write to `a` changes which tensors share memory, "
+            "as if it makes its outputs contiguous",
+        ),
     ],
 )
 def test_one_fault_is_one_finding(cli, table, fault, title):
