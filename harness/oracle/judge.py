@@ -12,6 +12,7 @@ from harness.oracle.answers.choices import Choices
 from harness.oracle.answers.recovery import recovered
 from harness.oracle.compare import Comparison
 from harness.oracle.contract import Contract
+from harness.oracle.contradictions import Calls, corrected
 from harness.oracle.marks import OPEN_ANSWER, Mark
 from harness.oracle.observe import Observation, Snapshot
 from harness.oracle.shadow import Shadow
@@ -22,8 +23,6 @@ _MOST_RESHAPE_RUNS = 16
 # A backend that draws as eager does still disagrees with it where it has a bug.
 _SAME_DRAWS_RATIO = 8
 _SAME_DRAWS_BY_VALUES = 20  # so many agreements cannot be chance
-
-Calls = Sequence[Observation]
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +64,14 @@ class Judge:
         own = self.rerun(Choices(), ())
         if own.calls[-1].error and not self.expected[len(own.calls) - 1].error:
             raise RuntimeError("the case fails under the shadow run") from own.calls[-1].error
+
+        def correct(run: Rerun) -> Rerun:
+            return replace(run, calls=corrected(run.calls, self.expected, own.calls))
+
+        judge = replace(self, rerun=lambda *choices: correct(self.rerun(*choices)))
+        return judge._within_tolerance(correct(own))
+
+    def _within_tolerance(self, own: Rerun) -> Outcome:
         # Eager takes other routes under a dispatch mode, so the values stay those of the plain run.
         outcome = self._compare(self._merged(own, keep_values=True))
         if outcome.wrong and own.choices.subjects:

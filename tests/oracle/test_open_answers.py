@@ -210,6 +210,20 @@ def test_an_open_answer_is_tested(judged, reference, candidate, inputs, is_right
         assert verdict.severity == "wrong", verdict.detail
 
 
+@pytest.mark.parametrize(
+    ("right", "mistaken"),
+    [
+        ("x.exp()", "x.exp() + 1"),
+        ("x.long(), x.sort()[1]", "x.long() + 1, x.sort()[1]"),
+        ("x * 2, x.sort()[1]", "x[1:] * 2, x.sort()[1]"),
+    ],
+)
+def test_a_mistake_that_eager_makes_under_a_dispatch_mode_is_no_excuse(judged, right, mistaken):
+    reference = f"({mistaken}) if torch._C._len_torch_dispatch_stack() else ({right})"
+    assert judged(reference, mistaken, TIES).severity == "wrong"
+    assert judged(reference, right, TIES).status == "match"
+
+
 @pytest.mark.parametrize(("scale", "kinds"), [("1", ""), ("2", "grad")])
 def test_gradient_after_the_same_draws_is_compared(here, scale, kinds):
     dropped = "torch.nn.functional.dropout({}, 0.5)"
