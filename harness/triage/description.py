@@ -1,6 +1,6 @@
 """What triggers a bug, in words."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from harness.dedup.signature import odd_layouts
 from harness.ir.case import FileCase, GeneratedCase
@@ -14,13 +14,10 @@ from harness.store.finding import Signature
 _LONGEST_STEP = 60
 _CHANGES = {"relaid": " with other strides", "moved": " at another offset"}
 _SETTINGS = ("lazy flags", "grad mode", "dynamic shapes", "graph caches", "module", "construct")
-_CATEGORIES = {"view": "a view of", "write": "a write to", "reduction": "a reduction of"}
 
 
 def describe(signature: Signature, case: GeneratedCase) -> str:
     """The steps of a reduced case that matter, in their order, and then its traits."""
-    nodes = case.program.steps
-    steps = dict.fromkeys(filter(None, (_step(node, signature, nodes) for node in nodes)))
     # Reduction has tried to do without each of these, whether or not the signature names it.
     kept = (name for name in traits_in(case) if TRAITS[name].topic in _SETTINGS)
     needed = {*signature.traits, *kept} - {SECOND_CALL}
@@ -28,7 +25,7 @@ def describe(signature: Signature, case: GeneratedCase) -> str:
     if SECOND_CALL in signature.traits:
         change = next((text for name, text in _CHANGES.items() if name in case.traits), "")
         traits.append(TRAITS[SECOND_CALL].phrase + change)
-    return _sentence(", then ".join(steps), traits)
+    return _sentence(", then ".join(_steps(case.program.steps, signature)), traits)
 
 
 def describe_file(case: FileCase) -> str:
@@ -39,14 +36,32 @@ def describe_file(case: FileCase) -> str:
     return _sentence(f"the code of {case.name}", [*(LAYOUTS[name] for name in names), *calls])
 
 
-def _step(node: Node, signature: Signature, nodes: Sequence[Node]) -> str:
-    if family(node) in signature.ops and family(node) != category(node):
-        is_read = any(name in other.reads for other in nodes for name in node.results)
-        text = lines_of([node if is_read else node.into()] if node.spelling else [node])[0]
-        return f"`{text if len(text) <= _LONGEST_STEP else node.label}`"
-    if category(node) in signature.ops and node.reads:
-        return f"{_CATEGORIES[category(node)]} `{(node.targets or node.reads)[0]}`"
-    return ""
+def _steps(nodes: Sequence[Node], signature: Signature) -> list[str]:
+    """Last to first, so that each variable that a phrase names is introduced before it."""
+    phrases: list[str] = []
+    named: set[str] = set()
+    for node in reversed(nodes):
+        phrase, names = _step(node, signature, named)
+        phrases.insert(0, phrase)
+        named.update(names)
+    return [*dict.fromkeys(filter(None, phrases))]
+
+
+def _step(node: Node, signature: Signature, named: Collection[str]) -> tuple[str, Sequence[str]]:
+    """Its phrase, and the variables that the phrase reads."""
+    result = ", ".join(f"`{name}`" for name in node.results if name in named)
+    kind = category(node)
+    if family(node) in signature.ops and family(node) != kind:
+        text = lines_of([node if result or not node.spelling else node.into()])[0]
+        if len(text) <= _LONGEST_STEP:
+            return f"`{text}`", node.reads
+        return f"{result} from " * bool(result) + f"`{node.label}`", ()
+    if kind in signature.ops and node.reads:
+        operand = (node.targets or node.reads)[0]
+        if kind == "write":
+            return f"a write to `{operand}`" + f" that returns {result}" * bool(result), [operand]
+        return f"a {kind}" + f" {result}" * bool(result) + f" of `{operand}`", [operand]
+    return f"an intermediate {result}" * bool(result), ()
 
 
 def _sentence(steps: str, traits: Sequence[str]) -> str:
