@@ -58,6 +58,7 @@ IMITATIONS: dict[AsIf, Callable[[Fn], Fn]] = {
     "it ignores layouts": on_dense_copies,
     "it copies its inputs": _on_inputs(torch.clone),
     "it makes its inputs contiguous": _on_inputs(Tensor.contiguous),
+    "it ignores storage offsets": _on_inputs(lambda x: x.as_strided(x.shape, x.stride(), 0)),
     "it copies its outputs": _on_outputs(torch.clone),
     "it makes its outputs contiguous": _on_outputs(Tensor.contiguous),
 }

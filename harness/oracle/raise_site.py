@@ -32,7 +32,8 @@ def site_of(error: BaseException, case_file: str) -> str:
     path, line = Path(frames[-1].filename), frames[-1].line or ""
     head = "".join(linecache.getlines(str(path))[:40])
     is_generated = not path.is_file() or "AsyncCompile()" in head
-    runs_any_op = "(*" in line or ", *" in line
+    # An FX graph raises its op's error again, without the frames below.
+    runs_any_op = "(*" in line or ", *" in line or ".with_traceback(None)" in line
     if (
         is_generated
         or runs_any_op

@@ -14,6 +14,7 @@ AsIf = Literal[
     "it ignores layouts",  # as a right one does
     "it copies its inputs",
     "it makes its inputs contiguous",
+    "it ignores storage offsets",
     "it copies its outputs",
     "it makes its outputs contiguous",
 ]
