@@ -68,6 +68,7 @@ def test_users_backend_declares_nothing_by_its_words(verdict_of):
 
 
 @pytest.mark.skipif(torch.__version__ < "2.13", reason="it builds a header; one release will do")
+@pytest.mark.slow
 def test_kernel_cache_does_not_hide_an_edited_header(cli, table, tmp_path):
     header = Path("include/torch/csrc/inductor/cpp_prefix.h")
     original, copy = Path(torch.__file__).parent, tmp_path / "patched/torch"

@@ -65,6 +65,7 @@ def plain(tmp_path_factory):
     return expected
 
 
+@pytest.mark.slow
 def test_merged_shards(plain, night, cli, tmp_path):
     for number in (1, 2, 3):
         night(f"s{number}", FAULTS, "--shard", f"{number}/3", cases=60)
@@ -117,6 +118,7 @@ def test_run_that_is_stopped_again_and_again(plain, night, cli, tmp_path):
     assert outcome(folder) == plain
 
 
+@pytest.mark.slow
 def test_dask_cluster_that_loses_a_worker(plain, cli, tmp_path):
     import distributed
 

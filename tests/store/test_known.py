@@ -58,6 +58,7 @@ def test_shipped_entries_load_and_say_why():
     assert all(entry.note and entry.torch for entry in (*known.cases, *known.findings))
 
 
+@pytest.mark.slow
 def test_accepted_findings_stay_green_until_fixed_and_hide_no_new_fault(cli, table, tmp_path):
     def run(fault, out, seed=0, **expectation):
         (tmp_path / "mine.py").write_text(f"from tests.planted import {fault} as backend")

@@ -19,10 +19,11 @@ def needs(row):
     [
         ("mutation", "a write to `a` leaves wrong values in `a`, as if it copies its inputs"),
         ("crash_on_empty", "any op with an input with no elements crashes"),
-        (
+        pytest.param(
             "stride",
             "with a non-contiguous input, a write to `a` changes which tensors share memory, "
             "as if it makes its outputs contiguous",
+            marks=pytest.mark.slow,
         ),
     ],
 )
@@ -52,6 +53,7 @@ def test_eager_is_blamed_once_when_it_is_the_one_that_is_wrong(cli, table, tmp_p
     assert set(finding["seen_on"].split("+")) == {"functionalize", "contiguous"}
 
 
+@pytest.mark.slow
 def test_two_faults_stay_two_findings_with_the_same_ids_under_another_seed(cli, table, tmp_path):
     found = []
     for seed in (0, 1):
