@@ -1,5 +1,6 @@
 """Every backend proves that it ran, and is held to its own contract."""
 
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -164,7 +165,9 @@ def test_script_for_a_stale_output_on_xla_keeps_the_earlier_result(pool):
 def test_xla_may_give_a_view_where_reshape_copies(verdict_of, reshaped):
     for body in (f"v = {reshaped}\nreturn v, v * 2", f"return {reshaped}.add_(1) * 2"):
         verdict = verdict_of("xla", body, "s.view(4, 3)[:2, :2],")
-        assert verdict.status == "match" and "whether a reshape copies" in verdict.detail
+        assert (verdict.kinds, verdict.severity) == ("view-or-copy", "drift"), verdict.detail
+        right = f"def reference(x):\n{textwrap.indent(body, '    ')} + 1"
+        assert verdict_of("xla", body, "s.view(4, 3)[:2, :2],", right).severity == "wrong"
 
 
 def test_parts_of_a_gradient_may_be_added_in_another_order(verdict_of):
