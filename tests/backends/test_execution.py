@@ -147,6 +147,29 @@ def test_script_for_a_gradient_on_xla_gets_as_far_as_its_comparison(pool):
     assert (finding.kinds, with_tried_script(pool, finding).script_state) == ("grad", "reproduces")
 
 
+UNREADABLE = """
+import torch
+def fn(x):
+    return x.repeat(7)
+def make_inputs():
+    return (torch.ones(1),)
+def cpu(x):
+    if x.device.type == "xla" and x.shape == (7,):
+        raise RuntimeError("the transfer from the device failed")
+    return x.to("cpu")
+torch.Tensor.cpu = cpu
+"""
+
+
+def test_script_for_an_error_on_reading_back_from_xla_reads_the_result(pool):
+    if missing := pool.availability("xla").missing:
+        pytest.skip(missing)
+    case = FileCase("case", UNREADABLE)
+    finding = with_tried_script(pool, unreduced_finding(case, pool.execute(Job(case, "xla"))))
+    assert "the transfer from the device failed" in finding.script_output
+    assert (finding.kinds, finding.script_state) == ("error", "reproduces")
+
+
 def test_script_for_a_stale_output_on_xla_keeps_the_earlier_result(pool):
     if missing := pool.availability("xla").missing:
         pytest.skip(missing)
