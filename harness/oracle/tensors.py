@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from harness.ir.layout import Layout
-from harness.ir.recipe import find_recipe
+from harness.ir.tensor_source import view_source
 
 
 @functools.cache
@@ -72,16 +72,12 @@ def strided(flat: Tensor, layout: Layout) -> Tensor:
 
 
 def carve(flat: Tensor, layout: Layout) -> Tensor:
-    """The elements of `layout` as a view of `flat`, with as_strided only as a last resort."""
-    recipe = find_recipe(layout, len(flat), exact=False)
-    if recipe is None:
-        return strided(flat, layout)
-    view = flat[recipe.start : recipe.stop].view(recipe.box)
-    if any(len(cut) != size for cut, size in zip(recipe.cuts, recipe.box, strict=True)):
-        view = view[tuple(slice(cut.start, cut.stop, cut.step) for cut in recipe.cuts)]
-    if list(recipe.order) != sorted(recipe.order):
-        view = view.permute(recipe.order)
-    return view.expand(layout.shape) if layout.is_expanded else view
+    """The elements of `layout` as a view of `flat`, with as_strided only as a last resort.
+
+    It takes the very steps that a script does, because a lazy backend replays them.
+    """
+    view: Tensor = eval(view_source("flat", len(flat), layout, exact=False), {"flat": flat})
+    return flat[:] if view is flat else view
 
 
 def with_flags_of(model: Tensor, tensor: Tensor) -> Tensor:

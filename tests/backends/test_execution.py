@@ -10,7 +10,7 @@ from harness.protocol.messages import Job
 from harness.runner.repros import with_tried_script
 from harness.store.case_files import corpus_folder, read_case
 from harness.store.finding import unreduced_finding
-from tests.examples import NESTED
+from tests.examples import NESTED, file_of
 
 ON_CPU = [
     "dynamo",
@@ -145,6 +145,15 @@ def test_script_for_a_gradient_on_xla_gets_as_far_as_its_comparison(pool):
     case = FileCase("case", source)
     finding = unreduced_finding(case, pool.execute(Job(case, "xla")))
     assert (finding.kinds, with_tried_script(pool, finding).script_state) == ("grad", "reproduces")
+
+
+def test_script_makes_its_views_as_the_backend_did(pool):
+    """On torch_xla 2.9, one more `view` of each input turns this error into wrong values."""
+    if missing := pool.availability("xla-dynamo").missing:
+        pytest.skip(missing)
+    case = file_of("x.add_(y)", "s[:2], s[8:10]")
+    finding = unreduced_finding(case, pool.execute(Job(case, "xla-dynamo")))
+    assert with_tried_script(pool, finding).script_state == "reproduces"
 
 
 UNREADABLE = """
