@@ -36,6 +36,9 @@ class Backend:
     options: tuple[str, ...] = ()  # those of a case file that it takes
     reference_route = Route()  # what gives the right answer for a function
     barrier: Route | None = None  # waits for the work of a call, if that is lazy
+    # Where a call writes nothing, a script can say more briefly what the two routes do.
+    modes: tuple[Route, ...] = ()  # context managers, in place of the route
+    reference_input: Route | None = None  # applied to each input, in place of the reference route
 
     def __init__(self, name: BackendName) -> None:
         self.name = name

@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from harness.backends.base import Backend
 from harness.backends.refusals import declared
-from harness.backends.route import Route
+from harness.backends.route import Imported, Route
 from harness.ir.layout import Layout
 from harness.ops.op import Op, Tag
 from harness.oracle.arithmetic import differing
@@ -33,6 +33,9 @@ class Contiguous(Backend):
         inference_mode=False,
     )
     reference_route = Route(on_dense_copies)
+    reference_input = Route(
+        Imported("torch:clone"), {"memory_format": Imported("torch:contiguous_format")}
+    )
 
     def connect(self) -> None:
         self._dense, self._odd = _Watch(), _Watch()

@@ -11,7 +11,7 @@ from torch.utils import _pytree as pytree
 
 from harness.backends.base import Backend
 from harness.backends.refusals import declared
-from harness.backends.route import Route
+from harness.backends.route import Imported, Route
 from harness.errors import SkipError
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame
@@ -51,6 +51,10 @@ class Fake(Backend):
     # torch.compile, too, leaves inference mode while it works on fake tensors.
     contract = Contract(values=False, side_effects=False, gradients=False, inference_mode=False)
     inputs = "replaced"
+    modes = (
+        Route(Imported("torch._subclasses:FakeTensorMode"), {"allow_non_fake_inputs": True}),
+        Route(Imported("torch._dispatch.python:enable_python_dispatcher")),
+    )
     _faked = False
     _function: OnFakes
 

@@ -75,7 +75,7 @@ class Calls:
         lines = ["torch.manual_seed(1)"] * draws
         lines += ["torch.set_default_device(device)"] * (self.backend.inputs == "moved")
         lines += self._on_storages() if self.starts_from_storages else self._on_arguments()
-        if self.backend.barrier and self.diff.kind in FAILURES:
+        if self.backend.barrier and self._must_wait:
             lines.append(self.preamble.call(self.backend.barrier))
             # Some errors wait until a tensor is read.
             homes = dict.fromkeys(p.storage for p in self.placed[: self._count][-1])
@@ -95,10 +95,14 @@ class Calls:
         return {spot.group for spot in self.diff.spots}
 
     @property
+    def _must_wait(self) -> bool:
+        return self.backend.barrier is not None and self.diff.kind in FAILURES
+
+    @property
     def _returns_at_once(self) -> bool:
         """Whether the last call's result, or its gradient, is all that is compared."""
         has_one_call = self.backend.contract.repeats == 1 and not self._has("make_calls")
-        is_direct = (self.inlined or has_one_call) and not self.starts_from_storages
+        is_direct = (self.inlined or has_one_call) and not self._must_wait
         if not is_direct or self.diff.kind == Kind.STALE_OUTPUT:
             return False
         wanted = "gradient" if self.has_backward else "result"

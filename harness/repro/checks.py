@@ -22,7 +22,7 @@ _PATH = re.compile(rf"(\[{_LITERAL}\]|\.get_(buffer|parameter)\({_LITERAL}\)|\.[
 _PROPERTIES = {
     Kind.SHAPE: "{0}.shape",
     Kind.DTYPE: "{0}.dtype",
-    Kind.STRIDE: "[s for n, s in zip({0}.shape, {0}.stride()) if n > 1]",
+    Kind.STRIDE: "{0}.squeeze().stride()",
     Kind.OFFSET: "{0}.storage_offset()",
     Kind.FLAGS: "{0}.requires_grad, {0}.is_conj(), {0}.is_neg()",
     Kind.ALIAS: "torch._C._is_alias_of({0}, {1})",
@@ -48,11 +48,13 @@ def raises(call: Callable[[], object]) -> bool:
     return False
 
 
-def spot_source(spot: Spot, preamble: Preamble, names: Sequence[str] = ()) -> str:
+def spot_source(
+    spot: Spot, preamble: Preamble, names: Sequence[str] = (), result: str = "result"
+) -> str:
     """`names` are those of the arguments, where they are not in `args`."""
     if spot.group == "state":
         return f"{preamble.name(state_of)}(module, args, globals()).get({spot.path!r})"
-    roots = {"result": "result", "fn": "module"}
+    roots = {"result": result, "fn": "module"}
     text = roots.get(spot.group, "args") + (spot.path if _PATH.fullmatch(spot.path) else "")
     text = {f"args[{at}]": name for at, name in enumerate(names)}.get(text, text)
     if spot.group == "storage" and text in names:
@@ -60,13 +62,15 @@ def spot_source(spot: Spot, preamble: Preamble, names: Sequence[str] = ()) -> st
     return f"{preamble.name(whole_storage)}({text})" if spot.group == "storage" else text
 
 
-def observed(diff: Diff, preamble: Preamble, names: Sequence[str] = ()) -> str:
+def observed(
+    diff: Diff, preamble: Preamble, names: Sequence[str] = (), result: str = "result"
+) -> str:
     """An expression for what differs, in terms of `result`, `args` and `module` after the call."""
     if not diff.spots and not (diff.kind in FAILURES or diff.raised):
-        return f"{preamble.name(Imported('torch.utils._pytree:tree_structure'))}(result)"
+        return f"{preamble.name(Imported('torch.utils._pytree:tree_structure'))}({result})"
     if not diff.spots or diff.kind == Kind.GRAD:
-        return "gradient" if diff.spots else "result"
-    spots = [spot_source(spot, preamble, names) for spot in diff.spots]
+        return "gradient" if diff.spots else result
+    spots = [spot_source(spot, preamble, names, result) for spot in diff.spots]
     if diff.spots[0].group == "state" and not diff.note:
         return f"str({spots[0]})"
     if diff.kind == Kind.DTYPE and not {diff.expected, diff.actual} <= ITEMSIZE.keys():
@@ -75,17 +79,27 @@ def observed(diff: Diff, preamble: Preamble, names: Sequence[str] = ()) -> str:
 
 
 def comparison(
-    diff: Diff, sides: tuple[str, str], preamble: Preamble, *, across_devices: bool = False
+    diff: Diff,
+    sides: tuple[str, str],
+    preamble: Preamble,
+    *,
+    across_devices: bool = False,
+    modes: str = "",
 ) -> list[str]:
+    """`modes` are context managers, under which the second side runs."""
+
+    def under_modes(line: str) -> list[str]:
+        return [f"with {modes}:", f"    {line}"] if modes else [line]
+
     expected, actual = sides
     if diff.kind == Kind.MISSING_ERROR:
         check = preamble.name(raises)
         expected, actual = (f"{check}(lambda: {side})" for side in sides)
     elif diff.kind in FAILURES or (diff.raised and not diff.spots):
-        return [f"{expected}  # works", f"{actual}  # fails"]
+        return [f"{expected}  # works", *under_modes(f"{actual}  # fails")]
     lines = [f"expected, actual = {expected}, {actual}"]
-    if len(lines[0]) > _WIDTH:
-        lines = [f"expected = {expected}", f"actual = {actual}"]
+    if len(lines[0]) > _WIDTH or modes:
+        lines = [f"expected = {expected}", *under_modes(f"actual = {actual}")]
     if diff.kind not in _NUMERIC or not (diff.note or diff.raised or diff.kind == Kind.GRAD):
         return [*lines, f"assert actual == expected, {_BOTH}"]
     pair, options = "actual, expected", "equal_nan=True" + ", check_device=False" * across_devices

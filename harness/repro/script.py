@@ -21,6 +21,7 @@ from harness.protocol.verdict import Kind
 from harness.repro.calls import Calls
 from harness.repro.checks import comparison, whole_storage
 from harness.repro.literals import literal
+from harness.repro.single_call import single_call_lines
 
 
 def script_source(calls: Calls, route: Route, request: ScriptRequest) -> str:
@@ -66,6 +67,9 @@ def _driver(calls: Calls, route: Route, request: ScriptRequest) -> list[str]:
     if diff.kind == Kind.TIMEOUT:
         preamble.need("faulthandler")
         first.append(f"faulthandler.dump_traceback_later({request.timeout:g}, exit=True)")
+
+    if lines := single_call_lines(calls, route):
+        return [_block([*first, *lines])]
 
     def parameters(fn: str, *, is_eager: bool) -> dict[str, str]:
         """Each parameter of `run`, with what one side passes to it."""

@@ -1,0 +1,52 @@
+"""The shortest form of a script: one call that writes nothing, so both sides can share its inputs."""
+
+from harness.backends.route import Route
+from harness.ir.case import GeneratedCase
+from harness.ir.source import call_lines
+from harness.protocol.verdict import Kind
+from harness.repro.calls import Calls
+from harness.repro.checks import FAILURES, comparison, observed
+from harness.repro.literals import literal
+
+
+def single_call_lines(calls: Calls, route: Route) -> list[str]:
+    """Empty if the case needs more."""
+    case, backend, diff, preamble = calls.inlined, calls.backend, calls.diff, calls.preamble
+    if case is None or not (_is_pure(case, calls) and _looks_once(case, calls)):
+        return []
+    names = case.program.inputs
+
+    def side(route: Route, of_input: Route | None = None) -> str:
+        arguments = [preamble.call(of_input, name) for name in names] if of_input else names
+        call = f"{preamble.call(route, 'fn')}({', '.join(arguments)})"
+        return observed(diff, preamble, names, call)
+
+    sides = (
+        side(
+            Route() if backend.reference_input else backend.reference_route, backend.reference_input
+        ),
+        side(Route() if backend.modes else route),
+    )
+    modes = ", ".join(map(preamble.call, backend.modes))
+    inputs = call_lines(case.calls[0], case.program, names, literal)
+    return [*inputs, *comparison(diff, sides, preamble, modes=modes)]
+
+
+def _is_pure(case: GeneratedCase, calls: Calls) -> bool:
+    has_state = len(case.calls) > 1 or calls.diff.recompiled or calls.has_backward or case.context
+    has_effects = any(node.writes for node in case.program.nodes) or any(
+        seen.generator for seen in calls.expected
+    )
+    return not (has_state or has_effects) and calls.backend.inputs in ("given", "replaced")
+
+
+def _looks_once(case: GeneratedCase, calls: Calls) -> bool:
+    """Whether one expression on the result shows the diff, whatever a backend does to the inputs."""
+    kind, groups = calls.diff.kind, sorted(spot.group for spot in calls.diff.spots)
+    if kind == Kind.ALIAS:
+        return groups == ["arguments", "result"] and bool(calls.names)
+    if kind == Kind.VALUES:  # a stray write would change eager's view of an input too
+        return groups == ["result"] and not any(step.aliases for step in case.program.steps)
+    if kind in FAILURES:
+        return not groups
+    return groups == ["result"] and kind in (Kind.SHAPE, Kind.DTYPE, Kind.STRIDE, Kind.OFFSET)
