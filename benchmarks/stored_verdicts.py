@@ -2,7 +2,9 @@
 
     python -m benchmarks.stored_verdicts
 
-The first release gave those verdicts on torch 2.13, with AVX-512. It exits 1 if any differs.
+The first release gave those verdicts on torch 2.13, with AVX-512. It exits 1 if any differs,
+other than those in `CORRECTED`. Whether inductor crashes on case c7d9240bbdf6 or
+gives wrong values depends on the machine.
 """
 
 import gzip
@@ -17,6 +19,11 @@ from harness.protocol.messages import Job
 from harness.runner.pool import Pool, default_jobs
 
 PATH = Path(__file__).parents[1] / "tests/formats/v1/verdicts.jsonl.gz"
+# That release let argmax give any of the equal values, where PyTorch promises the first.
+CORRECTED = {
+    ("54761b5bd142", "inductor"): ["diverged", "values"],
+    ("853a08d4d6fd", "inductor"): ["diverged", "values"],
+}
 
 
 def load():
@@ -29,6 +36,7 @@ def main():
         for backend, verdict in row["verdicts"].items():
             stored[row["id"], backend] = verdict
             jobs[backend].append(Job(decode(GeneratedCase, row["case"]), backend))
+    stored |= CORRECTED
     changed = 0
     with Pool(default_jobs()) as pool:
         for backend, todo in jobs.items():

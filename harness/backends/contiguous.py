@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import _disable_current_modes
 
 from harness.backends.base import Backend
 from harness.backends.refusals import declared
@@ -50,9 +51,10 @@ class Contiguous(Backend):
             with watch:
                 result = fn(*copies)
             # Not by version: batch norm updates its statistics without counting a write.
-            for tensor, old in zip(tensors, before, strict=True):
-                if tensor.shape == old.shape and differing(read(tensor), old).any():
-                    watch.writes.add(storage_key(tensor))
+            with _disable_current_modes():  # or the shadow run takes this for the case's own branch
+                for tensor, old in zip(tensors, before, strict=True):
+                    if tensor.shape == old.shape and differing(read(tensor), old).any():
+                        watch.writes.add(storage_key(tensor))
             return result
 
         return super().as_reference(watched)

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import _disable_current_modes
 
 from harness.oracle.tensors import tensors_in
 from harness.protocol.messages import AsIf
@@ -23,11 +24,10 @@ def on_dense_copies(fn: Callable[..., Any]) -> Callable[..., Any]:
         before = pytree.tree_map_only(Tensor, dense_copy, args)
         result = fn(*copies)
         for x, new, old in zip(*map(tensors_in, (args, copies, before)), strict=True):
-            if (
-                new is not x
-                and new.shape == old.shape
-                and (new != old)[(new == new) | (old == old)].any()
-            ):
+            with _disable_current_modes():  # or the shadow run takes this for the case's own branch
+                is_copy = new is not x and new.shape == old.shape
+                has_changed = is_copy and bool((new != old)[(new == new) | (old == old)].any())
+            if has_changed:
                 with contextlib.suppress(RuntimeError):  # if `x` is expanded
                     x.copy_(new)
         return result

@@ -14,6 +14,14 @@ def test_contiguous_finds_a_kernel_that_ignores_strides(verdict_of):
     assert verdict_of("contiguous", "return careless(x)", ODD, CARELESS).kinds == "values"
 
 
+def test_contiguous_judges_an_op_that_declares_a_write_and_leaves_the_values(verdict_of):
+    body = (
+        "return torch._native_batch_norm_legit(careless(x), None, None, *y.split(2), False, 0, 0.1)"
+    )
+    verdict = verdict_of("contiguous", body, f"{ODD} torch.arange(1.0, 5) / 3", CARELESS)
+    assert verdict.kinds == "values", verdict.detail
+
+
 def test_fake_finds_a_meta_function_with_the_wrong_strides(verdict_of):
     assert verdict_of("fake", "return careless(x)", ODD, CARELESS).kinds == "stride"
 
