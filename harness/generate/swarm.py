@@ -17,13 +17,22 @@ FILLS: dict[str, Fill] = {
     "ties": "ties",
 }
 CHANGES = {
-    "size-change": 2, "rank-change": 1, "dtype-change": 1, "number": 1.5, "attribute": 1,
+    "size-change": 1.2, "rank-change": 1, "dtype-change": 1, "number": 1.5, "attribute": 1.1,
     "train-eval": 1, "requires-grad-change": 1, "grad-mode-change": 1, "autocast": 1.2,
-    "sharing-change": 1, "same-tensor": 1, "feed-back": 1.3, "mark-dynamic": 1.2,
+    "sharing-change": 1, "same-tensor": 1.4, "feed-back": 1.3, "mark-dynamic": 0.9,
 }  # fmt: skip
 DRAWN = frozenset({*FITS, *CHANGES, *FEATURED, *FILLS})
 _PLAIN = 0.42  # the share of cases that draw none
-_PROGRAMS = {"": 11, **dict.fromkeys(FEATURED, 1), "window-parameters": 2, "large": 0.45}
+_CONSTRUCTS = dict.fromkeys(FITS, 1.0) | {"mutating-custom-op": 1.4, "mark-dirty": 1.2, "if": 0.6}
+_PROGRAMS = {
+    "": 11,
+    **dict.fromkeys(FEATURED, 1),
+    "optimizer-step": 1.4,
+    "window-parameters": 1.6,
+    "linear-activation": 0.4,
+    "attention": 0.5,
+    "large": 0.45,
+}
 _BACKWARD = {"checkpoint", "hook", "requires-grad-change"}
 _FORWARD = {"feed-back", "custom-op", "mutating-custom-op", "optimizer-step", "extreme-values"}
 _OF_AUTOGRAD = {"autograd-function", "mark-dirty", "no-grad-block", "grad-mode-change"}
@@ -34,6 +43,7 @@ _EXCLUSIVE: tuple[tuple[Collection[str], Collection[str]], ...] = (
     (_BACKWARD, _FORWARD),
     ({"feed-back", "large"}, _VARIED),
     ({"extreme-values", "rank-change"}, FEATURED.keys() - {"long-graph", "large", "tensor-scalar"}),
+    ({"mark-dynamic"}, {"cond", "while-loop", "scan"}),  # eager would compile with those marks
     ({"rank-change"}, {"size-change", "mark-dynamic"}),
 )
 # What a feature is mostly met with, in people's code and in their bug reports.
@@ -57,7 +67,7 @@ class Swarm:
         if rng.random() < _PLAIN:
             return cls()
         drawn = [
-            *_some(rng, dict.fromkeys(FITS, 1), (38, 30, 22, 10)),
+            *_some(rng, _CONSTRUCTS, (40, 32, 20, 8)),
             *_some(rng, CHANGES, (58, 26, 12, 4)),
             *_some(rng, _PROGRAMS, (0, 1)),
             *_some(rng, dict.fromkeys(FILLS, 1), (68, 32)),

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 
 from harness.ir import changes
-from harness.ir.case import GeneratedCase
+from harness.ir.case import Case, GeneratedCase
 from harness.ir.node import Dim, Node
 from harness.ir.source import export_options
 from harness.ir.traits import TRAITS
@@ -97,5 +97,8 @@ FEATURES: dict[str, Test] = {
 }
 
 
-def features_in(case: GeneratedCase) -> list[str]:
+def features_in(case: Case) -> list[str]:
+    """A case file's code is opaque, so it has none."""
+    if not isinstance(case, GeneratedCase):
+        return []
     return [name for name, is_in in FEATURES.items() if is_in(case)]

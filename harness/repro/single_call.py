@@ -36,8 +36,8 @@ def single_call_lines(calls: Calls, route: Route) -> list[str]:
 
 
 def _is_pure(case: GeneratedCase, calls: Calls) -> bool:
-    has_state = len(case.calls) > 1 or calls.diff.recompiled or calls.has_backward or case.context
-    has_state = bool(has_state or case.calls[0].mode or calls.loaded.hook("state"))
+    has_mode = bool(case.context or case.calls[0].mode or calls.loaded.hook("state"))
+    has_state = len(case.calls) > 1 or calls.diff.recompiled or calls.has_backward or has_mode
     has_effects = any(node.writes for node in case.program.nodes) or any(
         seen.generator for seen in calls.expected
     )
