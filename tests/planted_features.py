@@ -220,3 +220,9 @@ def _backend(trigger):
 
 globals().update({name.replace("-", "_"): _backend(test) for name, test in TRIGGERS.items()})
 honest = _backend(lambda seen: False)
+CHOSEN = ""
+
+
+def chosen(module, example):
+    """Whichever fault the case file has set, so that one warm worker serves them all."""
+    return _backend(TRIGGERS.get(CHOSEN, lambda seen: False))(module, example)
