@@ -43,6 +43,7 @@ _EXCLUSIVE: tuple[tuple[Collection[str], Collection[str]], ...] = (
     (_BACKWARD, _FORWARD),
     ({"feed-back", "large"}, _VARIED),
     ({"extreme-values", "rank-change"}, FEATURED.keys() - {"long-graph", "large", "tensor-scalar"}),
+    ({"feed-back"}, {"same-tensor", "sharing-change"}),
     ({"mark-dynamic"}, {"cond", "while-loop", "scan"}),  # eager would compile with those marks
     ({"rank-change"}, {"size-change", "mark-dynamic"}),
 )

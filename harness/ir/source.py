@@ -65,7 +65,7 @@ def generated_source(case: "GeneratedCase") -> str:
     options = ['COMPILE = {"dynamic": True}\n'] * case.dynamic
     options += ["BACKWARD = True\n"] * bool(case.gradient)
     options += ["RECOMPILE = True\n"] * case.recompile
-    options += [f"THREADS = {case.threads}\n"] * (case.threads > 1)
+    options += [f"INTRA_OP_THREADS = {case.threads}\n"] * (case.threads > 1)
     if case.feed_back:
         argument, output = case.feed_back
         pair = f"{case.arguments.index(argument)}: {case.program.outputs.index(output)}"

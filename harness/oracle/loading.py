@@ -68,13 +68,14 @@ class Loaded:
 
     @property
     def has_context_for_each_call(self) -> bool:
-        code = getattr(self.namespace.get("CONTEXT"), "__code__", None)
-        return code is not None and code.co_varnames[: code.co_argcount][:1] == ("index",)
+        context = self.namespace.get("CONTEXT")
+        index = inspect.isfunction(context) and inspect.signature(context).parameters.get("index")
+        return bool(index and index.default is index.empty)
 
     @contextlib.contextmanager
     def threads(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
-            if count := self.namespace.get("THREADS"):
+            if count := self.namespace.get("INTRA_OP_THREADS"):
                 stack.callback(torch.set_num_threads, torch.get_num_threads())
                 torch.set_num_threads(count)
             yield
@@ -151,9 +152,9 @@ def _check(namespace: dict[str, Any], filename: str) -> None:
             raise InputError(f"{filename}: `{name}` must be callable")
     if not isinstance(namespace.get("BACKENDS", ()), list | tuple):
         raise InputError(f"{filename}: `BACKENDS` must be a list of names")
-    threads, pairs = namespace.get("THREADS", 1), namespace.get("FEED_BACK", {})
+    threads, pairs = namespace.get("INTRA_OP_THREADS", 1), namespace.get("FEED_BACK", {})
     if type(threads) is not int or not 1 <= threads <= MOST_THREADS:
-        raise InputError(f"{filename}: `THREADS` must be a number from 1 to {MOST_THREADS}")
+        raise InputError(f"{filename}: `INTRA_OP_THREADS` must be a number from 1 to {MOST_THREADS}")
     if not isinstance(pairs, dict) or {*map(type, (*pairs, *pairs.values()))} - {int}:
         raise InputError(f"{filename}: `FEED_BACK` must map arguments' positions to outputs'")
     for name, (function, allowed) in _OPTIONS.items():

@@ -32,6 +32,8 @@ def literal(call: Call, number: int, shape: Shape) -> str:
         return f"torch.empty({shape}{f', dtype={values.dtype}' * (storage.dtype != 'float32')})"
     if storage.size >= _SHORTEST_RANGE and (values == values.flatten()[0]).all():
         return f"torch.full({shape}, {_listed(values.flatten()[0].item(), values.dtype)}{dtype})"
+    if storage.size > _LONGEST:
+        return ""
     text = f"torch.tensor({_listed(values.tolist(), values.dtype)}{dtype})"
     return text if len(text) <= _LONGEST else ""
 

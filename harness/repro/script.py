@@ -33,7 +33,7 @@ def script_source(calls: Calls, route: Route, request: ScriptRequest) -> str:
     setup += ["torch.set_grad_enabled(False)"] * (not backend.contract.grad_mode)
     if backend.script_device != "cpu" and backend.inputs == "given":
         setup.append(f'torch.set_default_device("{backend.script_device}")')
-    if threads := calls.loaded.namespace.get("THREADS"):
+    if threads := calls.loaded.namespace.get("INTRA_OP_THREADS"):
         setup.append(f"torch.set_num_threads({threads})")
     if isinstance(case, GeneratedCase):
         preamble.need(*source.imports_of(case.program))

@@ -69,7 +69,12 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", CASES)
+QUICK = ("feed-back", "attribute", "requires-grad-change", "mutating-custom-op")
+
+
+@pytest.mark.parametrize(
+    "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in CASES]
+)
 def test_fault_that_needs_a_feature_is_caught_and_its_script_agrees(name, pool, tmp_path):
     """The same text on an honest backend first, in one interpreter to save its start."""
     backend = "tests.planted_features:chosen"
@@ -117,7 +122,7 @@ def test_cpu_autocast_is_not_held_against_xla(pool):
 @pytest.mark.parametrize(
     ("option", "cause"),
     [
-        ("THREADS = 0", "`THREADS` must be"),
+        ("INTRA_OP_THREADS = 0", "`INTRA_OP_THREADS` must be"),
         ("FEED_BACK = [0]", "`FEED_BACK` must map"),
         ("FEED_BACK = {0: 4}", "output 4 are not both tensors"),
     ],
