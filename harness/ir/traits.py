@@ -93,7 +93,7 @@ def _lazy(bits: Collection[str], phrase: str, implies: str = "") -> Trait:
     return Trait(
         phrase,
         "lazy flags",
-        lambda case: any(view.lazy in bits for view in case.calls[0].views),
+        lambda case: any(view.lazy in bits for call in case.calls for view in call.views),
         lambda case: edits.with_views(case, lambda v: replace(v, lazy="") if v.lazy in bits else v),
         implies,
     )
