@@ -21,7 +21,7 @@ CASES = 1000
 
 def exposed(pool, name, cases):
     """The index of the first case that shows the fault, and its finding."""
-    backend = f"tests.planted_features:{name.replace('-', '_')}"
+    backend = f"tests.planted_features:needs_{name.replace('-', '_')}"
     trials = Trials(pool).limited(lambda: None, width=1)
     try:
         for index, case in enumerate(cases):

@@ -1,6 +1,6 @@
 """A torch.compile backend for each feature, with a fault that needs that feature.
 
-It also needs an odd layout or a changed call. Workers import them as `tests.planted_features:NAME`,
+It also needs an odd layout or a changed call. Workers import them as `tests.planted_features:needs_NAME`,
 with underscores in the name. What leaves no trace in a graph is read from the function's source.
 """
 
@@ -218,8 +218,9 @@ def _backend(trigger):
     return backend
 
 
-globals().update({name.replace("-", "_"): _backend(test) for name, test in TRIGGERS.items()})
-honest = _backend(lambda seen: False)
+globals().update(
+    {f"needs_{name}".replace("-", "_"): _backend(test) for name, test in TRIGGERS.items()}
+)
 CHOSEN = ""
 
 

@@ -154,7 +154,9 @@ def _check(namespace: dict[str, Any], filename: str) -> None:
         raise InputError(f"{filename}: `BACKENDS` must be a list of names")
     threads, pairs = namespace.get("INTRA_OP_THREADS", 1), namespace.get("FEED_BACK", {})
     if type(threads) is not int or not 1 <= threads <= MOST_THREADS:
-        raise InputError(f"{filename}: `INTRA_OP_THREADS` must be a number from 1 to {MOST_THREADS}")
+        raise InputError(
+            f"{filename}: `INTRA_OP_THREADS` must be a number from 1 to {MOST_THREADS}"
+        )
     if not isinstance(pairs, dict) or {*map(type, (*pairs, *pairs.values()))} - {int}:
         raise InputError(f"{filename}: `FEED_BACK` must map arguments' positions to outputs'")
     for name, (function, allowed) in _OPTIONS.items():

@@ -126,7 +126,7 @@ class Calls:
             lines += call_lines(call, case.program, [n for n in names if n not in fed], literal)
             lines += [f"{name} = {text}" for name, text in fed.items()]
             lines += [f"args = {tuple_source(names)}"] * (
-                not self.names and bool(self._groups - {"result"})
+                "state" in self._groups or (not self.names and bool(self._groups - {"result"}))
             )
             lines += self._call(f"f({', '.join(names)})", number - 1, is_last=number == len(calls))
             lines += ["earlier = result"] * (is_stale and number == self.diff.call)

@@ -73,7 +73,8 @@ QUICK = ("feed-back", "attribute", "requires-grad-change", "mutating-custom-op")
 
 
 @pytest.mark.parametrize(
-    "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in CASES]
+    "name",
+    [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in CASES],
 )
 def test_fault_that_needs_a_feature_is_caught_and_its_script_agrees(name, pool, tmp_path):
     """The same text on an honest backend first, in one interpreter to save its start."""
