@@ -46,10 +46,12 @@ class Filter:
         self, seed: int, draw: Callable[[int, int], GeneratedCase] = generate_case, start: int = 0
     ) -> Iterator[tuple[int, GeneratedCase]]:
         # A catalogued op is rare outside the cases that are built around it.
-        rare = bool(self.ops) and all(
-            any(map(Filter((op,))._names, registry.catalogue())) for op in self.ops
-        )
         aimed, misses = DRAWN.intersection(self.traits), 0
+        rare = (
+            bool(self.ops)
+            and not aimed
+            and all(any(map(Filter((op,))._names, registry.catalogue())) for op in self.ops)
+        )
         for index in itertools.count(start):
             if rare and index % 50 and not self._names(featured_op(seed, index)):
                 continue
