@@ -208,7 +208,7 @@ class Observer:
 
     def _gradients(self, outputs: list[Tensor], leaves: dict[Label, Tensor]) -> dict[Label, Tensor]:
         found: Sequence[Tensor | None] = [None] * len(leaves)
-        roots = [output for output in outputs if output.requires_grad]
+        roots = [output for output in outputs if _is_differentiable(output)]
         if roots and leaves:
             incoming = [self.loaded.incoming_gradient(output) for output in roots]
             found = self.path.backward(roots, list(leaves.values()), incoming)
@@ -302,6 +302,13 @@ class Observer:
             return Snapshot(name, spot, number, kind, is_number=True, tolerance=tolerance)
         plain = value is None or isinstance(value, str | bytes | int | torch.dtype)
         return Snapshot(name, spot, None, kind, text=repr(value) if plain else kind)
+
+
+def _is_differentiable(output: Tensor) -> bool:
+    """A view that was made under no_grad takes its base's flag, but has no part in its graph."""
+    base = output._base
+    is_cut_off = output.grad_fn is None and base is not None and base.requires_grad
+    return output.requires_grad and not is_cut_off
 
 
 def _versions(frame: Frame) -> list[int]:

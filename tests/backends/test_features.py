@@ -131,3 +131,10 @@ def test_cpu_autocast_is_not_held_against_xla(pool):
 def test_bad_option_is_named(option, cause, pool):
     with pytest.raises(InputError, match=cause):
         pool.execute(Job(FileCase("bad", f"{in_modes('', '').code}\n{option}\n"), "aot_eager"))
+
+
+@pytest.mark.parametrize(("backend", "kinds"), [("dynamo", ""), ("tests.planted:grad", "grad")])
+def test_view_made_under_no_grad_leaves_the_other_gradients_to_compare(verdict_of, backend, kinds):
+    body = "with torch.no_grad():\n    v = x[1:]\nreturn v, x * 2"
+    verdict = verdict_of(backend, body, "s.requires_grad_(),", "BACKWARD = True")
+    assert not verdict.reference_raised and kinds in verdict.kinds.split("+")
