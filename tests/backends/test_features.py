@@ -99,7 +99,7 @@ def test_fault_that_needs_a_feature_is_caught_and_its_script_agrees(name, pool, 
 
 def test_fed_back_output_is_what_the_next_call_computes_on(pool):
     verdict = pool.execute(Job(replace(CASES["feed-back"], threads=2), "aot_eager", details=True))
-    first, second = (f.expected for f in verdict.fields if f.name == "output")
+    first, second = (f.expected for f in verdict.fields if f.name == "output values")
     assert verdict.status == "match" and first != second
 
 
