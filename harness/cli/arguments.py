@@ -77,10 +77,7 @@ Dtypes = Annotated[
     typer.Option(metavar="NAMES", help="Only those with an input of one of these types."),
 ]
 Traits = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAMES", help="Only those with one of these layouts, and all of these features."
-    ),
+    str | None, typer.Option(metavar="NAMES", help="Only those with one of these layouts.")
 ]
 
 

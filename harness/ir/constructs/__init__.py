@@ -1,1 +1,0 @@
-"""What can stand around a block of steps, and how each prints."""
