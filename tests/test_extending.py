@@ -17,7 +17,14 @@ SECTIONS = dict(
         re.MULTILINE | re.DOTALL,
     )
 )
-AT_FAULT = "def backend(graph, _):\n    return lambda *args: [y + (args[0].storage_offset() >= 4096) for y in graph(*args)]"
+AT_FAULT = """\
+import torch
+def backend(graph, _):
+    def run(*args):
+        is_far = any(torch.is_tensor(x) and x.storage_offset() >= 4096 for x in args)
+        return [y + 1 if is_far else y for y in graph(*args)]
+    return run
+"""
 
 
 def extended(name, folder):

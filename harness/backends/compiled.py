@@ -11,6 +11,7 @@ import torch
 import torch._dynamo
 from torch._dynamo import exc
 from torch._dynamo.output_graph import OutputGraph
+from torch.fx.experimental.symbolic_shapes import ConstraintViolationError
 
 from harness.backends.base import Backend
 from harness.backends.graph_caches import GraphCaches
@@ -189,7 +190,7 @@ class Compiled(Backend):
 
 def compiler_refusal(error: BaseException) -> str:
     cause = getattr(error, "inner_exception", error)
-    if isinstance(cause, exc.Unsupported | exc.UserError):
+    if isinstance(cause, exc.Unsupported | exc.UserError | ConstraintViolationError):
         return declared(error, "dynamo")
     # Inside inductor it comes from a missing case in its own code, which is a bug.
     if isinstance(cause, NotImplementedError) and type(error).__name__ != "InductorError":

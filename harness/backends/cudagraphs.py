@@ -83,11 +83,14 @@ class CudagraphTrees(Inductor):
         return options
 
     def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
-        self._mutated = _mutated(expected)
+        self._mutated, self._feeds_back = _mutated(expected), bool(loaded.feed_back)
         super().start(fn, loaded, expected)
 
     def __call__(self, turn: Turn) -> tuple[Any, Frame]:
-        frame = self._refilled(turn.frame) if turn.repeat else turn.frame
+        is_fed = bool(
+            turn.call and self._feeds_back
+        )  # a new tensor each time, which cannot stay put
+        frame = self._refilled(turn.frame) if turn.repeat and not is_fed else turn.frame
         if not turn.repeat:
             self._first = frame
         return super().__call__(Turn(frame, turn.call))

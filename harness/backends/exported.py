@@ -193,7 +193,8 @@ def _has_buffers(loaded: Loaded) -> bool:
 
 def _programs(loaded: Loaded) -> list[int]:
     frames = list(map(Frame.of, loaded.make_calls()))
-    if loaded.hook("before_call"):  # a program is a snapshot of what the hook may change
+    # A program is a snapshot of what these may change.
+    if loaded.hook("before_call") or loaded.has_context_for_each_call or loaded.feed_back:
         return list(range(len(frames)))
     numbers: dict[object, int] = {}
     is_dynamic = bool(loaded.export_options.get("dynamic_shapes"))

@@ -105,5 +105,7 @@ class Fake(Backend):
         return "" if self._faked or raised else "the case holds no tensor to fake"
 
     def refusal(self, error: BaseException) -> str:
+        if "'NoneType' object has no attribute 'ignore_fresh_unbacked_symbols'" in str(error):
+            return "`while_loop` needs symbolic shapes, which plain fake tensors lack"
         needs_data = any(phrase in str(error) for phrase in _NEEDS_DATA)
         return declared(error) if needs_data or isinstance(error, _DECLARED) else ""

@@ -21,6 +21,9 @@ from harness.oracle.observe import Observation
 from harness.oracle.schedule import Turn
 from harness.oracle.tensors import carve, layout_of, with_flags_of
 
+# It takes no `autograd.Function`.
+_LIMITS = ("NYI: Functionalize rule", "it must override the setup_context staticmethod")
+
 
 class Functionalize(Backend):
     contract = Contract(
@@ -66,7 +69,8 @@ class Functionalize(Backend):
     def refusal(self, error: BaseException) -> str:
         if "mutating a non-functional tensor with a functional tensor" in str(error):
             return "the case writes to a tensor that is not among its inputs"
-        return declared(error) if isinstance(error, NotImplementedError) else tracing_limit(error)
+        is_missing = isinstance(error, NotImplementedError) or any(p in str(error) for p in _LIMITS)
+        return declared(error) if is_missing else tracing_limit(error)
 
 
 def _view(flat: Tensor, original: Tensor) -> Tensor:

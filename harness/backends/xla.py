@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from harness.backends.base import Backend, holds_cpu_tensor
-from harness.backends.refusals import declared, misplaced
+from harness.backends.refusals import declared, misplaced, tracing_limit
 from harness.backends.route import Imported, Route
 from harness.errors import UnavailableError
 from harness.oracle.contract import Contract
@@ -135,7 +135,7 @@ class Xla(Backend):
         if holds_cpu_tensor(error):
             return misplaced(error)
         is_missing = isinstance(error, NotImplementedError) or "UNIMPLEMENTED" in str(error)
-        return declared(error) if is_missing else ""
+        return declared(error) if is_missing else tracing_limit(error)
 
     def notes(self) -> list[str]:
         ops = ", ".join(sorted(self._fallbacks))

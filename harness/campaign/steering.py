@@ -50,6 +50,9 @@ class _Stream:
             assert entry.seed is not None and entry.index is not None
             screened = len(self.stages) > 2 and featured_op(entry.seed, entry.index)
             risk = max(map(self._risk, _within_reach(entry, met)), default=0)
+            # Even eager compiles a higher-order op, in the time of a hundred cheap cases.
+            if entry.case.needs and self.cost < _EXPENSIVE_SECONDS:
+                return 0
             return _promise(entry, self.tried) * (1 - risk) * (_SCREENED if screened else 1)
 
         candidates = itertools.islice(self.entries, _CHOICES[self.cost >= _EXPENSIVE_SECONDS])

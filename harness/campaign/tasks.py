@@ -37,7 +37,7 @@ class Batcher:
         for entry in entries:
             if self.run.has_done(entry.case.id, backend):
                 continue
-            if backend in self.batching and entry.case.is_data:
+            if backend in self.batching and entry.case.is_batchable:
                 together.append(entry)
             else:
                 yield Task(backend, (entry,))

@@ -77,7 +77,10 @@ Dtypes = Annotated[
     typer.Option(metavar="NAMES", help="Only those with an input of one of these types."),
 ]
 Traits = Annotated[
-    str | None, typer.Option(metavar="NAMES", help="Only those with one of these layouts.")
+    str | None,
+    typer.Option(
+        metavar="NAMES", help="Only those with one of these layouts, and all of these features."
+    ),
 ]
 
 

@@ -4,13 +4,16 @@ The program is drawn first and the layouts afterwards, so that every call can ha
 A step therefore notes what it needs from the inputs behind its operands.
 """
 
+import copy
 import math
 import random
+import string
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from harness.ir.dtypes import INEXACT
+from harness.ir.dtypes import FLOAT, INEXACT
+from harness.ir.inputs import NumberRole, NumberType
 from harness.ir.layout import Shape
 from harness.ir.node import Node, Var, call
 from harness.ops.samples import Fill
@@ -21,6 +24,7 @@ DTYPES = {
     "float32": 46, "float64": 6, "float16": 7, "bfloat16": 7, "int64": 8, "int32": 6, "int16": 2,
     "int8": 3, "uint8": 4, "bool": 4, "complex64": 6, "complex128": 1,
 }  # fmt: skip
+_LARGE = range(10**5, 10**6 + 1)
 _SMALL = (1, 2, 2, 3, 3, 4, 4, 5, 6, 7)
 _NEAR_VECTOR_WIDTH = (8, 9, 15, 16, 17, 18, 31, 32, 33, 64, 65)
 
@@ -51,6 +55,7 @@ class Memory:
     frozen: bool = False  # autograd needs its contents
     has_grad: bool = False
     may_be_copied: bool = False  # one of its "views" is a smaller copy under some layouts
+    alone: bool = False  # no other input may share its storage
     apart: list["Memory"] = field(default_factory=list)  # read while this one is written
 
 
@@ -73,22 +78,96 @@ class Value:
         return math.prod(self.shape)
 
 
+@dataclass(frozen=True, slots=True)
+class Scalar:
+    """A Python number that the program takes, and the values that calls may give it."""
+
+    type: NumberType
+    role: NumberRole
+    values: tuple[float, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Variation:
+    """What one call's inputs have, in the place of what is drawn."""
+
+    axis: int = 0
+    size: int | None = None  # along that axis
+    more_dims: int = 0
+    dtype: int = 0  # how far along the list of types
+
+
 class Builder:
-    def __init__(self, rng: random.Random, *, backward: bool, wide: float) -> None:
+    def __init__(
+        self,
+        rng: random.Random,
+        variation: Variation,
+        *,
+        wide: float,
+        large: bool = False,
+        inputs: int = 8,
+    ) -> None:
         self.rng = rng
-        self._wide = wide
+        self._variation, self._wide, self._large = variation, wide, large
+        self._most_elements = _LARGE[-1] if large else 4 * MAX_NUMEL
+        self.most_inputs = inputs
+        self.catalogued: set[str] = set()  # spellings, of which it knows only a sample
+        self.numbers: list[Scalar] = []
         self.tame = False  # one of its ops is not meant for NaN or huge values
         self.changes_metadata = False
-        self.backward = backward
+        self.backward = False
         self.inputs: list[Value] = []
         self.leaves: set[str] = set()  # the inputs that require a gradient
         self.values: list[Value] = []
         self.nodes: list[Node] = []
 
+    def copy(self) -> "Builder":
+        """On the same random numbers. A deep copy would take most of the generator's time."""
+        copies: dict[Memory, Memory] = {}
+
+        def copied(memory: Memory) -> Memory:
+            if memory not in copies:
+                copies[memory] = copy.copy(memory)
+                copies[memory].apart = [copied(other) for other in memory.apart]
+            return copies[memory]
+
+        twin = copy.copy(self)
+        twin.inputs, twin.values = (
+            [Value(v.name, v.shape, v.dtype, copied(v.memory), v.writable) for v in values]
+            for values in (self.inputs, self.values)
+        )
+        twin.nodes, twin.numbers = [*self.nodes], [*self.numbers]
+        twin.leaves, twin.catalogued = {*self.leaves}, {*self.catalogued}
+        return twin
+
     def size(self) -> int:
         return self.rng.choice(_NEAR_VECTOR_WIDTH if self.rng.random() < self._wide else _SMALL)
 
+    def batch(self) -> int:
+        size = self.rng.choice(_SMALL[:6])
+        return size if self._variation.size is None else self._variation.size
+
+    def dtype(self, choices: Sequence[str]) -> str:
+        at = self.rng.choices(range(len(choices)), [DTYPES[dtype] for dtype in choices])[0]
+        return choices[(at + self._variation.dtype) % len(choices)]
+
+    def float_type(self) -> str:
+        return self.dtype([dtype for dtype in DTYPES if dtype in FLOAT])
+
     def shape(self, least_rank: int = 0) -> Shape:
+        shape = self._large_shape() if self._large else self._small_shape(least_rank)
+        variation = self._variation
+        if shape and variation.size is not None:
+            shape = with_dim(shape, variation.axis % len(shape), variation.size)
+        return (3, 2)[: variation.more_dims] + shape
+
+    def _large_shape(self) -> Shape:
+        rng, total = self.rng, int(_LARGE[0] * 9 ** self.rng.random() ** 2)
+        sizes = [rng.choice((2, 3, 17, 64, 129, 256)) for _ in range(rng.choice((0, 1, 1, 2)))]
+        sizes.append(total // math.prod(sizes) + 1)
+        return tuple(rng.sample(sizes, len(sizes)))
+
+    def _small_shape(self, least_rank: int) -> Shape:
         rank = self.rng.choices(range(least_rank, 6), (4, 16, 38, 20, 16, 6)[least_rank:])[0]
         sizes = [self.size() for _ in range(rank)]
         while math.prod(sizes) > MAX_NUMEL:
@@ -118,11 +197,11 @@ class Builder:
         values: tuple[float, ...] = (),
         constant: bool = False,
     ) -> Value:
-        require(len(self.inputs) < 8 and math.prod(shape) <= 4 * MAX_NUMEL)
+        require(len(self.inputs) < self.most_inputs and math.prod(shape) <= self._most_elements)
         if values and dtype not in INEXACT:
             bound = 1  # so its padding holds zeros, which are valid wherever an index is read
         memory = Memory(math.prod(shape), is_input=True, bound=bound, fill=fill, values=values)
-        value = Value("abcdefgh"[len(self.inputs)], shape, dtype, memory)
+        value = Value(string.ascii_lowercase[len(self.inputs)], shape, dtype, memory)
         may_have_grad = self.backward and dtype in INEXACT and not constant
         if may_have_grad and (not self.leaves or self.rng.random() < 0.5):
             memory.has_grad = memory.frozen = True
@@ -131,6 +210,14 @@ class Builder:
         if bound is None:  # other steps could push indices out of range
             self.values.append(value)
         return value
+
+    def new_number(self, number: Scalar) -> str:
+        self.numbers.append(number)
+        return self.number_names[-1]
+
+    @property
+    def number_names(self) -> tuple[str, ...]:
+        return tuple(f"k{at}" for at in range(len(self.numbers)))
 
     def owner(self, x: Value) -> Value:
         """The first value in the memory of `x`."""
@@ -157,8 +244,19 @@ class Builder:
 
     def view(self, node: Node, x: Value, shape: Shape, *, writable: bool = True) -> Value:
         """Add a step whose result may share the memory of `x`."""
-        require(len(shape) <= 6 and math.prod(shape) <= 4 * MAX_NUMEL)
+        require(len(shape) <= 6 and math.prod(shape) <= self._most_elements)
         return self._bind(node, replace(x, shape=shape, writable=x.writable and writable))
+
+    def views(self, node: Node, x: Value, shapes: Sequence[Shape]) -> list[Value]:
+        """Add a step that cuts `x` into parts. Autograd allows no write to those."""
+        names = [f"v{len(self.nodes)}{letter}" for letter in "abcd"[: len(shapes)]]
+        parts = [
+            replace(x, name=name, shape=shape, writable=x.writable and not self.backward)
+            for name, shape in zip(names, shapes, strict=True)
+        ]
+        self.nodes.append(node.into(*names))
+        self.values += parts
+        return parts
 
     def compute(
         self, node: Node, shape: Shape, dtype: str, *operands: Value, saves: bool = True
@@ -180,7 +278,7 @@ class Builder:
         self.values.pop()
 
     def _result(self, shape: Shape, dtype: str, operands: Sequence[Value], *, saves: bool) -> Value:
-        require(len(shape) <= 6 and math.prod(shape) <= 4 * MAX_NUMEL)
+        require(len(shape) <= 6 and math.prod(shape) <= self._most_elements)
         memory = Memory(math.prod(shape))
         for operand in operands:
             operand.memory.was_read = True
@@ -228,6 +326,16 @@ class Builder:
 def apply(spelling: str, /, *args: Any, **kwargs: Any) -> Node:
     """A node whose arguments may be the builder's values."""
     return call(spelling, *map(_plain, args), **{key: _plain(x) for key, x in kwargs.items()})
+
+
+def step(
+    builder: Builder, spelling: str, /, *args: Any, gives: Shape | None = None, **kwargs: Any
+) -> Value:
+    """Add a computation with the type of its first operand, and unless it `gives` another, its shape."""
+    given = (x if isinstance(x, list) else [x] for x in (*args, *kwargs.values()))
+    operands = [x for some in given for x in some if isinstance(x, Value)]
+    shape = operands[0].shape if gives is None else gives
+    return builder.compute(apply(spelling, *args, **kwargs), shape, operands[0].dtype, *operands)
 
 
 def _plain(argument: Any) -> Any:

@@ -1,38 +1,78 @@
 """Case `index` of `seed`, which depends on nothing else."""
 
+import contextlib
 import random
+from dataclasses import replace
 
-from harness.generate.calls import draw_calls
-from harness.generate.profiles import PROFILES, Profile
+from harness.generate.builder import MisfitError
+from harness.generate.calls import Settings, draw_calls
+from harness.generate.changes import draw_changing_calls, draw_feed_back
+from harness.generate.profiles import FEATURED, PROFILES, Profile
 from harness.generate.programs import draw_program
+from harness.generate.swarm import CHANGES, FILLS, Swarm
 from harness.ir.case import Context, GeneratedCase, Gradient
+from harness.ir.features import FEATURES
 from harness.ops.registry import catalogue
 
 _GRADIENTS: tuple[Gradient, ...] = ("dense", "dense", "permuted", "stepped", "expanded")
 _CONTEXTS: tuple[Context, ...] = ("", "no_grad", "inference_mode")
+_BRANCHES = ("if", "item", "data-dependent-if", "cond")  # each call may take another
+_ATTEMPTS = 24
 
 
 def generate_case(seed: int, index: int) -> GeneratedCase:
-    rng, profile, op = _opening(seed, index)
-    program, builder = draw_program(rng, profile, op)
-    return GeneratedCase(
-        program,
-        draw_calls(rng, builder, profile.sharing),
-        rng.choice(_GRADIENTS) if builder.backward else "",
-        dynamic=rng.random() < 0.08,
-        context="" if builder.backward else rng.choices(_CONTEXTS, (90, 5, 5))[0],
-        recompile=rng.random() < 0.08,
+    """The first attempt with every feature that was drawn, or else the one with most."""
+    rng, profile, op, swarm = _opening(seed, index)
+    best, most = None, -1
+    for attempt in range(_ATTEMPTS):
+        chosen = swarm.profile(rng, profile, attempt)
+        # A large case may turn out beyond the limits.
+        with contextlib.suppress(MisfitError, *[ValueError] * chosen.large):
+            case = _draw(rng, chosen, op * chosen.catalogued, swarm)
+            count = sum(FEATURES[name](case) for name in swarm.features)
+            if count == len(swarm.features):
+                return case
+            best, most = (case, count) if count > most else (best, most)
+    return best or _draw(rng, PROFILES["any"], "", Swarm())
+
+
+def _draw(rng: random.Random, profile: Profile, op: str, swarm: Swarm) -> GeneratedCase:
+    program, builders = draw_program(rng, profile, op, swarm)
+    builder = builders[0]
+    settings = Settings(
+        profile.sharing,
+        1 if swarm.among(("submodule", "attribute", "train-eval")) else profile.module,
+        next((FILLS[name] for name in swarm.among(FILLS)), None),
     )
+    if swarm.among((*CHANGES, *_BRANCHES)):
+        calls = draw_changing_calls(rng, builders, settings, swarm)
+    else:
+        calls = draw_calls(rng, builder, settings)
+    gradient = rng.choice(_GRADIENTS) if builder.backward else ""
+    dynamic = rng.random() < (0.25 if "size-change" in swarm else 0.08)
+    has_modes = builder.backward or any(call.mode for call in calls)
+    context = "" if has_modes else rng.choices(_CONTEXTS, (90, 5, 5))[0]
+    case = GeneratedCase(program, calls, gradient, dynamic, context, rng.random() < 0.08)
+    if "feed-back" in swarm:
+        case = replace(case, feed_back=draw_feed_back(rng, builder, program, calls))
+    return replace(case, threads=rng.choice((2, 3, 4))) if "threads" in swarm else case
 
 
 def featured_op(seed: int, index: int) -> str:
-    """The catalogued op that a case is built around, if any, at a fraction of the case's cost."""
+    """The catalogued op that a case sets out from, if any, at a fraction of the case's cost."""
     return _opening(seed, index)[2]
 
 
-def _opening(seed: int, index: int) -> tuple[random.Random, Profile, str]:
+def drawn_features(seed: int, index: int) -> tuple[str, ...]:
+    """Likewise, the features that it aims at."""
+    return _opening(seed, index)[3].features
+
+
+def _opening(seed: int, index: int) -> tuple[random.Random, Profile, str, Swarm]:
     rng = random.Random(f"{seed}/{index}")
+    swarm = Swarm.draw(random.Random(f"{seed}/{index}/swarm"))
     profile = rng.choices(
         list(PROFILES.values()), [profile.weight for profile in PROFILES.values()]
     )[0]
-    return rng, profile, rng.choice(catalogue()) if profile.catalogued else ""
+    op = rng.choice(catalogue()) if profile.catalogued else ""
+    return rng, profile, op * (not swarm.among(FEATURED)), swarm

@@ -29,8 +29,7 @@ def start_with(builder: Builder, name: str) -> None:
     sample = rng.choice([s for s in samples if s.differentiable or not builder.backward] or samples)
     builder.backward &= bool(sample.differentiable)
     letters = sample.differentiable if builder.backward else sample.dtypes + sample.promoted
-    dtypes = [dtype for dtype in DTYPES if LETTERS[dtype] in letters]
-    dtype = rng.choices(dtypes, [DTYPES[dtype] for dtype in dtypes])[0]
+    dtype = builder.dtype([dtype for dtype in DTYPES if LETTERS[dtype] in letters])
     if sample.any_shape:
         sample = _reshaped(rng, sample, builder.shape())
     builder.tame |= not sample.any_shape
@@ -110,9 +109,11 @@ def _apply(builder: Builder, sample: Sample, dtype: str, operands: list[Value]) 
     x, node = operands[0], node_of(sample.call, operands)
     for operand, spec in zip(operands, sample.operands, strict=True):
         operand.memory.written |= spec.written
+    builder.catalogued.add(node.spelling)
     form = builder.rng.random()
     if results and not builder.backward and sample.in_place and form < 0.25:
         builder.write(node_of(sample.in_place, operands), x, *operands[1:])
+        builder.catalogued.add(builder.nodes[-1].spelling)
     elif results and not builder.backward and sample.out and form > 0.8:
         outs = [builder.new_input(*result) for result in results]
         names = tuple(Var(out.name) for out in outs)

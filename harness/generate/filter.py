@@ -6,9 +6,11 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from harness.errors import InputError
-from harness.generate.cases import featured_op, generate_case
+from harness.generate.cases import drawn_features, featured_op, generate_case
+from harness.generate.swarm import DRAWN
 from harness.ir.case import GeneratedCase
 from harness.ir.dtypes import ITEMSIZE, canonical
+from harness.ir.features import FEATURES
 from harness.ir.layouts.registry import LAYOUTS
 from harness.ops import registry
 from harness.ops.op import base_label
@@ -18,7 +20,7 @@ _PATIENCE = 30_000  # cases built in a row without a fit
 
 @dataclass(frozen=True, slots=True)
 class Filter:
-    """A case fits if it has one of the ops, one of the types and one of the layouts."""
+    """A case fits if it has one of the ops, one of the types, one of the layouts and all the features."""
 
     ops: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
@@ -26,10 +28,12 @@ class Filter:
 
     def fits(self, case: GeneratedCase) -> bool:
         dtypes = {storage.dtype for storage in case.calls[0].storages if not storage.holds_indices}
+        layouts = LAYOUTS.keys() & self.traits
         return (
             (not self.ops or any(self._names(op) for op in case.program.ops))
             and (not self.dtypes or not dtypes.isdisjoint(self.dtypes))
-            and (not self.traits or not set(case.traits).isdisjoint(self.traits))
+            and (not layouts or not layouts.isdisjoint(case.traits))
+            and all(FEATURES[name](case) for name in self.traits if name not in layouts)
         )
 
     def _names(self, op: str) -> bool:
@@ -42,18 +46,22 @@ class Filter:
         self, seed: int, draw: Callable[[int, int], GeneratedCase] = generate_case, start: int = 0
     ) -> Iterator[tuple[int, GeneratedCase]]:
         # A catalogued op is rare outside the cases that are built around it.
-        rare = bool(self.ops) and all(
-            any(map(Filter((op,))._names, registry.catalogue())) for op in self.ops
+        aimed, misses = DRAWN.intersection(self.traits), 0
+        rare = (
+            bool(self.ops)
+            and not aimed
+            and all(any(map(Filter((op,))._names, registry.catalogue())) for op in self.ops)
         )
-        misses = 0
         for index in itertools.count(start):
             if rare and index % 50 and not self._names(featured_op(seed, index)):
+                continue
+            if aimed and index % 50 and not aimed.issubset(drawn_features(seed, index)):
                 continue
             case = draw(seed, index)
             misses = 0 if self.fits(case) else misses + 1
             if not misses:
                 yield index, case
-            elif misses > _PATIENCE / (10 if rare else 1):
+            elif misses > _PATIENCE / (10 if rare or self.traits else 1):
                 wanted = "; ".join(
                     ", ".join(names) for names in (self.ops, self.dtypes, self.traits) if names
                 )
@@ -71,7 +79,9 @@ def parse_dtypes(text: str | None) -> tuple[str, ...]:
 
 
 def parse_traits(text: str | None) -> tuple[str, ...]:
-    return _parse("layout", [part.lower().replace("_", "-") for part in _parts(text)], LAYOUTS)
+    return _parse(
+        "trait", [part.lower().replace("_", "-") for part in _parts(text)], [*LAYOUTS, *FEATURES]
+    )
 
 
 def _parts(text: str | None) -> list[str]:
@@ -83,6 +93,6 @@ def _parse(noun: str, names: list[str], known: Collection[str]) -> tuple[str, ..
         if name not in known:
             near = difflib.get_close_matches(name, known, n=1)
             hint = f" Did you mean {near[0]!r}?" if near else ""
-            choices = f" Choose from {', '.join(known)}." if len(known) < 30 else ""
+            choices = f" Choose from {', '.join(known)}." if len(known) < 100 else ""
             raise InputError(f"unknown {noun} {name!r}.{hint}{choices}")
     return tuple(names)

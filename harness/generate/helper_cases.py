@@ -3,7 +3,7 @@
 import random
 from dataclasses import replace
 
-from harness.generate.builder import DTYPES, Builder
+from harness.generate.builder import DTYPES, Builder, Variation
 from harness.generate.layouts import odd_layout
 from harness.ir.case import GeneratedCase
 from harness.ir.dtypes import INEXACT
@@ -15,7 +15,7 @@ _IDENTITY = Program(("a",), (), ("a",))
 
 def helper_case(seed: int, index: int) -> GeneratedCase:
     rng = random.Random(f"probe/{seed}/{index}")
-    shape = Builder(rng, backward=False, wide=0.35).shape()
+    shape = Builder(rng, Variation(), wide=0.35).shape()
     dtype = rng.choices(list(DTYPES), list(DTYPES.values()))[0]
     layout, size = odd_layout(rng, shape, writable=False)
     if rng.random() < 0.4:  # a corner of it, which is often empty: its storage is easily miscounted

@@ -1,16 +1,19 @@
 """What a program is about. Bugs need several things at once, which an even mix rarely brings together."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from harness.generate import computations as c
 from harness.generate import hazards, views
+from harness.generate.builder import Builder
 from harness.generate.catalogued import elementwise
 from harness.generate.computations import COMPUTATIONS
 from harness.generate.hazards import HAZARDS
 from harness.generate.metadata import METADATA
 from harness.generate.mutations import MUTATIONS
+from harness.generate.parameters import SCALARS, WINDOW_PARAMETERS, image
+from harness.generate.patterns import PATTERNS
 from harness.generate.views import VIEWS
 from harness.generate.windows import WINDOWS
 
@@ -47,7 +50,7 @@ _STORAGE: Rules = {views.as_strided: 3, views.unfold: 1, views.expand: 0.5}
 class Profile:
     weight: float
     rules: tuple[tuple[float, Rules], ...]
-    lengths: tuple[float, ...] = (10, 20, 25, 20, 15, 10)  # the weights of one to six steps
+    lengths: tuple[float, ...] = (10, 20, 25, 20, 15, 10)  # the weights of one step, two and so on
     last: Rules | None = None
     sharing: float = 0.3
     backward: float = 0.1
@@ -55,6 +58,13 @@ class Profile:
     wide: float = 0.3  # how often a size lies next to a vector width
     chained: bool = False  # each step builds on the last, and no output keeps them from fusing
     catalogued: bool = False
+    opening: Callable[[Builder], object] | None = None  # the lengths then count it as one step
+    shortest: int = 1
+    most_steps: int = 6
+    most_inputs: int = 8
+    module: float = 0.08  # how often inputs are parameters and buffers
+    large: bool = False
+    integers: bool = False
 
 
 _ANY = (
@@ -142,3 +152,46 @@ PROFILES = {
         backward=1,
     ),
 }
+_FUSED = ((40, _POINTWISE), (30, _FUSIBLE), (12, VIEWS), (14, MUTATIONS), (4, HAZARDS))
+# By the feature that asks for each.
+FEATURED = {
+    **{
+        name: Profile(
+            0,
+            _ANY,
+            (55, 30, 15),
+            sharing=0.25,
+            backward=0 if name == "optimizer-step" else 0.3,
+            opening=pattern,
+            most_steps=20,
+            most_inputs=10,
+            module=0.35,
+        )
+        for name, pattern in PATTERNS.items()
+    },
+    "long-graph": Profile(
+        0, _FUSED, (3,) * 15 + (1,) * 26, least_rank=2, shortest=20, most_steps=60, most_inputs=10
+    ),
+    "window-parameters": Profile(
+        0,
+        ((70, WINDOW_PARAMETERS), (20, _POINTWISE), (10, MUTATIONS)),
+        (0, 60, 30, 10),
+        backward=0.2,
+        chained=True,
+        opening=image,
+    ),
+    "tensor-scalar": Profile(0, ((65, SCALARS), (35, _POINTWISE)), _SHORT, least_rank=1),
+    "large": Profile(
+        0,
+        ((30, _POINTWISE), (30, _FUSIBLE), (20, {c.reduce: 3, c.scan: 1}), (20, MUTATIONS)),
+        _SHORT,
+        sharing=0.15,
+        most_inputs=3,
+        large=True,
+    ),
+}
+# Between them, these give steps for every construct to stand around.
+FALLBACKS = (
+    Profile(0, ((70, _POINTWISE), (20, _FUSIBLE), (10, SCALARS)), (0, 30, 40, 30), least_rank=1),
+    Profile(0, ((40, _POINTWISE), (35, MUTATIONS), (25, HAZARDS)), (0, 30, 40, 30), least_rank=1),
+)

@@ -1,69 +1,112 @@
 """Draws a program, step by step."""
 
-import copy
+import functools
 import random
+from collections.abc import Callable
+from dataclasses import replace
 
-from harness.generate.builder import DTYPES, Builder, MisfitError
+from harness.generate.builder import DTYPES, Builder, MisfitError, require
 from harness.generate.catalogued import start_with
+from harness.generate.constructs import FITS, wrap
+from harness.generate.lockstep import Builders, applied
+from harness.generate.numbers import lift_number, lift_training
 from harness.generate.profiles import Profile, Rules
-from harness.ir.dtypes import INEXACT
+from harness.generate.swarm import Swarm
+from harness.ir.dtypes import INEXACT, INTEGER
 from harness.ir.program import Program
 
-_MOST_STEPS = 6
+_SPARE_INPUTS = 3  # for the constructs
 
 
-def draw_program(rng: random.Random, profile: Profile, op: str) -> tuple[Program, Builder]:
-    """A program of one to six steps, and the builder that knows what it needs of its inputs."""
-    builder = _start(rng, profile, op)
-    length = rng.choices(range(1, len(profile.lengths) + 1), profile.lengths)[0]
-    if profile.catalogued:
-        length += len(builder.nodes) - 1
-    weights, families = zip(*profile.rules, strict=True)
-    for _ in range(100):
-        if len(builder.nodes) >= length:
-            break
-        builder = _extended(builder, rng.choices(families, weights)[0], profile)
-    for _ in range(4 if profile.last else 0):
-        builder, before = _extended(builder, profile.last or {}, profile), builder
-        if builder is not before:
-            break
-    inputs = tuple(value.name for value in builder.inputs)
-    return Program(inputs, tuple(builder.nodes), _outputs(builder, profile)), builder
+def draw_program(
+    rng: random.Random, profile: Profile, op: str, swarm: Swarm
+) -> tuple[Program, Builders]:
+    """A program, and the builders that know what it needs of each call's inputs."""
+    empty = tuple(
+        Builder(rng, variation, wide=profile.wide, large=profile.large, inputs=profile.most_inputs)
+        for variation in swarm.variations(rng)
+    )
+    builders = _with_numbers(_with_steps(rng, _started(empty, profile, op), profile), swarm)
+    outputs = _outputs(builders[0], profile)
+    for builder in builders:
+        builder.most_inputs += _SPARE_INPUTS
+    for name in swarm.among(FITS):
+        builders = (
+            applied(builders, functools.partial(wrap, name=name, outputs=outputs)) or builders
+        )
+    if "train-eval" in swarm and all(n.role != "training" for n in builders[0].numbers):
+        builders = applied(builders, functools.partial(_branch_on_training, outputs)) or builders
+    first = builders[0]
+    inputs = tuple(value.name for value in first.inputs)
+    return Program(inputs, tuple(first.nodes), outputs, numbers=first.number_names), builders
 
 
-def _start(rng: random.Random, profile: Profile, op: str) -> Builder:
-    for _ in range(10 if op else 0):
-        builder = Builder(rng, backward=rng.random() < profile.backward, wide=profile.wide)
-        try:
-            start_with(builder, op)
-        except MisfitError:
-            continue
-        return builder
-    backward = rng.random() < profile.backward
-    dtypes = [dtype for dtype in DTYPES if dtype in INEXACT or not backward]
-    dtype = rng.choices(dtypes, [DTYPES[dtype] for dtype in dtypes])[0]
-    builder = Builder(rng, backward=backward, wide=profile.wide)
+def _started(empty: Builders, profile: Profile, op: str) -> Builders:
+    def start(opening: Callable[[Builder], object], builder: Builder) -> None:
+        builder.backward = builder.rng.random() < profile.backward
+        opening(builder)
+
+    own = functools.partial(start_with, name=op) if op else profile.opening
+    for opening in (*[own] * 10, functools.partial(_first_inputs, profile)):
+        if opening and (builders := applied(empty, functools.partial(start, opening))):
+            return builders
+    raise MisfitError
+
+
+def _first_inputs(profile: Profile, builder: Builder) -> None:
+    rng = builder.rng
+    allowed = INEXACT if builder.backward else INTEGER if profile.integers else DTYPES
+    dtype = builder.dtype([dtype for dtype in DTYPES if dtype in allowed])
     first = builder.new_input(builder.shape(profile.least_rank), dtype)
     has_bystander = not profile.chained and rng.random() < max(0.25, profile.sharing)
     if has_bystander:  # an input that the steps need not combine with the first
         builder.new_input(first.shape if rng.random() < 0.6 else builder.shape(), dtype)
-    return builder
 
 
-def _extended(builder: Builder, rules: Rules, profile: Profile) -> Builder:
-    """`builder` with one more rule applied, or unchanged if the rule that was drawn does not fit."""
-    rng = builder.rng
-    if not builder.values:
-        return builder
-    trial = copy.deepcopy(builder, {id(rng): rng})
-    rule = rng.choices(list(rules), list(rules.values()))[0]
-    follows = rng.random() < (0.92 if profile.chained else 0.55)
-    subject = trial.values[-1] if follows else rng.choice(trial.values)
-    try:
-        rule(trial, subject)
-    except MisfitError:
-        return builder
-    return trial if len(trial.nodes) <= _MOST_STEPS else builder
+def _with_steps(rng: random.Random, builders: Builders, profile: Profile) -> Builders:
+    lengths = range(profile.shortest, profile.shortest + len(profile.lengths))
+    length = rng.choices(lengths, profile.lengths)[0]
+    if profile.catalogued or profile.opening:
+        length += len(builders[0].nodes) - 1
+    weights, families = zip(*profile.rules, strict=True)
+    for _ in range(max(100, 4 * length)):
+        if len(builders[0].nodes) >= length:
+            break
+        builders = _extended(builders, rng.choices(families, weights)[0], profile) or builders
+    for _ in range(4 if profile.last else 0):
+        if longer := _extended(builders, profile.last or {}, profile):
+            return longer
+    return builders
+
+
+def _extended(builders: Builders, rules: Rules, profile: Profile) -> Builders | None:
+    """With one more rule applied, if the one that was drawn fits."""
+
+    def extend(builder: Builder) -> None:
+        rng = builder.rng
+        require(builder.values)
+        rule = rng.choices(list(rules), list(rules.values()))[0]
+        follows = rng.random() < (0.92 if profile.chained else 0.55)
+        rule(builder, builder.values[-1] if follows else rng.choice(builder.values))
+        require(len(builder.nodes) <= profile.most_steps)
+
+    return applied(builders, extend)
+
+
+def _with_numbers(builders: Builders, swarm: Swarm) -> Builders:
+    lifts: dict[str, Callable[[Builder], None]] = {
+        "number": functools.partial(lift_number, role="argument"),
+        "attribute": functools.partial(lift_number, role="attribute"),
+        "train-eval": lift_training,
+    }
+    for name in swarm.among(lifts):
+        builders = applied(builders, lifts[name]) or builders
+    return builders
+
+
+def _branch_on_training(outputs: tuple[str, ...], builder: Builder) -> None:
+    wrap(builder, "if", outputs)
+    builder.numbers[-1] = replace(builder.numbers[-1], role="training")
 
 
 def _outputs(builder: Builder, profile: Profile) -> tuple[str, ...]:

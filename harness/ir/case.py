@@ -2,16 +2,18 @@
 
 import abc
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal, TypeVar
 
 from harness.codec import digest, encode
 from harness.ir import source
+from harness.ir.constructs.registry import CONSTRUCTS
 from harness.ir.inputs import Call
 from harness.ir.layout import Layout, Placed
 from harness.ir.layouts.registry import layouts_in
-from harness.ir.limits import MOST_ELEMENTS_IN_ALL, MOST_PARTS, at_most
+from harness.ir.limits import MOST_ELEMENTS_IN_ALL, MOST_PARTS, MOST_THREADS, at_most
 from harness.ir.program import Program
 
 Gradient = Literal["", "dense", "permuted", "stepped", "expanded"]
@@ -23,7 +25,7 @@ _Self = TypeVar("_Self")
 class _Case(abc.ABC):
     """What both kinds answer, beside `id`, `name` and `path`, and the edits that both allow."""
 
-    # Data can be trusted, and can share a process and a batch with other cases. Code cannot.
+    # Data can be trusted. Code cannot.
     is_data: ClassVar[bool]
 
     @property
@@ -44,6 +46,19 @@ class _Case(abc.ABC):
     def may_compile_again(self) -> bool:
         """Whether the graph caches could answer one of its compilations."""
         return True
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """The functions that its constructs call, and that a release may lack."""
+        return ()
+
+    @property
+    def is_batchable(self) -> bool:
+        return False
+
+    @property
+    def uses_cpu_autocast(self) -> bool:
+        return False
 
     @property
     def as_written(self: _Self) -> _Self:
@@ -82,6 +97,9 @@ class GeneratedCase(_Case):
     dynamic: bool = False
     context: Context = ""
     recompile: bool = False  # it is compiled again after a dynamo reset
+    # An input, and the output of the call before that takes its place from the second call on.
+    feed_back: tuple[str, ...] = ()
+    threads: int = 1
 
     is_data: ClassVar[bool] = True
     path: ClassVar[str] = ""
@@ -94,8 +112,22 @@ class GeneratedCase(_Case):
         at_most(sum(sizes), MOST_ELEMENTS_IN_ALL, "the number of a case's elements")
         if any(len(call.views) != len(self.program.inputs) for call in self.calls):
             raise ValueError("every call needs one view for each input of the program")
-        if len({tuple(view.role for view in call.views) for call in self.calls}) > 1:
+        if any(len(call.numbers) != len(self.program.numbers) for call in self.calls):
+            raise ValueError("every call needs one value for each number of the program")
+        if (
+            len({(*(x.role for x in c.views), *(x.role for x in c.numbers)) for c in self.calls})
+            > 1
+        ):
             raise ValueError("an input must have the same role in every call")
+        if self.context and any(call.mode for call in self.calls):
+            raise ValueError("a case has either a context, or a mode for each call")
+        tensors = [name for name in self.arguments if name in self.program.inputs]
+        if self.feed_back and self.feed_back not in [
+            *itertools.product(tensors, self.program.outputs)
+        ]:
+            raise ValueError("feed_back must name an argument and an output")
+        if not 1 <= self.threads <= MOST_THREADS:
+            raise ValueError(f"threads must lie between 1 and {MOST_THREADS}")
 
     @functools.cached_property
     def id(self) -> str:
@@ -122,20 +154,55 @@ class GeneratedCase(_Case):
     def may_compile_again(self) -> bool:
         return self.recompile or len(self.calls) > 1 or bool(self.program.constructs)
 
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return tuple(filter(None, (CONSTRUCTS[n.spelling].needs for n in self.program.constructs)))
+
+    @property
+    def is_batchable(self) -> bool:
+        """Threads and custom ops are the process's, and even eager's `cond` goes through dynamo."""
+        return self.threads == 1 and not self.needs
+
+    @property
+    def uses_cpu_autocast(self) -> bool:
+        names = (*(c.mode for c in self.calls), *(n.spelling for n in self.program.constructs))
+        return any(name.startswith("autocast") for name in names)
+
+    @property
+    def arguments(self) -> tuple[str, ...]:
+        """The names of what a call passes: tensors, and then numbers."""
+        program, first = self.program, self.calls[0]
+        roles = (*(view.role for view in first.views), *(number.role for number in first.numbers))
+        named = zip((*program.inputs, *program.numbers), roles, strict=True)
+        return tuple(name for name, role in named if role == "argument")
+
+    @property
+    def is_module(self) -> bool:
+        return len(self.arguments) < len(self.program.inputs) + len(self.program.numbers)
+
     def outline(self) -> Iterator[str]:
-        body = self.program.body
+        body = (*filter(None, self.program.definitions), *self.program.body)
         yield from body if self.program.constructs else ["; ".join(body)]
         for number, call in enumerate(self.placed, 1):
             prefix = f"call {number}: " * (len(self.calls) > 1)
             for name, placed in zip(self.program.inputs, call, strict=True):
                 home = f"storage {placed.storage} ({placed.storage_size} elements)"
                 yield f"{prefix}{name}: {placed.dtype}, {placed.layout}, in {home}"
+            given = self.calls[number - 1]
+            for name, value in zip(self.program.numbers, given.numbers, strict=True):
+                yield f"{prefix}{name} = {value.literal}"
+            yield from [f"{prefix}under {given.mode}"] * bool(given.mode)
 
     def with_calls(self, change: Callable[[Call], Call]) -> "GeneratedCase":
         return replace(self, calls=tuple(map(change, self.calls)))
 
     def keeping(self, calls: Sequence[int]) -> "GeneratedCase":
-        return replace(self, calls=tuple(self.calls[at] for at in calls))
+        kept = tuple(self.calls[at] for at in calls)
+        case = replace(self, calls=kept, feed_back=self.feed_back * (len(kept) > 1))
+        mode = kept[0].mode
+        if mode in ("no_grad", "inference_mode") and all(call.mode == mode for call in kept):
+            return replace(case.with_calls(lambda call: replace(call, mode="")), context=mode)
+        return case
 
     def with_layouts(self, change: Change, only: int | None = None) -> "GeneratedCase":
         def edit(call: Call) -> Call:
@@ -143,7 +210,7 @@ class GeneratedCase(_Case):
                 replace(view, layout=change(view.layout)) if only in (None, at) else view
                 for at, view in enumerate(call.views)
             ]
-            return Call.fitted(call.storages, views)
+            return call.refitted(views)
 
         return self.with_calls(edit)
 
@@ -154,7 +221,7 @@ class GeneratedCase(_Case):
                 replace(view, storage=len(call.storages) + at) if only in (None, at) else view
                 for at, view in enumerate(call.views)
             ]
-            return Call.fitted([*call.storages, *copies], views)
+            return call.refitted(views, [*call.storages, *copies])
 
         return self.with_calls(edit)
 

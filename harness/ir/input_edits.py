@@ -8,16 +8,15 @@ from harness.ir.dtypes import COMPLEX
 from harness.ir.inputs import Call, Storage, View
 from harness.ir.layout import Layout
 from harness.ir.node import Argument, Dim, Items, Node, Size, Symbol
-from harness.ir.program import Program
 from harness.ir.style import Style
 
 
 def with_views(case: GeneratedCase, change: Callable[[View], View]) -> GeneratedCase:
-    return case.with_calls(lambda call: Call.fitted(call.storages, [*map(change, call.views)]))
+    return case.with_calls(lambda call: call.refitted([*map(change, call.views)]))
 
 
 def with_storages(case: GeneratedCase, change: Callable[[Storage], Storage]) -> GeneratedCase:
-    return case.with_calls(lambda call: Call(tuple(map(change, call.storages)), call.views))
+    return case.with_calls(lambda call: replace(call, storages=tuple(map(change, call.storages))))
 
 
 def with_arguments(case: GeneratedCase, change: Callable[[Argument], Argument]) -> GeneratedCase:
@@ -29,12 +28,12 @@ def with_arguments(case: GeneratedCase, change: Callable[[Argument], Argument]) 
     return (
         case
         if steps == old.nodes
-        else replace(case, program=Program(old.inputs, steps, old.outputs))
+        else replace(case, program=replace(old, nodes=steps, as_read=None))
     )
 
 
 def trimmed(case: GeneratedCase) -> GeneratedCase:
-    return case.with_calls(lambda call: Call.fitted(call.storages, call.views, trim=True))
+    return case.with_calls(lambda call: call.refitted(call.views, trim=True))
 
 
 def single_calls(case: AnyCase) -> list[AnyCase]:
@@ -55,7 +54,7 @@ def _unconjugated(call: Call, dtypes: Collection[str]) -> Call:
         replace(v, lazy="") if v.lazy == "conj" and call.storages[v.storage].dtype in dtypes else v
         for v in call.views
     )
-    return Call(call.storages, tuple(views))
+    return replace(call, views=tuple(views))
 
 
 def resized(case: GeneratedCase, sizes: Mapping[int, int], *, arguments: bool) -> GeneratedCase:

@@ -1,7 +1,7 @@
 """The inputs of a generated case: storages, views onto them, and the calls that pass those."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -12,6 +12,9 @@ from harness.ops.samples import Fill
 
 Lazy = Literal["", "conj", "neg", "imag", "zero"]
 Role = Literal["argument", "parameter", "buffer"]
+NumberType = Literal["float", "int", "bool"]
+NumberRole = Literal["argument", "attribute", "training"]
+Mode = Literal["", "no_grad", "inference_mode", "autocast_bfloat16", "autocast_float16"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +53,8 @@ class View:
     lazy: Lazy = ""  # the conjugate bit, the negative bit in two spellings, or a zero tensor
     role: Role = "argument"  # a module's members are those of the first call
     values: tuple[float, ...] = ()  # written over the storage's, in the order of the indices
+    is_repeat: bool = False  # it is the very object of an earlier input with an equal view
+    marked_dims: tuple[int, ...] = ()  # for `mark_dynamic`
 
     def __post_init__(self) -> None:
         layout = self.layout
@@ -65,6 +70,30 @@ class View:
         if not all(map(math.isfinite, self.values)):
             raise ValueError("a view's own values must be finite")
 
+    @property
+    def dynamic_dims(self) -> tuple[int, ...]:
+        """The marked dims that can be dynamic: dynamo specialises on sizes 0 and 1."""
+        sizes = enumerate(self.layout.shape if self.role == "argument" else ())
+        return tuple(dim for dim, size in sizes if dim in self.marked_dims and size > 1)
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    """A Python number or flag: an argument, or an attribute that is set on the module."""
+
+    value: float
+    type: NumberType = "float"
+    role: NumberRole = "argument"
+
+    def __post_init__(self) -> None:
+        if not math.isfinite(self.value):
+            raise ValueError("a number must be finite")
+
+    @property
+    def literal(self) -> float:
+        convert: Callable[[float], float] = {"int": int, "bool": bool}.get(self.type, float)
+        return convert(self.value)
+
 
 @dataclass(frozen=True, slots=True)
 class Call:
@@ -72,6 +101,8 @@ class Call:
 
     storages: tuple[Storage, ...]
     views: tuple[View, ...]
+    numbers: tuple[Number, ...] = ()
+    mode: Mode = ""
 
     def __post_init__(self) -> None:
         at_most(max(len(self.storages), len(self.views)), MOST_PARTS, "the number of inputs")
@@ -82,18 +113,26 @@ class Call:
             if view.layout.extent > size:
                 raise ValueError(f"{view.layout} lies outside its storage of {size} elements")
 
-    @classmethod
-    def fitted(
-        cls, storages: Sequence[Storage], views: Sequence[View], *, trim: bool = False
+    def refitted(
+        self, views: Sequence[View], storages: Sequence[Storage] = (), *, trim: bool = False
     ) -> "Call":
         """With only the storages in use, each large enough. `trim` also removes their slack."""
+        storages = storages or self.storages
         used = list(dict.fromkeys(view.storage for view in views))
         kept = []
         for number in used:
             extent = max(view.layout.extent for view in views if view.storage == number)
             storage = storages[number]
             kept.append(replace(storage, size=extent if trim else max(storage.size, extent)))
-        return cls(tuple(kept), tuple(replace(v, storage=used.index(v.storage)) for v in views))
+        renumbered = tuple(replace(view, storage=used.index(view.storage)) for view in views)
+        return replace(self, storages=tuple(kept), views=renumbered)
+
+    @property
+    def repeats(self) -> dict[int, int]:
+        """For each input that is an earlier one's very object, the position of that."""
+        plain = [replace(view, is_repeat=False) for view in self.views]
+        first = {at: plain.index(plain[at]) for at, view in enumerate(self.views) if view.is_repeat}
+        return {at: of for at, of in first.items() if of < at and plain[at].role == "argument"}
 
     @property
     def sizes(self) -> list[int]:

@@ -1,4 +1,4 @@
-"""How large a stored case may be. Generated ones stay far below these."""
+"""How large a stored case may be."""
 
 MOST_ELEMENTS = 2**20  # in one storage or view
 MOST_ELEMENTS_IN_ALL = 2**23
@@ -6,6 +6,7 @@ MOST_DIMS = 16
 MOST_PARTS = 256  # steps, inputs, storages or calls
 MOST_BLOCK_DEPTH = 8
 MOST_NESTING = 160  # of a step's arguments; Python's parser stops at 200
+MOST_THREADS = 64
 LARGEST_NUMBER = 2**31
 
 

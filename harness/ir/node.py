@@ -135,7 +135,8 @@ class Node:
         found = (
             *self.targets,
             *(name for key, value in named if key in self.op.writes for name in _owners(value)),
-            *(name for node in (*nested, *sum(self.blocks, ())) for name in node.writes),
+            *(name for node in nested for name in node.writes),
+            *(name for block in self.blocks for name in _written_in(block)),
         )
         return tuple(name for name in dict.fromkeys(found) if name in self.reads)
 
@@ -178,9 +179,6 @@ class Node:
     def into(self, *results: str) -> "Node":
         return replace(self, results=results)
 
-    def __deepcopy__(self, _: object) -> "Node":
-        return self
-
 
 Argument = Var | Const | Torch | Dim | Size | Symbol | Items | Slice | Node
 
@@ -219,6 +217,16 @@ def walk(nodes: Sequence[Node]) -> Iterator[Node]:
         yield node
         for block in node.blocks:
             yield from walk(block)
+
+
+def _written_in(block: Block) -> Iterator[str]:
+    """With the variables of which a written one may be a view."""
+    behind: dict[str, tuple[str, ...]] = {}
+    for node in walk(block):
+        for name in node.writes:
+            yield from (name, *behind.get(name, ()))
+        owners = (owner for name in node.aliases for owner in (name, *behind.get(name, ())))
+        behind |= dict.fromkeys(node.results, tuple(owners))
 
 
 def _walk(term: Argument) -> Iterator[Argument]:

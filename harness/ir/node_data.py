@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from harness.ir.constructs import CONSTRUCTS
+from harness.ir.constructs.registry import CONSTRUCTS
 from harness.ir.limits import MOST_NESTING, at_most
 from harness.ir.node import OPAQUE, Argument, Items, Node, Slice, Symbol, Torch, Var, call, typed
 from harness.ir.parser import parse_step

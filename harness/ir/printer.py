@@ -3,33 +3,63 @@
 import itertools
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
-from harness.ir.constructs import CONSTRUCTS, Parts, tuple_source
+from harness.ir.constructs.construct import Parts, tuple_source
+from harness.ir.constructs.registry import CONSTRUCTS
 from harness.ir.node import OPAQUE, Argument, Const, Items, Node, Slice, Symbol, Torch, Var
 from harness.ops.spellings import GETITEM, SETITEM
 
 
-def lines_of(nodes: Sequence[Node], serial: Iterator[int] | None = None) -> list[str]:
-    serial = serial or itertools.count()
-    return [line for node in nodes for line in _statement(node, serial)]
+class Printer:
+    """Prints a function's body, and collects what its constructs need outside it."""
 
+    def __init__(self, members: Collection[str] | None = None) -> None:
+        """`members` are the parameters and buffers, if the function is a module's `forward`."""
+        self.definitions: list[list[str]] = []
+        self.state: list[str] = []  # an expression for each side effect
+        self.submodules: list[Parts] = []
+        self._members, self._serial = members, itertools.count()
 
-def _statement(node: Node, serial: Iterator[int]) -> list[str]:
-    if node.blocks:
+    def lines(self, nodes: Sequence[Node]) -> list[str]:
+        return [line for node in nodes for line in self._statement(node)]
+
+    def owner(self, member: str) -> str:
+        return "self" + "".join(f".{p.name}" for p in self.submodules if member in p.held)
+
+    def _statement(self, node: Node) -> list[str]:
+        if node.blocks:
+            return self._construct(node)
+        if node.spelling == OPAQUE:
+            text, *names = node.args
+            assert isinstance(text, Const)
+            return [text.value.format(*node.results, *map(expression, names))]
+        return [f"{', '.join(node.results)} = " * bool(node.results) + expression(node)]
+
+    def _construct(self, node: Node) -> list[str]:
+        construct, inner = CONSTRUCTS[node.spelling], Node(node.spelling, blocks=node.blocks)
         parts = Parts(
-            f"_{node.spelling.replace('-', '_')}{next(serial)}",
+            f"_{node.spelling.replace('-', '_')}{next(self._serial)}",
             [expression(argument) for argument in node.args],
-            [lines_of(block, serial) or ["pass"] for block in node.blocks],
-            Node(node.spelling, blocks=node.blocks).reads,
+            [self.lines(block) or ["pass"] for block in node.blocks],
+            inner.reads,
+            inner.writes,
             node.results,
         )
-        return CONSTRUCTS[node.spelling].lines(parts)
-    if node.spelling == OPAQUE:
-        text, *names = node.args
-        assert isinstance(text, Const)
-        return [text.value.format(*node.results, *map(expression, names))]
-    return [f"{', '.join(node.results)} = " * bool(node.results) + expression(node)]
+        if construct.holds_members and self._members is not None:
+            held = [n for n in inner.reads if n in self._members and self.owner(n) == "self"]
+            parts = replace(parts, held=held, in_module=True)
+            self.submodules.append(parts)
+        if construct.definition:
+            self.definitions.append(construct.definition(parts))
+        if construct.state:
+            self.state.append(construct.state.format(parts.name))
+        return construct.lines(parts)
+
+
+def lines_of(nodes: Sequence[Node]) -> list[str]:
+    return Printer().lines(nodes)
 
 
 def expression(term: Argument) -> str:

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.codec import decode
-from harness.ir.constructs import CONSTRUCTS
+from harness.ir.constructs.registry import CONSTRUCTS
 from harness.ir.limits import MOST_BLOCK_DEPTH, MOST_PARTS, at_most
 from harness.ir.node import Node, Var, walk
 from harness.ir.node_data import node_from_data, node_to_data
 from harness.ir.parser import parse_step
-from harness.ir.printer import lines_of
+from harness.ir.printer import Printer, lines_of
 from harness.ops.spellings import GETITEM
 
 _ASSIGNABLE = (GETITEM, "{}.data")
@@ -26,6 +26,7 @@ class _Stored:
     outputs: tuple[str, ...]
     nodes: tuple[Any, ...] = ()
     lines: tuple[str, ...] = ()
+    numbers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -37,27 +38,33 @@ class Program:
     outputs: tuple[str, ...]
     # The lines and outputs that it was read from, if it prints otherwise. Its id hashes those.
     as_read: tuple[tuple[str, ...], tuple[str, ...]] | None = None
+    numbers: tuple[str, ...] = ()  # the Python numbers and flags that it takes beside its inputs
 
     def __post_init__(self) -> None:
         count = max(len([*walk(self.nodes)]), len(self.outputs))
         at_most(count, MOST_PARTS, "the number of steps or outputs")
-        if not self.inputs or len(set(self.inputs)) < len(self.inputs):
+        given = (*self.inputs, *self.numbers)
+        if not self.inputs or len(set(given)) < len(given):
             raise ValueError("a program needs inputs, each with a name of its own")
-        _check_names(self.inputs)
-        defined = _check_block(self.nodes, set(self.inputs), set(self.inputs), 0)
+        _check_names(given)
+        defined = _check_block(self.nodes, set(given), set(given), 0)
         if unknown := [name for name in self.outputs if name not in defined]:
             raise ValueError(f"the output {unknown[0]!r:.80} is not defined")
 
     @classmethod
     def parse(
-        cls, inputs: Sequence[str], lines: Sequence[str], outputs: Sequence[str]
+        cls,
+        inputs: Sequence[str],
+        lines: Sequence[str],
+        outputs: Sequence[str],
+        numbers: Sequence[str] = (),
     ) -> "Program":
         """From steps in Python. A variable that is assigned again gets another name."""
         at_most(len(lines), MOST_PARTS, "the number of steps or outputs")
         parsed = [parse_step(line) for line in lines]
-        taken = {*inputs, *(name for node in parsed for name in node.results)}
+        taken = {*inputs, *numbers, *(name for node in parsed for name in node.results)}
         spare = (name for name in map("w{}".format, itertools.count()) if name not in taken)
-        names, nodes = {name: name for name in inputs}, []
+        names, nodes = {name: name for name in (*inputs, *numbers)}, []
         for node in parsed:
             reading, results = node.renamed(names), []
             for name in node.results:
@@ -65,7 +72,8 @@ class Program:
                 results.append(names[name])
             nodes.append(reading.into(*results))
         parts = tuple(inputs), tuple(nodes), tuple(names.get(name, name) for name in outputs)
-        return cls(*parts, None if lines_of(nodes) == [*lines] else ((*lines,), (*outputs,)))
+        as_read = None if lines_of(nodes) == [*lines] else ((*lines,), (*outputs,))
+        return cls(*parts, as_read, tuple(numbers))
 
     @classmethod
     def from_data(cls, data: Any) -> "Program":
@@ -73,18 +81,30 @@ class Program:
         if ("lines" in data) == ("nodes" in data):
             raise ValueError("a program needs either 'nodes' or 'lines'")
         if "lines" in data:
-            return cls.parse(stored.inputs, stored.lines, stored.outputs)
-        return cls(stored.inputs, tuple(map(node_from_data, stored.nodes)), stored.outputs)
+            return cls.parse(stored.inputs, stored.lines, stored.outputs, stored.numbers)
+        nodes = tuple(map(node_from_data, stored.nodes))
+        return cls(stored.inputs, nodes, stored.outputs, numbers=stored.numbers)
 
     def to_data(self) -> dict[str, Any]:
         if self.as_read:
             return self.as_text()
         nodes = [node_to_data(node) for node in self.nodes]
-        return {"inputs": [*self.inputs], "nodes": nodes, "outputs": [*self.outputs]}
+        return {**self._parameters, "nodes": nodes, "outputs": [*self.outputs]}
 
     def as_text(self) -> dict[str, Any]:
-        lines, outputs = self.as_read or (self.lines, self.outputs)
-        return {"inputs": [*self.inputs], "lines": [*lines], "outputs": [*outputs]}
+        lines, outputs = self.as_read or ((*self.definitions, *self.lines), self.outputs)
+        return {**self._parameters, "lines": [*lines], "outputs": [*outputs]}
+
+    @property
+    def _parameters(self) -> dict[str, Any]:
+        return {"inputs": [*self.inputs]} | ({"numbers": [*self.numbers]} if self.numbers else {})
+
+    @functools.cached_property
+    def definitions(self) -> tuple[str, ...]:
+        """The lines that its constructs need outside the function."""
+        printer = Printer()
+        printer.lines(self.constructs and self.nodes)
+        return tuple(line for lines in printer.definitions for line in lines)
 
     @functools.cached_property
     def lines(self) -> tuple[str, ...]:
@@ -99,7 +119,7 @@ class Program:
         """The nodes that call an op, at any depth of blocks."""
         return tuple(node for node in walk(self.nodes) if not node.blocks)
 
-    @property
+    @functools.cached_property
     def constructs(self) -> tuple[Node, ...]:
         return tuple(node for node in walk(self.nodes) if node.blocks)
 
@@ -136,6 +156,10 @@ def _check_form(node: Node) -> None:
         if (len(node.args), len(node.blocks)) != (construct.args, construct.blocks):
             takes = f"{construct.args} arguments and {construct.blocks} blocks"
             raise ValueError(f"{node.spelling} takes {takes}")
+        if construct.results not in (None, len(node.results)):
+            raise ValueError(f"{node.spelling} has {construct.results} results")
+        if construct.binds and not isinstance(node.args[0], Var):
+            raise ValueError(f"the first argument of {node.spelling} must be a variable")
     for term in node.terms():
         if isinstance(term, Node) and (term.results or term.blocks or _is_assignment(term)):
             raise ValueError(f"{term.spelling} is a statement, and cannot be an argument")

@@ -21,8 +21,8 @@ def rewritten(
     case: GeneratedCase, nodes: Sequence[Node], outputs: Iterable[str]
 ) -> GeneratedCase | None:
     """`case` with other nodes. Unused inputs go, and the variables are named afresh."""
-    inputs = case.program.inputs
-    visible = {*inputs, *(name for node in nodes for name in node.results)}
+    inputs, numbers = case.program.inputs, case.program.numbers
+    visible = {*inputs, *numbers, *(name for node in nodes for name in node.results)}
     outputs = [name for name in dict.fromkeys(outputs) if name in visible]
     read = {*outputs, *(name for node in nodes for name in node.reads)}
     if not read <= visible:  # or a new name could capture one that is undefined
@@ -31,14 +31,24 @@ def rewritten(
     results = dict.fromkeys(name for node in walk(nodes) for name in node.results)
     names = {name: f"v{number}" for number, name in enumerate(results)}
     names |= {inputs[at]: _input_name(number) for number, at in enumerate(kept)}
-    calls = (Call.fitted(call.storages, [call.views[at] for at in kept]) for call in case.calls)
+    used = [at for at, name in enumerate(numbers) if name in read]
+    names |= {numbers[at]: f"k{number}" for number, at in enumerate(used)}
+    calls = (
+        replace(call, numbers=tuple(call.numbers[at] for at in used)).refitted(
+            [call.views[at] for at in kept]
+        )
+        for call in case.calls
+    )
+    is_fed = case.feed_back and case.feed_back[0] in read and case.feed_back[1] in outputs
     try:
         program = Program(
             tuple(names[inputs[at]] for at in kept),
             tuple(node.renamed(names) for node in nodes),
             tuple(names[name] for name in outputs),
+            numbers=tuple(names[numbers[at]] for at in used),
         )
-        return replace(case, program=program, calls=tuple(calls))
+        feed_back = tuple(names[name] for name in case.feed_back) if is_fed else ()
+        return replace(case, program=program, calls=tuple(calls), feed_back=feed_back)
     except ValueError:
         return None
 
@@ -76,6 +86,11 @@ def returning(
             needed.update(node.reads)
             nodes.insert(0, node)
     return rewritten(case, nodes, outputs)
+
+
+def pruned(case: GeneratedCase | None) -> GeneratedCase | None:
+    """Without the steps that neither write nor lead to an output."""
+    return case and returning(case, case.program.outputs)
 
 
 def is_read(case: GeneratedCase, step: Node) -> bool:
@@ -118,9 +133,11 @@ def cut(
                 views.append(View(len(storages), placed.layout, wants_grad))
                 seed = len(storages) + 7 * len(calls)
                 storages.append(Storage(placed.dtype, placed.layout.extent + reach, seed=seed))
-            calls.append(Call(tuple(storages), tuple(views)))
+            calls.append(replace(case.calls[len(calls)], storages=(*storages,), views=(*views,)))
         nodes = _spliced(program.nodes, step, ())
-        wider = Program((*program.inputs, *step.results), nodes, ())
+        wider = Program(
+            (*program.inputs, *step.results), nodes, program.outputs, numbers=program.numbers
+        )
         return rewritten(replace(case, program=wider, calls=(*calls,)), nodes, program.outputs)
     except ValueError:  # a result beyond the limits of a stored case
         return None

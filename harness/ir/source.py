@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from harness.ir.constructs import CONSTRUCTS, indented, tuple_source
-from harness.ir.inputs import Call, View
+from harness.ir.constructs.construct import indented, tuple_source
+from harness.ir.constructs.registry import CONSTRUCTS
+from harness.ir.inputs import Call
 from harness.ir.layout import Layout, Shape
-from harness.ir.printer import expression, lines_of
+from harness.ir.printer import Printer, expression
 from harness.ir.program import Program
 from harness.ir.tensor_source import (
     MARK_PADDING,
@@ -28,6 +29,13 @@ _GRADIENTS = {
     "stepped": "torch.stack([-x, x], -1)[..., 1]",
     "expanded": "x[:1].expand(x.shape) if x.dim() else x",
 }
+MODES = {
+    "": "torch.enable_grad()",
+    "no_grad": "torch.no_grad()",
+    "inference_mode": "torch.inference_mode()",
+    "autocast_bfloat16": 'torch.autocast("cpu", torch.bfloat16)',
+    "autocast_float16": 'torch.autocast("cpu", torch.float16)',
+}
 _LAID_OUT = """\
 def laid_out(arguments, position, size, stride, offset):
     import torch
@@ -45,6 +53,7 @@ _RENUMBERED = """\
 if callable(original_hook := globals().get("before_call")):
     before_call = lambda index: original_hook({}[index])
 """
+_RENUMBERED_CONTEXT = "CONTEXT = lambda index, original=CONTEXT: original({}[index])\n"
 
 
 def _formulas(call: Call, storage: int, shape: Shape) -> str:
@@ -56,6 +65,12 @@ def generated_source(case: "GeneratedCase") -> str:
     options = ['COMPILE = {"dynamic": True}\n'] * case.dynamic
     options += ["BACKWARD = True\n"] * bool(case.gradient)
     options += ["RECOMPILE = True\n"] * case.recompile
+    options += [f"INTRA_OP_THREADS = {case.threads}\n"] * (case.threads > 1)
+    if case.feed_back:
+        argument, output = case.feed_back
+        pair = f"{case.arguments.index(argument)}: {case.program.outputs.index(output)}"
+        options.append(f"FEED_BACK = {{{pair}}}\n")
+    options += export_options(case)
     head = f'"""Generated case {case.id}."""\n\n{imports}'
     return "\n\n".join([head, *definitions(case), *options])
 
@@ -82,6 +97,9 @@ def _variation(case: "FileCase") -> list[str]:
     renumbered = [_RENUMBERED.format(case.kept_calls)] * (
         "before_call" in case.source and bool(kept)
     )
+    renumbered += [_RENUMBERED_CONTEXT.format(case.kept_calls)] * (
+        "CONTEXT(index" in case.source and bool(kept)
+    )
     return [
         *([_LAID_OUT] if case.relayouts else []),
         *renumbered,
@@ -90,26 +108,55 @@ def _variation(case: "FileCase") -> list[str]:
     ]
 
 
-def definitions(case: "GeneratedCase", literals: Literals = _formulas) -> list[str]:
+def definitions(
+    case: "GeneratedCase", literals: Literals = _formulas, *, modes: bool = True
+) -> list[str]:
     """What a generated case needs in order to be called, as statements that end in a newline."""
-    first = dict(zip(case.program.inputs, case.calls[0].views, strict=True))
-    names = [name for name, view in first.items() if view.role == "argument"]
-    members = {name: view for name, view in first.items() if name not in names}
     padding = padding_marker(case, literals)
-    if members:
-        blocks = [*padding, _module_source(case, names, members, literals), "fn = Model()\n"]
+    if case.is_module:
+        blocks = [*padding, *_module_source(case, literals)]
     else:
-        blocks = [function_source(case.program), *padding]
-    arguments = tuple_source(names)
+        blocks = [*function_source(case.program), *padding]
+
+    def prepared(call: Call) -> list[str]:
+        return call_lines(call, case.program, case.arguments, literals)
+
+    arguments = tuple_source(case.arguments)
     if len(case.calls) == 1:
-        body = [*call_lines(case.calls[0], case.program, names, literals), f"return {arguments}"]
-        blocks.append(define("make_inputs()", body))
+        blocks.append(define("make_inputs()", [*prepared(case.calls[0]), f"return {arguments}"]))
     else:
         body = ["calls = []"]
         for call in case.calls:
-            body += [*call_lines(call, case.program, names, literals), f"calls.append({arguments})"]
+            body += [*prepared(call), f"calls.append({arguments})"]
         blocks.append(define("make_calls()", [*body, "return calls"]))
-    return blocks + call_settings(case)
+    return [*blocks, *_attributes(case), *_modes(case) * modes, *call_settings(case)]
+
+
+def _attributes(case: "GeneratedCase") -> list[str]:
+    lines = []
+    for at, name in enumerate(case.program.numbers):
+        value = f"{[call.numbers[at].literal for call in case.calls]}[index]"
+        forms = {"attribute": [f"fn.{name} = {value}"], "training": [f"fn.train({value})"]}
+        lines += forms.get(case.calls[0].numbers[at].role, [])
+    return [define("before_call(index)", lines)] if lines else []
+
+
+def _modes(case: "GeneratedCase") -> list[str]:
+    if not any(call.mode for call in case.calls):
+        return []
+    contexts = ", ".join(MODES[call.mode] for call in case.calls)
+    return [define("CONTEXT(index)", [f"return [{contexts}][index]"])]
+
+
+def export_options(case: "GeneratedCase") -> list[str]:
+    """Only if every call marks the same dims, since a program serves them all."""
+    marks = {(*(v.dynamic_dims for v in c.views if v.role == "argument"),) for c in case.calls}
+    if len(marks) > 1 or not any(dims := marks.pop()):
+        return []
+    dims += ((),) * (len(case.arguments) - len(dims))
+    listed = (", ".join(f"{dim}: torch.export.Dim.AUTO" for dim in some) for some in dims)
+    shapes = tuple_source([f"{{{text}}}" if text else "None" for text in listed])
+    return [f'EXPORT = {{"dynamic_shapes": {shapes}}}\n']
 
 
 def padding_marker(case: "GeneratedCase", literals: Literals) -> list[str]:
@@ -124,39 +171,55 @@ def call_settings(case: "GeneratedCase") -> list[str]:
     return blocks
 
 
-def short_function_source(program: Program) -> str:
-    """It returns its last step without naming it."""
-    last = program.nodes[-1] if program.nodes else None
-    if not last or last.blocks or not last.spelling or last.writes or not last.results:
-        return function_source(program)
-    if last.results != program.outputs:
-        return function_source(program)
-    body = [*lines_of(program.nodes[:-1]), f"return {expression(last)}"]
-    return define(f"fn({', '.join(program.inputs)})", body)
+def function_source(program: Program, *, short: bool = False) -> list[str]:
+    """After what its constructs need. If `short`, it returns its last step without naming it."""
+    printer, last = Printer(), program.nodes[-1] if program.nodes else None
+    short &= bool(last and last.spelling and last.results and not (last.blocks or last.writes))
+    if short and last and last.results == program.outputs:
+        body = [*printer.lines(program.nodes[:-1]), f"return {expression(last)}"]
+    else:
+        body = _body(printer, program)
+    parameters = ", ".join((*program.inputs, *program.numbers))
+    return [*_outside(printer), define(f"fn({parameters})", body)]
 
 
-def function_source(program: Program) -> str:
-    return define(f"fn({', '.join(program.inputs)})", program.body or ["pass"])
+def _body(printer: Printer, program: Program) -> list[str]:
+    result = [f"return {', '.join(program.outputs)}"] * bool(program.outputs)
+    return [*printer.lines(program.nodes), *result] or ["pass"]
 
 
-def _module_source(
-    case: "GeneratedCase", arguments: list[str], members: dict[str, View], literals: Literals
-) -> str:
+def _outside(printer: Printer) -> list[str]:
+    state = [define("state()", [f"return {', '.join(printer.state)}"])] * bool(printer.state)
+    return [*("\n".join([*lines, ""]) for lines in printer.definitions), *state]
+
+
+def _module_source(case: "GeneratedCase", literals: Literals) -> list[str]:
+    program, first = case.program, case.calls[0]
+    views = zip(program.inputs, first.views, strict=True)
+    members = {name: view for name, view in views if view.role != "argument"}
+    printer = Printer(members)
+    body = _body(printer, program)
     start = [
         "super().__init__()",
-        *call_lines(case.calls[0], case.program, list(members), literals),
+        *(f"self.{parts.name} = {parts.class_name}()" for parts in printer.submodules),
+        *call_lines(first, program, list(members), literals),
     ]
     for name, view in members.items():
+        owner = printer.owner(name)
         if view.role == "buffer":
-            start.append(f'self.register_buffer("{name}", {name})')
+            start.append(f'{owner}.register_buffer("{name}", {name})')
         else:
-            start.append(f"self.{name} = torch.nn.Parameter({name}, {view.requires_grad})")
-    forward = [*(f"{name} = self.{name}" for name in members), *case.program.body]
-    methods = (
-        define("__init__(self)", start),
-        define(f"forward({', '.join(['self', *arguments])})", forward),
-    )
-    return "class Model(torch.nn.Module):\n" + textwrap.indent("\n".join(methods), "    ")
+            start.append(f"{owner}.{name} = torch.nn.Parameter({name}, {view.requires_grad})")
+    forward = [f"{name} = {printer.owner(name)}.{name}" for name in members]
+    for name, number in zip(program.numbers, first.numbers, strict=True):
+        if number.role != "argument":
+            forward.append(f"{name} = self.{'training' if number.role == 'training' else name}")
+    methods = [
+        *[define("__init__(self)", start)] * (len(start) > 1),
+        define(f"forward({', '.join(['self', *case.arguments])})", [*forward, *body]),
+    ]
+    model = "class Model(torch.nn.Module):\n" + textwrap.indent("\n".join(methods), "    ")
+    return [*_outside(printer), model, "fn = Model()\n"]
 
 
 def define(signature: str, body: Sequence[str]) -> str:
@@ -166,7 +229,20 @@ def define(signature: str, body: Sequence[str]) -> str:
 def call_lines(
     call: Call, program: Program, names: Sequence[str], literals: Literals = _formulas
 ) -> list[str]:
-    """Statements that make the inputs called `names`."""
+    """Statements that make the inputs and numbers called `names`."""
+    repeats = {program.inputs[at]: program.inputs[of] for at, of in call.repeats.items()}
+    lines = _tensor_lines(call, program, [n for n in names if n not in repeats], literals)
+    lines += [f"{name} = {repeats[name]}" for name in names if name in repeats]
+    for name, view in zip(program.inputs, call.views, strict=True):
+        dims = view.dynamic_dims * (name in names)
+        lines += [f"torch._dynamo.mark_dynamic({name}, {dim})" for dim in dims]
+    numbers = zip(program.numbers, call.numbers, strict=True)
+    return lines + [f"{name} = {number.literal}" for name, number in numbers if name in names]
+
+
+def _tensor_lines(
+    call: Call, program: Program, names: Sequence[str], literals: Literals
+) -> list[str]:
     wanted = {n: view for n, view in zip(program.inputs, call.views, strict=True) if n in names}
     lines = []
     for number, storage in enumerate(call.storages):

@@ -4,7 +4,7 @@ import itertools
 import math
 from dataclasses import replace
 
-from harness.ir.dtypes import COMPLEX, COMPONENT, FLOAT
+from harness.ir.dtypes import COMPLEX, COMPONENT, FLOAT, INTEGER
 from harness.ir.inputs import Storage, View
 from harness.ir.layout import Layout
 from harness.ir.recipe import Recipe, find_recipe
@@ -62,9 +62,32 @@ def storage_source(storage: Storage) -> str:
         return f"torch.where({where} % 3 == 0, {odd}[{where} % 5], {mixed})"
     if storage.fill == "large" and dtype in ("int32", "int64"):
         return f"({mixed} + 2**{40 if dtype == 'int64' and storage.seed % 2 else 25})"
+    if special := _unusual(storage, mixed):
+        return special
     if dtype in FLOAT and storage.fill in _DOMAINS:  # a mixed value lies within 4 of zero
         return _DOMAINS[storage.fill].format(mixed)
     return f"{mixed}.abs()" if storage.fill == "positive" and dtype != "bool" else mixed
+
+
+def _unusual(storage: Storage, mixed: str) -> str:
+    """Empty if the type cannot hold that fill."""
+    dtype, size, seed = storage.dtype, storage.size, storage.seed
+    shuffled = f"torch.arange({seed % 97}, {seed % 97 + size}) * {(7, 11, 17)[seed % 3]}"
+    if storage.fill == "decimal" and dtype in FLOAT:
+        tenths = f"({shuffled} % 41 + 1)"
+        wide = f"{tenths}.double()" if dtype == "float64" else tenths
+        return _cast(f"({wide} / 10)", "float64" if dtype == "float64" else "float32", dtype)
+    if storage.fill == "extreme" and dtype in INTEGER:
+        limits = f"torch.iinfo(torch.{dtype})"
+        ends = f"torch.tensor([{limits}.min, {limits}.max], dtype=torch.{dtype})"
+        return f"torch.where({shuffled} % 3 == 0, {ends}[{shuffled} % 2], {mixed})"
+    if dtype == "bool":
+        return f"torch.ones({size}, dtype=torch.bool)" * (storage.fill == "all-equal")
+    return {
+        "all-positive": f"({mixed}.abs() + 1)",
+        "all-equal": f"torch.full(({size},), {2 + seed % 3}, dtype=torch.{dtype})",
+        "ties": _cast(f"({shuffled} % 5 // 2 + 1)", "int64", dtype),
+    }.get(storage.fill, "")
 
 
 def _mixed(dtype: str, size: int, seed: int) -> str:

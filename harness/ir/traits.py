@@ -7,9 +7,10 @@ is one of them. The table runs from the narrowest edit to the widest.
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
+from harness.ir import changes
 from harness.ir import input_edits as edits
 from harness.ir.case import Change, GeneratedCase
-from harness.ir.constructs import CONSTRUCTS
+from harness.ir.constructs.registry import CONSTRUCTS
 from harness.ir.dtypes import ALL, BOOL, COMPLEX, HALF, INTEGER
 from harness.ir.layouts.registry import LAYOUTS, OF_A_TENSOR
 from harness.ir.program_edits import unwrapped
@@ -17,6 +18,8 @@ from harness.ir.style import without
 
 Edit = Callable[[GeneratedCase], GeneratedCase]
 SECOND_CALL = "second-call"
+CHANGES = "changes between calls"
+LARGE = 10**5  # elements
 STRIDE_TRAITS = tuple(trait.name for trait in OF_A_TENSOR if trait.of_strides)
 DTYPE_TRAITS = {
     "complex": COMPLEX,
@@ -90,7 +93,7 @@ def _lazy(bits: Collection[str], phrase: str, implies: str = "") -> Trait:
     return Trait(
         phrase,
         "lazy flags",
-        lambda case: any(view.lazy in bits for view in case.calls[0].views),
+        lambda case: any(view.lazy in bits for call in case.calls for view in call.views),
         lambda case: edits.with_views(case, lambda v: replace(v, lazy="") if v.lazy in bits else v),
         implies,
     )
@@ -109,12 +112,50 @@ def _filled(fill: str, phrase: str, implies: str = "") -> Trait:
     return Trait(
         phrase,
         "values",
-        lambda case: any(storage.fill == fill for storage in case.calls[0].storages),
+        lambda case: any(s.fill == fill for call in case.calls for s in call.storages),
         lambda case: edits.with_storages(
             case, lambda s: replace(s, fill="mixed") if s.fill == fill else s
         ),
         implies,
     )
+
+
+def _change(phrase: str, differs: changes.Differs) -> Trait:
+    return Trait(
+        phrase,
+        CHANGES,
+        lambda case: any(differs(case.calls[0], call) for call in case.calls),
+        lambda case: changes.like_the_first(case, differs),
+    )
+
+
+def _mode(phrase: str, *modes: str) -> Trait:
+    return Trait(
+        phrase,
+        CHANGES,
+        lambda case: any(call.mode in modes for call in case.calls),
+        lambda case: case.with_calls(lambda c: replace(c, mode="") if c.mode in modes else c),
+    )
+
+
+def _number(phrase: str, role: str) -> Trait:
+    return Trait(
+        phrase,
+        CHANGES,
+        lambda case: any(number.role == role for number in case.calls[0].numbers),
+        lambda case: changes.as_arguments(case, role),
+    )
+
+
+def _is_large(case: GeneratedCase) -> bool:
+    return any(layout.numel >= LARGE for layout in edits.all_layouts(case))
+
+
+def _small(case: GeneratedCase) -> GeneratedCase:
+    while _is_large(case):
+        longest = max(edits.sizes_in(case))
+        case = edits.trimmed(edits.resized(case, {longest: longest // 8 + 1}, arguments=True))
+    return case
 
 
 def _forward_only(case: GeneratedCase) -> GeneratedCase:
@@ -155,6 +196,39 @@ TRAITS = {
         is_geometric=True,
         mixes_views=True,
     ),
+    "size-change": _change("a change of size", changes.in_size),
+    "rank-change": _change("a change of rank", changes.in_rank),
+    "dtype-change": _change("a change of dtype", changes.in_dtype),
+    "requires-grad-change": _change("a change of `requires_grad`", changes.in_requires_grad),
+    "sharing-change": _change("a change in which inputs share memory", changes.in_sharing),
+    "same-tensor": Trait(
+        "one tensor passed twice",
+        CHANGES,
+        lambda case: any(call.repeats for call in case.calls),
+        lambda case: edits.with_views(case, lambda view: replace(view, is_repeat=False)),
+    ),
+    "feed-back": Trait(
+        "an output passed to the next call",
+        CHANGES,
+        lambda case: bool(case.feed_back),
+        lambda case: replace(case, feed_back=()),
+    ),
+    "grad-mode-change": _mode("a change of grad mode", "no_grad", "inference_mode"),
+    "autocast": _mode("a call under autocast", "autocast_bfloat16", "autocast_float16"),
+    "attribute": _number("an attribute that is set before each call", "attribute"),
+    "train-eval": _number("`train()` or `eval()`", "training"),
+    "number": Trait(
+        "a Python number or flag", CHANGES, lambda c: bool(c.program.numbers), changes.inlined
+    ),
+    "mark-dynamic": Trait(
+        "`mark_dynamic`",
+        "dynamic shapes",
+        lambda case: any(view.dynamic_dims for call in case.calls for view in call.views),
+        lambda case: edits.with_views(case, lambda view: replace(view, marked_dims=())),
+    ),
+    "threads": Trait(
+        "several threads", "threads", lambda c: c.threads > 1, lambda c: replace(c, threads=1)
+    ),
     **{name: _construct(name) for name in CONSTRUCTS},
     "symbolic-size": Trait(
         "a size that is read from an input",
@@ -184,6 +258,12 @@ TRAITS = {
     "inference-mode": _context("inference_mode"),
     "special-values": _filled("special", "NaN, an infinity or a zero"),
     "large-values": _filled("large", "an integer beyond 2**24", implies="integer"),
+    "decimal-values": _filled("decimal", "values such as 0.1"),
+    "extreme-values": _filled("extreme", "the ends of an integer type", implies="integer"),
+    "all-positive": _filled("all-positive", "only positive values"),
+    "all-equal": _filled("all-equal", "only equal values"),
+    "ties": _filled("ties", "ties"),
+    "large": Trait("a large tensor", "size", _is_large, _small),
     **_LAYOUTS,
     "non-contiguous": Trait(
         "a non-contiguous input",
@@ -195,7 +275,9 @@ TRAITS = {
     "requires-grad": Trait(
         "an input that requires a gradient",
         "autograd",
-        lambda case: not case.gradient and any(v.requires_grad for v in case.calls[0].views),
+        lambda case: (
+            not case.gradient and any(v.requires_grad for c in case.calls for v in c.views)
+        ),
         _forward_only,
     ),
     "odd-gradient": Trait(

@@ -4,7 +4,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 # "special" holds NaN, infinities and zeros of both signs, and "large" integers beyond 2**24.
-Fill = Literal["mixed", "ramp", "index", "special", "large", "positive", "unit", "above-one"]
+# "positive", "unit" and "above-one" are the domains of ops. The rest are drawn for their own sake.
+Fill = Literal[
+    "mixed", "ramp", "index", "special", "large", "positive", "unit", "above-one",
+    "decimal", "extreme", "all-positive", "all-equal", "ties",
+]  # fmt: skip
 LETTERS = {
     "bool": "?", "uint8": "B", "int8": "b", "int16": "h", "int32": "i", "int64": "l",
     "float16": "e", "bfloat16": "E", "float32": "f", "float64": "d", "complex64": "F", "complex128": "D",

@@ -118,6 +118,7 @@ class Frame:
         for tensor, placed in zip(self.tensors, self.placed, strict=True):
             if id(tensor) not in made:
                 twin = with_flags_of(tensor, view(storages[placed.storage], tensor))
+                vars(twin).update(vars(tensor))  # as `mark_dynamic` leaves
                 made[id(tensor)] = twin.requires_grad_() if tensor.requires_grad else twin
         tensors = [made[id(tensor)] for tensor in self.tensors]
         return Frame(self.with_tensors(tensors), storages, self.placed)

@@ -18,6 +18,7 @@ import numpy as np
 import torch
 
 from harness.errors import InputError, SkipError
+from harness.ir.limits import MOST_THREADS
 from harness.oracle.tensors import sees_accelerator
 
 Arguments = tuple[Any, ...]
@@ -60,11 +61,31 @@ class Loaded:
     def backward(self) -> bool:
         return bool(self.namespace.get("BACKWARD"))
 
+    @property
+    def feed_back(self) -> dict[int, int]:
+        """For an argument's position, that of the previous call's output that takes its place."""
+        return dict(self.namespace.get("FEED_BACK", {}))
+
+    @property
+    def has_context_for_each_call(self) -> bool:
+        context = self.namespace.get("CONTEXT")
+        index = inspect.isfunction(context) and inspect.signature(context).parameters.get("index")
+        return bool(index and index.default is index.empty)
+
     @contextlib.contextmanager
-    def context(self, *, plain_tensors: bool = False) -> Iterator[None]:
+    def threads(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            if count := self.namespace.get("INTRA_OP_THREADS"):
+                stack.callback(torch.set_num_threads, torch.get_num_threads())
+                torch.set_num_threads(count)
+            yield
+
+    @contextlib.contextmanager
+    def context(self, call: int, *, plain_tensors: bool = False) -> Iterator[None]:
         """The file's `CONTEXT`. With `plain_tensors`, no_grad stands in for inference mode."""
         with contextlib.ExitStack() as stack:
-            stack.enter_context(self.namespace.get("CONTEXT", contextlib.nullcontext)())
+            context = self.namespace.get("CONTEXT", contextlib.nullcontext)
+            stack.enter_context(context(*[call] * self.has_context_for_each_call))
             if plain_tensors and torch.is_inference_mode_enabled():
                 stack.enter_context(torch.inference_mode(False))
                 stack.enter_context(torch.no_grad())
@@ -131,6 +152,13 @@ def _check(namespace: dict[str, Any], filename: str) -> None:
             raise InputError(f"{filename}: `{name}` must be callable")
     if not isinstance(namespace.get("BACKENDS", ()), list | tuple):
         raise InputError(f"{filename}: `BACKENDS` must be a list of names")
+    threads, pairs = namespace.get("INTRA_OP_THREADS", 1), namespace.get("FEED_BACK", {})
+    if type(threads) is not int or not 1 <= threads <= MOST_THREADS:
+        raise InputError(
+            f"{filename}: `INTRA_OP_THREADS` must be a number from 1 to {MOST_THREADS}"
+        )
+    if not isinstance(pairs, dict) or {*map(type, (*pairs, *pairs.values()))} - {int}:
+        raise InputError(f"{filename}: `FEED_BACK` must map arguments' positions to outputs'")
     for name, (function, allowed) in _OPTIONS.items():
         options = namespace.get(name, {})
         if not isinstance(options, dict):

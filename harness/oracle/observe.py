@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
+from harness.errors import InputError
 from harness.ir.layout import Layout
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame
@@ -124,9 +125,16 @@ class Observer:
 
     def observe(self, turns: Sequence[Turn]) -> list[Observation]:
         """One observation per turn, up to and including the first that raises."""
+        with self.loaded.threads():
+            return self._observe(turns)
+
+    def _observe(self, turns: Sequence[Turn]) -> list[Observation]:
         observations: list[Observation] = []
         held: list[dict[str, Tensor]] = []
+        previous: list[Tensor] = []
         for turn in turns:
+            if turn.call and self.loaded.feed_back:
+                turn = replace(turn, frame=self._fed(turn.frame, previous))
             frame = turn.frame
             if self.shadow:
                 self.shadow.adopt([*frame.tensors, *self._members().values()])
@@ -141,11 +149,24 @@ class Observer:
             except Exception as error:  # lazy backends also fail while their results are read
                 seen.error = error
                 return observations
+            previous = list(held[-1].values())
             if not self.contract.keeps_outputs:
                 held[-1].clear()
         for seen, outputs in zip(observations[:-1], held, strict=False):
             seen.later = {name: _read_again(tensor) for name, tensor in outputs.items()}
         return observations
+
+    def _fed(self, frame: Frame, outputs: Sequence[Tensor]) -> Frame:
+        """The tensors that were meant for those places stay in the frame's storages, unused."""
+        arguments = list(frame.arguments)
+        for at, of in self.loaded.feed_back.items():
+            is_tensor = 0 <= at < len(arguments) and isinstance(arguments[at], Tensor)
+            if not (is_tensor and 0 <= of < len(outputs)):
+                cause = f"argument {at} and output {of} are not both tensors"
+                raise InputError(f"{self.loaded.filename}: `FEED_BACK`: {cause}")
+            with self.around_hooks():  # a backend that reuses its outputs asks for a copy
+                arguments[at] = outputs[of] if self.contract.keeps_outputs else outputs[of].clone()
+        return Frame(tuple(arguments), frame.storages, frame.placed)
 
     def _call(self, turn: Turn, seen: Observation) -> dict[str, Tensor]:
         labels = self._input_labels(turn.frame)
@@ -154,7 +175,7 @@ class Observer:
         # Inference tensors have no version counters.
         plain = self.shadow is not None or not self.contract.inference_mode
         start = torch.get_rng_state()
-        with self.loaded.context(plain_tensors=plain), grad_mode():
+        with self.loaded.context(turn.call, plain_tensors=plain), grad_mode():
             result, frame = self.path(turn)
         if not torch.equal(end := torch.get_rng_state(), start):
             seen.generator = end.numpy().tobytes()
@@ -187,7 +208,7 @@ class Observer:
 
     def _gradients(self, outputs: list[Tensor], leaves: dict[Label, Tensor]) -> dict[Label, Tensor]:
         found: Sequence[Tensor | None] = [None] * len(leaves)
-        roots = [output for output in outputs if output.requires_grad]
+        roots = [output for output in outputs if _is_differentiable(output)]
         if roots and leaves:
             incoming = [self.loaded.incoming_gradient(output) for output in roots]
             found = self.path.backward(roots, list(leaves.values()), incoming)
@@ -281,6 +302,13 @@ class Observer:
             return Snapshot(name, spot, number, kind, is_number=True, tolerance=tolerance)
         plain = value is None or isinstance(value, str | bytes | int | torch.dtype)
         return Snapshot(name, spot, None, kind, text=repr(value) if plain else kind)
+
+
+def _is_differentiable(output: Tensor) -> bool:
+    """A view that was made under no_grad takes its base's flag, but has no part in its graph."""
+    base = output._base
+    is_cut_off = output.grad_fn is None and base is not None and base.requires_grad
+    return output.requires_grad and not is_cut_off
 
 
 def _versions(frame: Frame) -> list[int]:

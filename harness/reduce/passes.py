@@ -20,9 +20,10 @@ from harness.reduce.weight import BY_PRODUCTS, numbers_in
 
 Edits = Iterator[Case | None]
 _SMALL = 12  # elements, which a script can list
+_LONG = 8  # steps
 _SETTINGS = (
     *("conj", "neg", "module", "dynamic", "recompile", "no-grad", "inference-mode"),
-    *("special-values", "large-values"),
+    *("special-values", "large-values", "mark-dynamic", "threads", "number"),
 )
 
 
@@ -44,8 +45,19 @@ def earlier_results(case: GeneratedCase) -> Edits:
     yield from (steps.returning(case, [name]) for name in program.outputs)
 
 
+def _halves(case: GeneratedCase, describe: steps.Describe) -> Edits:
+    """In a long program, an input in the place of a late step makes most earlier ones dead."""
+    nodes = case.program.nodes
+    if len(nodes) > _LONG:
+        for share in (0.9, 0.75, 0.5, 0.25):
+            for node in nodes[int(len(nodes) * share) :][:2]:
+                yield steps.pruned(steps.cut(case, node, describe))
+        yield steps.pruned(case)
+
+
 def fewer_steps(case: GeneratedCase, describe: steps.Describe) -> Edits:
     program = case.program
+    yield from _halves(case, describe)
     for node in program.constructs:
         yield from (steps.unwrapped(case, node, at) for at in range(len(node.blocks)))
         yield steps.cut(case, node, describe)
@@ -78,7 +90,7 @@ def plainer_inputs(case: Case) -> Edits:
         yield from map(case.unshared, positions)
     first = case.calls[0]
     if all(len(call.storages) == len(first.storages) for call in case.calls):
-        yield case.with_calls(lambda call: Call.fitted(call.storages, first.views))
+        yield case.with_calls(lambda call: call.refitted(first.views))
 
 
 def _plainer_layouts(case: AnyCase, positions: range) -> Iterator[AnyCase]:
@@ -149,7 +161,7 @@ def _moved(old: int, new: int, layout: Layout) -> Layout:
 def _shortened(case: GeneratedCase, old: int, new: int) -> GeneratedCase:
     def change(call: Call) -> Call:
         storages = [replace(s, size=new) if s.size == old else s for s in call.storages]
-        return Call.fitted(storages, call.views)
+        return call.refitted(call.views, storages)
 
     return case.with_calls(change)
 
@@ -184,7 +196,7 @@ def _near_the_start(call: Call) -> Call:
     offsets = sorted({0, *(view.layout.offset for view in call.views)})
     moved = [replace(v.layout, offset=offsets.index(v.layout.offset)) for v in call.views]
     views = [replace(view, layout=layout) for view, layout in zip(call.views, moved, strict=True)]
-    return Call.fitted(call.storages, views)
+    return call.refitted(views)
 
 
 def _ramps(case: GeneratedCase, fills: Collection[str] = ("mixed", "ramp")) -> GeneratedCase:

@@ -36,7 +36,13 @@ def _of_generated(case: GeneratedCase) -> tuple[tuple[int, ...], int]:
     values = sum(storage.marked + (storage.fill != "ramp") for storage in storages)
     words = sum(len(s.args) + len(s.kwargs) + s.spelling.count(".") for s in program.steps)
     words += sum(view.lazy == "neg" for view in case.calls[0].views)
-    weights = nodes, len(program.outputs), len(program.inputs), settings, words
+    weights = (
+        nodes,
+        len(program.outputs),
+        len(program.inputs) + len(program.numbers),
+        settings,
+        words,
+    )
     return weights, values + sum(numbers_in(case))
 
 

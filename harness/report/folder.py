@@ -27,6 +27,7 @@ def write_reports(run: Run, folder: Path) -> None:
         "findings": findings,
         "fields": tables.fields(run),
         "by_layout": tables.by_layout(results),
+        "by_feature": tables.by_feature(results),
         "by_kind": tables.by_kind(results),
     }
     about = {

@@ -60,14 +60,12 @@ def report(run: Run, results: pd.DataFrame, findings: pd.DataFrame, coverage: pd
             (v.case, v.label, v.detail) for v in run.verdicts.values() if v.status == status
         ]:
             parts += [f"## {heading}", _pairs(["case", "backend", "detail"], sorted(rows))]
-    if len(layouts := tables.by_layout(results)):
-        cells = layouts.assign(
-            cell=layouts.diverged.astype(str) + "/" + layouts.executed.astype(str)
-        )
-        grid = cells.pivot(index="layout", columns="backend", values="cell").reindex(
-            layouts.layout.unique()
-        )
-        parts += ["## Diverged / executed, by layout", table(grid.fillna("").reset_index())]
+    for name, counts in (
+        ("layout", tables.by_layout(results)),
+        ("feature", tables.by_feature(results)),
+    ):
+        if len(counts):
+            parts += [f"## Diverged / executed, by {name}", _by_backend(counts, name)]
     if len(kinds := tables.by_kind(results)):
         grid = kinds.pivot(index="kind", columns="backend", values="diverged")
         parts += ["## Divergent rows, by kind", table(grid.fillna(0).astype(int).reset_index())]
@@ -82,6 +80,12 @@ def report(run: Run, results: pd.DataFrame, findings: pd.DataFrame, coverage: pd
         parts += ["## Skipped", table(skips)]
     parts += ["## Environment", _pairs(["", "value"], summary.environment(run).items())]
     return "\n\n".join(parts) + "\n"
+
+
+def _by_backend(counts: pd.DataFrame, down: str) -> str:
+    cells = counts.assign(cell=counts.diverged.astype(str) + "/" + counts.executed.astype(str))
+    grid = cells.pivot(index=down, columns="backend", values="cell").reindex(counts[down].unique())
+    return table(grid.fillna("").reset_index())
 
 
 def _with_code(text: str) -> str:

@@ -41,6 +41,7 @@ def page(run: Run, results: pd.DataFrame, coverage: pd.DataFrame) -> str:
             name: len({case for case, _ in rows}) for name, rows in run.rows_by_finding().items()
         },
         layouts=_grid(tables.by_layout(results), "backend", "layout"),
+        features=_grid(tables.by_feature(results), "feature", "backend"),
         kinds=tables.by_kind(results),
         skips=tables.skips(run),
         coverage=coverage.to_numpy().tolist(),

@@ -2,11 +2,12 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from harness.ir.features import FEATURES, features_in
 from harness.ir.layouts.registry import LAYOUTS
 from harness.ops.op import base_label
 from harness.ops.registry import catalogue
@@ -15,7 +16,10 @@ from harness.protocol.verdict import Status, Verdict, backend_label
 from harness.store.finding import Finding
 from harness.store.run import Run
 
-_RESULTS = "case_id case backend status severity kinds detail emulated finding traits ops seed index seconds batched"
+_RESULTS = (
+    "case_id case backend status severity kinds detail emulated finding traits ops seed index "
+    "seconds batched features"
+)
 _FINDINGS = "finding state severity backend stage kinds cases repro emulated location explanation repro_state upstream"
 _FIELDS = "case_id case backend emulated call field kind severity expected actual note"
 
@@ -40,6 +44,8 @@ def ordered_verdicts(run: Run) -> list[Verdict]:
 
 
 def results(run: Run) -> pd.DataFrame:
+    features = {name: "+".join(features_in(entry.case)) for name, entry in run.entries.items()}
+
     def row(verdict: Verdict) -> tuple[Any, ...]:
         entry = run.entries[verdict.case_id]
         names = run.assignments.get((verdict.case_id, verdict.backend), ())
@@ -48,7 +54,7 @@ def results(run: Run) -> pd.DataFrame:
             *(str(verdict.severity or ""), verdict.kinds, verdict.detail, verdict.emulated),
             *("+".join(names), "+".join(verdict.traits), "+".join(dict.fromkeys(entry.case.ops))),
             *("" if number is None else str(number) for number in (entry.seed, entry.index)),
-            *(verdict.seconds, verdict.batched),
+            *(verdict.seconds, verdict.batched, features[verdict.case_id]),
         )
 
     return _table(_RESULTS, map(row, ordered_verdicts(run)))
@@ -153,12 +159,18 @@ def _counted(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
 
 
 def by_layout(results: pd.DataFrame) -> pd.DataFrame:
-    rows = _spread(_labelled(results)[["backend", "status", "traits"]], "traits").rename(
-        columns={"traits": "layout"}
-    )
-    order = {name: number for number, name in enumerate(LAYOUTS)}
-    table = _counted(rows, ["backend", "layout"])
-    return table.sort_values("layout", key=lambda names: names.map(order), kind="stable")
+    return _by_name(results.rename(columns={"traits": "layout"}), "layout", LAYOUTS)
+
+
+def by_feature(results: pd.DataFrame) -> pd.DataFrame:
+    return _by_name(results.rename(columns={"features": "feature"}), "feature", FEATURES)
+
+
+def _by_name(results: pd.DataFrame, column: str, names: Iterable[str]) -> pd.DataFrame:
+    rows = _spread(_labelled(results)[["backend", "status", column]], column)
+    order = {name: number for number, name in enumerate(names)}
+    table = _counted(rows, ["backend", column])
+    return table.sort_values(column, key=lambda found: found.map(order), kind="stable")
 
 
 def coverage(results: pd.DataFrame) -> pd.DataFrame:

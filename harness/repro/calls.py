@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from harness.backends.base import Backend
 from harness.backends.route import Imported
 from harness.ir.case import Case, GeneratedCase
-from harness.ir.constructs import indented, tuple_source
+from harness.ir.constructs.construct import indented, tuple_source
 from harness.ir.inputs import Call
 from harness.ir.layout import Placed
 from harness.ir.node import Node
-from harness.ir.source import call_lines
+from harness.ir.source import MODES, call_lines
 from harness.ir.tensor_source import lazy_source, storage_source, view_source
 from harness.oracle.loading import Loaded
 from harness.oracle.observe import Observation
@@ -22,8 +22,6 @@ from harness.repro.quoting import Preamble
 
 
 def _can_be_spelled(call: Call) -> bool:
-    if any(view.role != "argument" for view in call.views):
-        return False
     return call.is_plain or all(literal(call, at, (s.size,)) for at, s in enumerate(call.storages))
 
 
@@ -46,7 +44,8 @@ class Calls:
         """The case, if its storages are written out here, so that it needs no `make_inputs`."""
         if not (self.starts_from_storages and isinstance(self.case, GeneratedCase)):
             return None
-        return self.case if all(map(_can_be_spelled, self.case.calls)) else None
+        is_plain = not self.case.is_module and all(map(_can_be_spelled, self.case.calls))
+        return self.case if is_plain else None
 
     @property
     def inlined(self) -> GeneratedCase | None:
@@ -57,13 +56,13 @@ class Calls:
         )
         if not (is_plain and isinstance(case, GeneratedCase)):
             return None
-        return case if all(view.role == "argument" for view in case.calls[0].views) else None
+        return None if case.is_module or "f" in case.arguments else case  # `run` has an `f`
 
     @property
     def names(self) -> Sequence[str]:
         """Of the arguments, where they are not in `args`."""
         case = self.inlined
-        return case.program.inputs if case and self.backend.inputs != "replaced" else ()
+        return case.arguments if case and self.backend.inputs != "replaced" else ()
 
     @property
     def has_backward(self) -> bool:
@@ -119,24 +118,28 @@ class Calls:
         return (self.diff.call - 1) // self.backend.contract.repeats + 1
 
     def _written_out(self, case: GeneratedCase) -> list[str]:
-        names, lines = case.program.inputs, []
+        names, lines = case.arguments, []
         is_stale = self.diff.kind == Kind.STALE_OUTPUT and bool(self.diff.spots)
         calls = case.calls[: self._count]
         for number, call in enumerate(calls, 1):
-            lines += call_lines(call, case.program, names, literal)
+            fed = {names[at]: text for at, text in self._fed(number - 1).items()}
+            lines += call_lines(call, case.program, [n for n in names if n not in fed], literal)
+            lines += [f"{name} = {text}" for name, text in fed.items()]
             lines += [f"args = {tuple_source(names)}"] * (
-                not self.names and bool(self._groups - {"result"})
+                "state" in self._groups or (not self.names and bool(self._groups - {"result"}))
             )
-            lines += self._call(f"f({', '.join(names)})", is_last=number == len(calls))
+            lines += self._call(f"f({', '.join(names)})", number - 1, is_last=number == len(calls))
             lines += ["earlier = result"] * (is_stale and number == self.diff.call)
         return lines + ["result = earlier"] * is_stale
 
     def _on_arguments(self) -> list[str]:
         if case := self.inlined:
             return self._written_out(case)
-        call = self._repeated() if self.backend.contract.repeats > 1 else self._call("f(*args)")
+        call = self._on_args(0)
         if not self._has("make_calls"):
             return ["args = make_inputs()", *self._hook(0), *call]
+        if self._calls_differ:
+            return self._unrolled()
         if self.diff.kind == Kind.STALE_OUTPUT and self.diff.spots and not self._hook(0):
             return [f"result = [f(*args) for args in make_calls()][{self.diff.call - 1}]"]
         calls = "make_calls()" + f"[:{self._count}]" * (self._count not in (None, len(self.placed)))
@@ -147,27 +150,68 @@ class Calls:
         loop = f"index, args in enumerate({calls})" if self._hook(0) else f"args in {calls}"
         return [f"for {loop}:", *indented([*self._hook("index"), *call])]
 
+    def _on_args(self, number: int) -> list[str]:
+        is_repeated = self.backend.contract.repeats > 1
+        return self._repeated(number) if is_repeated else self._call("f(*args)", number)
+
+    @property
+    def _calls_differ(self) -> bool:
+        """Whether they need statements of their own, and not only arguments."""
+        tracked = {(*("requires_grad" in s.flags for s in c.inputs),) for c in self.expected}
+        has_own = self.loaded.has_context_for_each_call or bool(self.loaded.feed_back)
+        return has_own or (self.has_backward and len(tracked) > 1)
+
+    def _unrolled(self) -> list[str]:
+        lines = ["calls = make_calls()"]
+        is_stale = self.diff.kind == Kind.STALE_OUTPUT and bool(self.diff.spots)
+        for number in range(len(self.placed[: self._count])):
+            lines += [f"args = calls[{number}]", *self._feeding(number), *self._hook(number)]
+            lines += self._on_args(number)
+            lines += ["earlier = result"] * (is_stale and number == self.diff.call - 1)
+        return lines + ["result = earlier"] * (is_stale and self.diff.call <= len(self.placed))
+
+    def _fed(self, number: int) -> dict[int, str]:
+        """The arguments of a call that come from the result of the one before."""
+        pairs = self.loaded.feed_back.items() if number else ()
+        outputs = [s for s in self.expected[0].outputs if s.values is not None and not s.is_number]
+        copy = ".clone()" * (not self.backend.contract.keeps_outputs)
+        return {at: spot_source(outputs[of].spot, self.preamble) + copy for at, of in pairs}
+
+    def _feeding(self, number: int) -> list[str]:
+        pairs = self._fed(number).items()
+        return [f"args = (*args[:{at}], {text}, *args[{at + 1}:])" for at, text in pairs]
+
+    def _context(self, number: int) -> list[str]:
+        if isinstance(self.case, GeneratedCase):
+            mode = self.case.context or self.case.calls[number].mode
+            return [MODES[mode]] if mode else []
+        index = str(number) * self.loaded.has_context_for_each_call
+        return [f"CONTEXT({index})"] * self._has("CONTEXT")
+
     def _hook(self, index: object) -> list[str]:
         return [f"before_call({index})"] * bool(self.loaded.hook("before_call"))
 
-    def _call(self, expression: str, *, is_last: bool = True) -> list[str]:
+    def _call(self, expression: str, number: int, *, is_last: bool = True) -> list[str]:
         is_read = self.has_backward or not self._groups or "result" in self._groups
         is_read &= is_last or self.has_backward or self.diff.kind == Kind.STALE_OUTPUT
+        is_read |= bool(self.loaded.feed_back)
         returns = is_last and self._returns_at_once
         prefix = "return " if returns and not self.has_backward else "result = " * is_read
         lines = [prefix + expression]
-        context = (
-            f"torch.{self.case.context}" if isinstance(self.case, GeneratedCase) else "CONTEXT"
-        )
-        contexts = [f"{context}()"] * self._has("CONTEXT")
+        contexts = self._context(number)
         contexts += ["torch.device(device)"] * (
             self.backend.inputs == "uploaded" and self._makes_tensors
         )
         if contexts:
             lines = [f"with {', '.join(contexts)}:", *indented(lines)]
-        if not self.has_backward:
-            return lines
-        results = {(s.name, "requires_grad" in s.flags) for c in self.expected for s in c.outputs}
+        repeats = self.backend.contract.repeats
+        seen = self.expected[number * repeats :][:1] if self._calls_differ else self.expected
+        results = {(s.name, "requires_grad" in s.flags) for call in seen for s in call.outputs}
+        is_asked = self.diff.kind == Kind.GRAD and (
+            not self._calls_differ or number + 1 == self._count
+        )
+        if not self.has_backward or not (is_asked or any(tracked for _, tracked in results)):
+            return lines + ["return result"] * (returns and self.has_backward)
         x, roots = ("result", "result") if results == {("output", True)} else ("x", "outputs")
         incoming = f"torch.linspace(1, 2, {x}.numel()).view({x}.shape).to({x})"
         if self._has("lay_out_gradient"):
@@ -177,7 +221,7 @@ class Calls:
             lines.append(f"outputs = [x for x in {tensors}(result) if x.requires_grad]")
             incoming = f"[{incoming} for x in outputs]"
         lines.append(f"incoming = {incoming}")
-        if self.diff.kind != Kind.GRAD:
+        if not is_asked:
             return [*lines, f"torch.autograd.backward({roots}, incoming)"]
         leaf = spot_source(self.diff.spots[0], self.preamble, self.names)
         if self.diff.field.startswith("leaf"):
@@ -193,14 +237,14 @@ class Calls:
         terms = (term for step in self.case.program.steps for term in (step, *step.terms()))
         return any(isinstance(term, Node) and not term.reads for term in terms)
 
-    def _repeated(self) -> list[str]:
+    def _repeated(self, number: int) -> list[str]:
         repeats = self.backend.contract.repeats
         if self._count is not None and not self._has("make_calls"):
             repeats = (self.diff.call - 1) % repeats + 1
         step = [
             f"for x in filter(torch.is_floating_point, {self.preamble.name(tensors_in)}(args)):",
             f"    {self.preamble.name(whole_storage)}(x.detach()).mul_(0.875)",
-            *self._call("f(*args)"),
+            *self._call("f(*args)", number),
         ]
         return [f"for _ in range({repeats}):  # with fresh values each time", *indented(step)]
 
@@ -218,11 +262,12 @@ class Calls:
             if self.backend.inputs == "storages":
                 listed = ", ".join(names)
                 lines.append(f"views = lambda {listed}: {arguments}")
-                lines += self._call(f"wrap(lambda *s: f(*views(*s)))({listed})")
+                lines += self._call(f"wrap(lambda *s: f(*views(*s)))({listed})", number)
                 if any(spot.group == "arguments" for spot in self.diff.spots):
                     lines.append(f"args = views({listed})")
             else:
-                lines += [f"args = {arguments}", *self._call("f(*args)")]
+                lines += [f"args = {arguments}", *self._feeding(number)]
+                lines += self._call("f(*args)", number)
             lines += ["earlier = result"] * (is_stale and number == self.diff.call - 1)
         return lines + ["result = earlier"] * is_stale
 
@@ -244,14 +289,18 @@ class Calls:
     def _arguments(self, number: int, views: list[str]) -> str:
         wants_grad = self.backend.contract.gradients
         if isinstance(self.case, GeneratedCase):
-            given = [view for view in self.case.calls[number].views if view.role == "argument"]
-            return tuple_source(
-                [
-                    lazy_source(text, view)
-                    + ".requires_grad_()" * (view.requires_grad and wants_grad)
-                    for text, view in zip(views, given, strict=True)
-                ]
-            )
+            call = self.case.calls[number]
+            given = {at: view for at, view in enumerate(call.views) if view.role == "argument"}
+            texts = {
+                at: lazy_source(text, view)
+                + ".requires_grad_()" * (view.requires_grad and wants_grad)
+                for text, (at, view) in zip(views, given.items(), strict=True)
+            }
+            for at, of in call.repeats.items() if self.backend.inputs == "uploaded" else ():
+                texts[at] = f"x{of}"
+                texts[of] = texts[of] if ":=" in texts[of] else f"(x{of} := {texts[of]})"
+            numbers = (str(n.literal) for n in call.numbers if n.role == "argument")
+            return tuple_source([*texts.values(), *numbers])
         pick = "rest.pop(0)" + ".requires_grad_(x.requires_grad)" * wants_grad
         replace = self.preamble.name(Imported("torch.utils._pytree:tree_map_only"))
         return f"{replace}(torch.Tensor, lambda x, rest=[{', '.join(views)}]: {pick}, given)"

@@ -70,6 +70,9 @@ def observed(
         return f"{preamble.name(Imported('torch.utils._pytree:tree_structure'))}({result})"
     if not diff.spots or diff.kind == Kind.GRAD:
         return "gradient" if diff.spots else result
+    hook, _, path = diff.spots[0].path.partition("()")
+    if (diff.spots[0].group, hook) == ("state", "state") and diff.note and _PATH.fullmatch(path):
+        return f"state(){path}"
     spots = [spot_source(spot, preamble, names, result) for spot in diff.spots]
     if diff.spots[0].group == "state" and not diff.note:
         return f"str({spots[0]})"

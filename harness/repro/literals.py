@@ -1,14 +1,13 @@
 """A small storage as a person would write it: its values, and no formula."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
 from harness.ir import source
-from harness.ir.inputs import Call
+from harness.ir.inputs import Call, View
 from harness.ir.layout import Shape
 from harness.ir.program import Program
 from harness.ir.tensor_source import MARK_PADDING
@@ -33,12 +32,14 @@ def literal(call: Call, number: int, shape: Shape) -> str:
         return f"torch.empty({shape}{f', dtype={values.dtype}' * (storage.dtype != 'float32')})"
     if storage.size >= _SHORTEST_RANGE and (values == values.flatten()[0]).all():
         return f"torch.full({shape}, {_listed(values.flatten()[0].item(), values.dtype)}{dtype})"
+    if storage.size > _LONGEST:
+        return ""
     text = f"torch.tensor({_listed(values.tolist(), values.dtype)}{dtype})"
     return text if len(text) <= _LONGEST else ""
 
 
 def _values(call: Call, number: int) -> torch.Tensor:
-    views = [replace(v, lazy="", requires_grad=False) for v in call.views if v.storage == number]
+    views = [View(v.storage, v.layout, values=v.values) for v in call.views if v.storage == number]
     names = tuple(f"x{at}" for at in range(len(views)))
     lines = source.call_lines(Call(call.storages, tuple(views)), Program(names, (), ()), names)
     scope: dict[str, Any] = {"torch": torch}

@@ -11,7 +11,7 @@ import torch
 from harness.backends.route import Route
 from harness.ir import source
 from harness.ir.case import GeneratedCase
-from harness.ir.constructs import indented
+from harness.ir.constructs.construct import indented
 from harness.ir.tensor_source import view_source
 from harness.oracle.frames import Frame, odd_members
 from harness.oracle.loading import Loaded
@@ -33,15 +33,18 @@ def script_source(calls: Calls, route: Route, request: ScriptRequest) -> str:
     setup += ["torch.set_grad_enabled(False)"] * (not backend.contract.grad_mode)
     if backend.script_device != "cpu" and backend.inputs == "given":
         setup.append(f'torch.set_default_device("{backend.script_device}")')
+    if threads := calls.loaded.namespace.get("INTRA_OP_THREADS"):
+        setup.append(f"torch.set_num_threads({threads})")
     if isinstance(case, GeneratedCase):
         preamble.need(*source.imports_of(case.program))
-        future, blocks = "", source.definitions(replace(case, context=""), literal)
+        future, blocks = "", source.definitions(replace(case, context=""), literal, modes=False)
         if calls.spelled_out or calls.inlined:
             blocks = [
-                source.short_function_source(case.program),
+                *source.function_source(case.program, short=True),
                 *source.padding_marker(case, literal),
             ]
             blocks += source.call_settings(replace(case, context="")) * calls.has_backward
+        blocks += source.export_options(case) * ("EXPORT" in backend.options)
     else:
         future, rest = _split_future(case.code)
         setup, blocks = [*setup, "torch.manual_seed(0)"], [rest.strip() + "\n"]

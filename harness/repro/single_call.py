@@ -14,10 +14,13 @@ def single_call_lines(calls: Calls, route: Route) -> list[str]:
     case, backend, diff, preamble = calls.inlined, calls.backend, calls.diff, calls.preamble
     if case is None or not (_is_pure(case, calls) and _looks_once(case, calls)):
         return []
-    names = case.program.inputs
+    names = case.arguments
 
     def side(route: Route, of_input: Route | None = None) -> str:
-        arguments = [preamble.call(of_input, name) for name in names] if of_input else names
+        arguments = [
+            preamble.call(of_input, name) if of_input and name in case.program.inputs else name
+            for name in names
+        ]
         call = f"{preamble.call(route, 'fn')}({', '.join(arguments)})"
         return observed(diff, preamble, names, call)
 
@@ -33,7 +36,8 @@ def single_call_lines(calls: Calls, route: Route) -> list[str]:
 
 
 def _is_pure(case: GeneratedCase, calls: Calls) -> bool:
-    has_state = len(case.calls) > 1 or calls.diff.recompiled or calls.has_backward or case.context
+    has_mode = bool(case.context or case.calls[0].mode or calls.loaded.hook("state"))
+    has_state = len(case.calls) > 1 or calls.diff.recompiled or calls.has_backward or has_mode
     has_effects = any(node.writes for node in case.program.nodes) or any(
         seen.generator for seen in calls.expected
     )

@@ -104,7 +104,7 @@ class Pool:
         """Several generated cases on a backend that batches. Whatever diverges runs again alone."""
         if len(jobs) == 1:
             return [self.verdict(jobs[0])]
-        seen = self.screen(jobs)
+        seen = self.screen([job for job in jobs if job.case.is_batchable])
         return [self._confirmed(job, seen.get(job.case.id)) for job in jobs]
 
     def screen(self, jobs: Sequence[Job]) -> dict[str, Verdict]:

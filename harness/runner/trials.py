@@ -73,7 +73,9 @@ class Trials:
 
     def screen(self, cases: Iterable[Case], backend: str) -> None:
         self._before_each()
-        unseen = {c.id: c for c in cases if c.is_data and (c.id, backend) not in self._verdicts}
+        unseen = {
+            c.id: c for c in cases if c.is_batchable and (c.id, backend) not in self._verdicts
+        }
         jobs = [Job(case, backend, needs_result=True) for case in unseen.values()]
         count = max(1, min(self.width, len(jobs) // _BATCH))
         for seen in self.pool.each(self.pool.screen, (jobs[at::count] for at in range(count))):
@@ -140,7 +142,7 @@ class SymptomTest:
         remaining = iter(cases)
         width = min(self.trials.width, 8)
         while window := list(islice(remaining, width)):
-            if window[0].is_data and self._batches:
+            if window[0].is_batchable and self._batches:
                 window += islice(remaining, width * (_BATCH - 1))
                 self.prefetch(window)
             shown = dict(self.trials.pool.each(lambda case: (case, self(case)), window))

@@ -7,13 +7,21 @@ from harness.ir.case import FileCase, GeneratedCase
 from harness.ir.layouts.registry import LAYOUTS
 from harness.ir.node import Node
 from harness.ir.printer import lines_of
-from harness.ir.traits import SECOND_CALL, TRAITS, traits_in
+from harness.ir.traits import CHANGES, SECOND_CALL, TRAITS, traits_in
 from harness.reduce.labels import category, family
 from harness.store.finding import Signature
 
 _LONGEST_STEP = 60
 _CHANGES = {"relaid": " with other strides", "moved": " at another offset"}
-_SETTINGS = ("lazy flags", "grad mode", "dynamic shapes", "graph caches", "module", "construct")
+_SETTINGS = (
+    "lazy flags",
+    "grad mode",
+    "dynamic shapes",
+    "graph caches",
+    "module",
+    "construct",
+    CHANGES,
+)
 
 
 def describe(signature: Signature, case: GeneratedCase) -> str:
@@ -24,7 +32,8 @@ def describe(signature: Signature, case: GeneratedCase) -> str:
     traits = [TRAITS[name].phrase for name in TRAITS if name in needed]
     if SECOND_CALL in signature.traits:
         change = next((text for name, text in _CHANGES.items() if name in case.traits), "")
-        traits.append(TRAITS[SECOND_CALL].phrase + change)
+        is_said = any(TRAITS[name].topic == CHANGES for name in needed)
+        traits.append(TRAITS[SECOND_CALL].phrase + change * (not is_said))
     return _sentence(", then ".join(_steps(case.program.steps, signature)), traits)
 
 

@@ -67,6 +67,10 @@ class Executor:
     def _run(self, before_backend: Callable[[], None]) -> None:
         job = self._job
         self._announce(Progress(phase="load"))
+        for name in job.case.needs:
+            if not callable(_lookup(name.removeprefix("torch."))):
+                raise SkipError(f"this release lacks {name}")
+            torch.compiler.reset()  # eager compiles these too, and has a limit for recompiling
         loaded = self._load()
         self._schedule = Schedule(loaded, self._contract.repeats)
         self.verdict = replace(self.verdict, traits=layouts_in(self._schedule.placed))
@@ -78,6 +82,7 @@ class Executor:
         meant_for = loaded.namespace.get("BACKENDS")
         if meant_for and not {job.backend, self._backend.name.path}.intersection(meant_for):
             raise SkipError(f"the case is meant for {', '.join(map(str, meant_for))}")
+        self._require_fit(loaded)
         self._announce(Progress(phase="reference", traits=self.verdict.traits))
         self._backend.connect()
         expected = self._reference()
@@ -108,6 +113,16 @@ class Executor:
                 and loaded.namespace.get("RECOMPILE", not job.case.is_data)
             ):
                 self._examine_again(expected)
+
+    def _require_fit(self, loaded: Loaded) -> None:
+        backend = self._backend
+        if loaded.feed_back and not self._contract.aliasing:
+            raise SkipError("it cannot take an output back, whose memory it does not keep track of")
+        is_elsewhere = backend.device != "cpu" or backend.inputs == "uploaded"
+        if is_elsewhere and self._job.case.uses_cpu_autocast:
+            raise SkipError(
+                "the case turns on the CPU's autocast, which does not reach this device"
+            )
 
     def _examine(self, expected: list[Observation], ready: Callable[[], None]) -> None:
         actual, notes = self._execute(expected, ready)

@@ -47,4 +47,5 @@ def test_steering_reaches_more_pairs_and_avoids_only_the_bugs_that_do_strike():
 def test_single_catalogued_ops_do_not_crowd_out_the_rest_on_inductor():
     tasks = Steering(["inductor"], entries, list).tasks(NEVER)
     chosen = [task.entries[0] for task in itertools.islice(tasks, 300)]
-    assert 0.15 < sum(bool(featured_op(0, entry.index)) for entry in chosen) / 300 < 0.4
+    usual = sum(bool(featured_op(0, index)) for index in range(1800)) / 1800
+    assert 0.4 < sum(bool(featured_op(0, entry.index)) for entry in chosen) / 300 / usual < 1

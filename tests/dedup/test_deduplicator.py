@@ -10,6 +10,7 @@ from harness.dedup.deduplicator import Deduplicator
 from harness.dedup.known_findings import KnownFindings
 from harness.generate.cases import generate_case
 from harness.ir.layout import Layout, Placed
+from harness.ir.program_edits import pruned
 from harness.ir.traits import TRAITS
 from harness.protocol.messages import Availability, Job
 from harness.protocol.verdict import Diff, Kind, Status, Verdict
@@ -82,7 +83,9 @@ def test_signature_holds_what_the_bug_needs_and_nothing_else():
 )
 def test_any_two_cases_with_one_bug_arrive_at_one_id_and_explain_each_other(name, seed):
     backend = Simulated((TRAITS[name].is_in, WRONG))
-    cases = filter(TRAITS[name].is_in, (generate_case(seed, index) for index in range(999)))
+    # Every edit drops an input that nothing reads, and a compiler never sees one.
+    drawn = (pruned(generate_case(seed, index)) for index in range(999))
+    cases = filter(TRAITS[name].is_in, drawn)
     first, second = next(cases), next(cases)
     finding = backend.find(first)
     assert name in finding.signature.traits

@@ -76,11 +76,11 @@ def test_filter_chooses_indices_and_changes_no_case():
 
 
 def test_temporary_that_feeds_a_write_is_rarely_returned():
-    programs = [generate_case(0, index).program for index in range(1500)]
+    programs = [generate_case(0, index).program for index in range(2000)]
     fed = [
         (program.steps[0].results[0], program.outputs)
         for program in programs
-        if len(program.lines) == 2
+        if len(program.lines) == len(program.steps) == 2
         and program.steps[1].writes == ("a",)
         and set(program.steps[0].results) & set(program.steps[1].reads)
     ]

@@ -71,7 +71,9 @@ def test_stored_node_reads_back_from_json_and_from_toml(node):
 
 def test_generated_programs_read_back_from_their_lines():
     for program in (generate_case(1, index).program for index in range(500)):
-        assert Program.parse(program.inputs, program.lines, program.outputs) == program
+        if not program.constructs:  # blocks are stored only as nodes
+            parts = program.inputs, program.lines, program.outputs, program.numbers
+            assert Program.parse(*parts) == program
 
 
 def test_nested_operators_keep_their_meaning():

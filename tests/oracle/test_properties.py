@@ -35,7 +35,8 @@ def fn(a):
 @given(SEEDS)
 def test_eager_never_diverges_from_itself(index):
     case = generate_case(4, index)
-    twin = "reference = Model()" if "class Model" in case.code else "reference = fn"
+    is_apart = case.is_module and "before_call" not in case.code  # which sets up `fn` alone
+    twin = "reference = Model()" if is_apart else "reference = fn"
     assert in_process(FileCase("case", f"{case.code}\n{twin}")).diffs == ()
 
 

@@ -33,7 +33,7 @@ def test_batch_gives_the_verdicts_of_cases_run_alone(pool):
         case("a + 5", lazy="neg"),  # inductor ignores the negative bit
         case("torch.nonzero(a)"),
         case("a[1:]"),
-        *(generate_case(7, index) for index in range(2)),
+        *(generate_case(7, index) for index in (2, 4)),
     ]
     jobs = [Job(each, "inductor") for each in cases]
     together = pool.verdicts(jobs)

@@ -30,7 +30,8 @@ def needs(row):
 def test_one_fault_is_one_finding(cli, table, fault, title):
     backend = f"tests.planted:{fault}"
     cli("run", "--cases", 40, "-b", backend, "--no-known", "--out", "run", expect=1)
-    [finding] = table("run/findings.csv")
+    # These cases also meet a bug of PyTorch's own, at an earlier stage.
+    [finding] = [row for row in table("run/findings.csv") if row["stage"] == backend]
     assert (finding["title"], finding["repro_state"]) == (f"{backend}: {title}", "reproduces")
 
 
@@ -69,7 +70,7 @@ def test_two_faults_stay_two_findings_with_the_same_ids_under_another_seed(cli, 
             "--out",
             seed,
         )
-        rows = table(f"{seed}/findings.csv")
+        rows = [row for row in table(f"{seed}/findings.csv") if "planted" in row["stage"]]
         assert sorted(map(needs, rows)) == ["`a.flip`", "an input at a storage offset"]
         found.append({needs(row): row for row in rows})
     assert all(row["finding"] == found[1][name]["finding"] for name, row in found[0].items())

@@ -1,0 +1,1 @@
+"""What can stand around a block of steps, and how each prints."""
