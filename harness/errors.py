@@ -21,3 +21,11 @@ class UnavailableError(StridediffError):
 
 class SkipError(Exception):
     """One case cannot be tested on one backend, for the reason given."""
+
+
+class EmulationError(RuntimeError):
+    """An emulation cannot follow this case. That says nothing about PyTorch."""
+
+
+class OutOfBoundsError(RuntimeError):
+    """An emulated kernel has reached outside a storage."""

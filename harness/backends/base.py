@@ -1,6 +1,7 @@
 """The protocol that every execution path implements."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
@@ -8,8 +9,9 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from harness.backends.devices import FULL_PRECISION, error_on, poison_cached_blocks, require_device
 from harness.backends.route import Route
-from harness.errors import SkipError, UnavailableError
+from harness.errors import InputError, SkipError
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame, move, move_module
 from harness.oracle.loading import Loaded
@@ -75,6 +77,12 @@ class Backend:
     def prepare(self) -> None:
         """Import and warm up, or raise UnavailableError. It must not touch an accelerator."""
         require_device(self.device)
+        if self.device != "cpu" and self.inputs != "uploaded":
+            self.settings |= FULL_PRECISION
+        for setting, value in self.settings.items():
+            _configure(setting, value, self.name)
+        if self.script_device != self.device:
+            self.settings |= FULL_PRECISION
         _settle_autograd()
 
     def connect(self) -> None:
@@ -86,6 +94,15 @@ class Backend:
     def is_reusable(self, error: BaseException | None) -> bool:
         """Whether this process is fit for another case, given what the last one raised."""
         return True
+
+    def device_error(self) -> Exception | None:
+        """What has left the device unusable for this process, if anything has."""
+        return error_on(self.device) if self.device != "cpu" and self.inputs != "uploaded" else None
+
+    @property
+    def reads_cpu_memory(self) -> bool:
+        """Whether it works on the inputs' own bytes, so that a guard page would stop it."""
+        return self.device == "cpu" and self.inputs != "uploaded" and self.contract.values
 
     def batch(
         self, wait: Callable[[], None]
@@ -110,6 +127,7 @@ class Backend:
 
     def __call__(self, turn: Turn) -> tuple[Any, Frame]:
         """Make one call. Returns the result, and the frame that was really passed."""
+        poison_cached_blocks(self.device)
         return Direct(self._function, self.around)(turn)
 
     def backward(self, outputs: list[Tensor], leaves: list[Tensor], incoming: list[Tensor]) -> Any:
@@ -157,6 +175,17 @@ class Backend:
         """Before `start`: save what the compiler generates in `folder`."""
 
 
+def _configure(setting: str, value: object, name: BackendName) -> None:
+    _, *groups, last = setting.split(".")
+    try:
+        owner = functools.reduce(getattr, groups, torch)
+        getattr(owner, last)
+    except AttributeError:
+        cause = f"torch {torch.__version__} has no {setting}"
+        raise InputError(f"backend {name}: {cause}") from None
+    setattr(owner, last, value)
+
+
 def _not_started(*_: Any) -> None:
     raise RuntimeError("the backend was called before start()")
 
@@ -169,21 +198,6 @@ def _settle_autograd() -> None:
     """
     if not sees_accelerator():
         torch.ones(1, requires_grad=True).sum().backward()
-
-
-def require_device(device: str) -> None:
-    kind, _, index = device.partition(":")
-    if kind == "cpu":
-        return
-    module = getattr(torch, kind, None)
-    if not hasattr(module, "is_available"):
-        raise UnavailableError(f"torch {torch.__version__} knows no device {kind!r}")
-    assert module is not None
-    if not module.is_available() or int(index or 0) >= module.device_count():
-        raise UnavailableError(
-            f"torch {torch.__version__} sees no {device} device here; "
-            "it needs the hardware, its driver, and a torch built for it"
-        )
 
 
 def default_device(device: str) -> contextlib.AbstractContextManager[Any]:

@@ -14,6 +14,7 @@ from torch._dynamo.output_graph import OutputGraph
 from torch.fx.experimental.symbolic_shapes import ConstraintViolationError
 
 from harness.backends.base import Backend
+from harness.backends.devices import hidden_accelerators
 from harness.backends.graph_caches import GraphCaches
 from harness.backends.kernels import deferred_kernels
 from harness.backends.refusals import declared, tracing_limit
@@ -49,8 +50,7 @@ class Compiled(Backend):
             torch._dynamo.config.enable_cpp_symbolic_shape_guards = False
         skip_guard_timing()
         self._count_executions()
-        if self.device == "cpu":
-            self.warm_up()
+        self.warm_up()
         torch._dynamo.reset()
 
     def empty_caches(self, *, used: bool) -> None:
@@ -60,7 +60,8 @@ class Compiled(Backend):
     def warm_up(self) -> None:
         """One compilation loads what every later one needs, and forks inherit it."""
         # A backend of someone else's may crash or start threads, so only the forks may run it.
-        warm_up_with(self.compiler if isinstance(self.compiler, str) else "aot_eager")
+        with hidden_accelerators():
+            warm_up_with(self.compiler if isinstance(self.compiler, str) else "aot_eager")
 
     def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
         self._compilations = self._executions = self._calls_in_eager = 0

@@ -9,10 +9,10 @@ import torch._inductor.cudagraph_trees as trees
 import torch._inductor.output_code
 from torch import Tensor
 
-from harness.backends.emulation.graph import EmulationError
 from harness.backends.emulation.install import install
 from harness.backends.inductor import Inductor, require_cxx
 from harness.backends.route import Route
+from harness.errors import EmulationError
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame
 from harness.oracle.loading import Loaded, describe_error
@@ -48,7 +48,7 @@ class CudagraphTrees(Inductor):
         super().__init__(name)
         if not name.device and torch.cuda.is_available():
             self.device = "cuda"
-        self.emulated = self.device == "cpu"
+        self.emulated = torch.device(self.device).type == "cpu"
         self._replays = 0
         self._skips = _SkipLog()
         self._mutated: list[int] = []

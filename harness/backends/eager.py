@@ -4,9 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from harness.backends.base import Backend, holds_cpu_tensor
+from harness.backends.cuda_conventions import AsOnCuda, as_on_cuda
 from harness.backends.refusals import declared, misplaced
+from harness.backends.route import Route
 from harness.oracle.loading import Loaded
 from harness.oracle.observe import Observation
+
+_ONE_DRIVER = "other than `gels` is not supported"
 
 
 class Eager(Backend):
@@ -15,6 +19,16 @@ class Eager(Backend):
     @property
     def reference_device(self) -> str:
         return "cpu"
+
+    def connect(self) -> None:
+        AsOnCuda.has_intervened = False
+
+    def as_reference(self, fn: Callable[..., Any]) -> Callable[..., Any]:
+        return as_on_cuda(fn) if self.device.startswith("cuda") else fn
+
+    def route(self, loaded: Loaded, expected: list[Observation]) -> Route:
+        self.reference_route = Route(as_on_cuda if AsOnCuda.has_intervened else None)
+        return super().route(loaded, expected)
 
     def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
         self._has_reference = loaded.reference is not None
@@ -30,4 +44,5 @@ class Eager(Backend):
             return ""
         if holds_cpu_tensor(error):
             return misplaced(error)
-        return declared(error) if isinstance(error, NotImplementedError) else ""
+        is_declared = isinstance(error, NotImplementedError) or _ONE_DRIVER in str(error)
+        return declared(error) if is_declared else ""

@@ -21,7 +21,8 @@ from torch.utils import _pytree as pytree
 
 from harness.backends.base import Backend
 from harness.backends.compiled import compiler_refusal
-from harness.backends.inductor import require_cxx
+from harness.backends.devices import hidden_accelerators, require_device
+from harness.backends.inductor import require_compilers
 from harness.backends.refusals import declared
 from harness.backends.route import Route
 from harness.backends.shortcuts import remember_instruction_sets
@@ -127,7 +128,7 @@ class Export(Backend):
 
     def prepare(self) -> None:
         super().prepare()
-        if self.device == "cpu":
+        with hidden_accelerators():
             exported(lambda x: torch.sum(x + 1), saved_and_loaded, [0])(torch.ones(2))
 
     def route(self, loaded: Loaded, expected: list[Observation]) -> Route:
@@ -167,8 +168,9 @@ class Aoti(Export):
     contract = replace(Export.contract, layout="none", aliasing=False, state=False, grad_mode=False)
 
     def prepare(self) -> None:
+        require_device(self.device)
+        require_compilers(self.device)
         if self.device == "cpu":
-            require_cxx()
             self.builds_every_isa = remember_instruction_sets()
         super().prepare()
 

@@ -1,6 +1,6 @@
 """torch.compile's default backend, and its variants."""
 
-import functools
+import importlib.util
 import os
 import shutil
 from dataclasses import replace
@@ -12,14 +12,22 @@ import torch._dynamo
 import torch._functorch.config
 import torch._inductor.config
 
-from harness.backends.compiled import Compiled
+from harness.backends.compiled import Compiled, warm_up_with
+from harness.backends.devices import hidden_accelerators, require_device
 from harness.backends.shortcuts import remember_instruction_sets
-from harness.errors import InputError, UnavailableError
+from harness.errors import UnavailableError
 from harness.oracle.contract import Contract
 from harness.oracle.loading import Loaded
-from harness.protocol.names import DYNAMIC, BackendName
+from harness.protocol.names import DYNAMIC
 
 _CONFIG = "torch._inductor.config"
+_SLOW_IMPORTS = (
+    "compile_fx",
+    "codegen.triton",
+    "scheduler",
+    "select_algorithm",
+    "fx_passes.post_grad",
+)
 
 
 class Inductor(Compiled):
@@ -28,17 +36,27 @@ class Inductor(Compiled):
     has_caches = True
 
     def prepare(self) -> None:
+        require_device(self.device)
+        require_compilers(self.device)
         if self.device == "cpu":
-            require_cxx()
             self.builds_every_isa = remember_instruction_sets()
             self.batches = not self.emulated and not self.name.config.get("cpp_wrapper")
         self.settings = {f"{_CONFIG}.{key}": value for key, value in self.name.config.items()}
         self.imports += [_CONFIG] * bool(self.settings)
-        for setting, value in self.settings.items():
-            _configure(setting, value, self.name)
+        super().prepare()
         if torch._inductor.config.freezing:
             self.contract = replace(self.contract, gradients=False, grad_mode=False)
-        super().prepare()
+
+    def warm_up(self) -> None:
+        if self.device == "cpu":
+            super().warm_up()
+            return
+        # Inductor registers its patterns once, for the devices that it sees, so it must not run.
+        with hidden_accelerators():
+            warm_up_with("aot_eager")
+        for module in _SLOW_IMPORTS:
+            importlib.import_module(f"torch._inductor.{module}")
+        torch._inductor.codecache.torch_key()  # a hash of its sources
 
     def compile_options(self, loaded: Loaded) -> dict[str, Any]:
         dynamic = {"dynamic": True} if DYNAMIC in self.name.settings else {}
@@ -50,15 +68,15 @@ class Inductor(Compiled):
         torch._inductor.config.trace.debug_dir = str(folder)
 
 
-def _configure(setting: str, value: object, name: BackendName) -> None:
-    _, *groups, last = setting.split(".")
-    try:
-        owner = functools.reduce(getattr, groups, torch)
-        getattr(owner, last)
-    except AttributeError:
-        cause = f"torch {torch.__version__} has no {setting}"
-        raise InputError(f"backend {name}: {cause}") from None
-    setattr(owner, last, value)
+def require_compilers(device: str) -> None:
+    require_cxx()
+    if device.partition(":")[0] not in ("cuda", "xpu"):
+        return
+    if importlib.util.find_spec("triton") is None:
+        raise UnavailableError(f"on {device} it needs Triton; install the one that torch asks for")
+    choices = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
+    if not any(map(shutil.which, choices)):
+        raise UnavailableError(f"Triton needs a C compiler, and {choices[0]!r} was not found")
 
 
 def require_cxx() -> str:

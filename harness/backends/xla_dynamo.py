@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from harness.backends.compiled import Compiled, compiler_refusal, warm_up_with
+from harness.backends.devices import hidden_accelerators
 from harness.backends.refusals import misplaced
 from harness.backends.route import Route
 from harness.backends.xla import Xla
@@ -26,7 +27,8 @@ class _OpenXla(Compiled):
 
     def warm_up(self) -> None:
         """A fork server must not touch the device."""
-        warm_up_with("aot_eager")
+        with hidden_accelerators():
+            warm_up_with("aot_eager")
 
 
 class XlaDynamo(Xla):

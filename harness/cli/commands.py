@@ -1,6 +1,7 @@
 """What each command does. It is apart from `app` so that `--help` imports next to nothing."""
 
 import functools
+import importlib.util
 from pathlib import Path
 
 from harness.campaign import combine, plan
@@ -14,7 +15,6 @@ from harness.protocol.names import BUILT_IN, registered_backends
 from harness.report.folder import write_reports, write_tables
 from harness.report.history import history as history_of
 from harness.report.summary import count
-from harness.store.accept import accept as accept_run
 from harness.store.folder import claim_folder, load_run
 from harness.store.options import Options
 
@@ -69,6 +69,12 @@ def generate(options: Options, out: Path) -> None:
 
 
 def accept(folder: Path, known: Path) -> None:
+    if importlib.util.find_spec("tomlkit") is None:
+        raise UnavailableError(
+            "accept needs tomlkit, to keep the file's comments: pip install tomlkit"
+        )
+    from harness.store.accept import accept as accept_run
+
     done = accept_run(load_run(folder), known)
     show.say(
         f"{known}: {done.added} added"

@@ -148,7 +148,8 @@ class Deduplicator:
 
     def _nearby(self, backend: str) -> list[Finding]:
         """The most specific first. One that names no device is tried on this backend's."""
-        stages = {name: s for s in stages_through(backend) for name in (without_device(s), s)}
+        stops = stages_through(self.trials.pool.located(backend))
+        stages = {name: s for s in stops for name in (without_device(s), s)}
         return sorted(
             (replace(f, stage=stages[f.stage]) for f in self.findings() if f.stage in stages),
             key=lambda f: (-len(signature_of(f).ops) - len(signature_of(f).traits), f.id),

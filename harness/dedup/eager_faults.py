@@ -5,14 +5,18 @@ from harness.protocol.messages import Job
 from harness.protocol.names import HELPER, BackendName
 from harness.protocol.verdict import Kind, Severity, Verdict
 from harness.runner.trials import Trials
+from harness.store.finding import diff_showing
 
 _CONTIGUOUS = "contiguous"
 _NOT_SECOND_OPINIONS = (_CONTIGUOUS, "eager", "fake", HELPER)
 
 
 def eager_fault(trials: Trials, case: Case, verdict: Verdict) -> Verdict | None:
-    """The verdict of `contiguous`, if it explains the gravest diff of `verdict`."""
-    name, diff = BackendName.parse(verdict.backend), verdict.worst
+    """The verdict of `contiguous` or `eager`, if it explains the gravest diff of `verdict`."""
+    name, diff = BackendName.parse(trials.pool.located(verdict.backend)), verdict.worst
+    if diff and diff.kind == Kind.OUT_OF_BOUNDS:
+        own = trials.verdict(Job(case, "eager")) if name.path != "eager" else None
+        return own if own and diff_showing(own, diff.kind) else None
     if name.path in _NOT_SECOND_OPINIONS or diff is None:
         return None
     if diff.severity != Severity.WRONG and diff.kind != Kind.MISSING_ERROR:

@@ -67,7 +67,7 @@ class KnownFindings:
     def note_match(self, case: Case, row: Verdict) -> None:
         """A `[[case]]` entry is fixed if its case matches, unless another row still shows it."""
         for entry in self._expectations(case, row.backend):
-            is_fixed = row.status == Status.MATCH and row.backend in entry.backends
+            is_fixed = row.status == Status.MATCH and self._located(row.backend) in entry.backends
             if is_fixed and entry.finding not in self._entries:
                 self._announce(_fixed(entry, case, row))
 
@@ -81,7 +81,7 @@ class KnownFindings:
             similar = self._expectations(case.as_written, row.backend)
             test = SymptomTest(self._trials, row.backend, symptom_of(row.worst))
             entries = [e for e in similar if row.worst.kind in e.kinds and test(case.as_written)]
-        nearby = self.entries_at(stages_through(row.backend)) if entries else []
+        nearby = self.entries_at(stages_through(self._located(row.backend))) if entries else []
         for entry in entries:
             if entry.finding in nearby and self.replay(entry.finding):
                 continue
@@ -96,6 +96,10 @@ class KnownFindings:
                 self._announce(replace(found, stage=entry.stage, emulated=emulated))
         return tuple(dict.fromkeys(entry.finding for entry in entries))
 
+    def _located(self, backend: str) -> str:
+        """What a GPU gets right says nothing about a bug that was seen on the CPU."""
+        return self._trials.pool.located(backend)
+
     def _applies(self, entry: KnownFinding | KnownCase, backend: str) -> bool:
         torch = self._trials.pool.availability(backend).environment.get("torch")
         return torch is not None and applies(entry, torch)
@@ -107,13 +111,13 @@ class KnownFindings:
             found = replace(stored, severity=diff.severity, kinds=verdict.kinds, diff=diff)
             found = replace(found, pictures=verdict.pictures, emulated=verdict.emulated)
             return with_script(self._trials.pool, found)
-        if verdict.status == Status.MATCH:
+        if verdict.status == Status.MATCH and self._located(stored.stage) == stored.stage:
             return replace(stored, state="fixed", emulated=verdict.emulated)
         return None
 
     def _expectations(self, case: Case, backend: str) -> list[KnownCase]:
         entries = self._cases.get(case.id, ())
-        names = {backend, without_device(backend)}
+        names = {backend, without_device(backend), self._located(backend)}
         return [e for e in entries if names.intersection(e.backends) and self._applies(e, backend)]
 
 

@@ -20,7 +20,7 @@ from harness.oracle.marks import Tolerance
 from harness.oracle.schedule import Turn
 from harness.oracle.shadow import Shadow
 from harness.oracle.state import captured_by, state_of
-from harness.oracle.tensors import dtype_name, has_memory, layout_of, read, version_of
+from harness.oracle.tensors import dtype_name, has_memory, layout_of, read, tensors_in, version_of
 from harness.protocol.verdict import Spot
 
 GROUPS = ("outputs", "inputs", "storages", "state", "gradients")
@@ -128,6 +128,20 @@ class Observer:
         with self.loaded.threads():
             return self._observe(turns)
 
+    def exercise(self, turns: Sequence[Turn]) -> None:
+        """The calls and their backward passes, with no look at the results."""
+        outputs: list[Tensor] = []
+        with self.loaded.threads():
+            for turn in turns:
+                if turn.call and self.loaded.feed_back:
+                    turn = replace(turn, frame=self._fed(turn.frame, outputs))
+                self._before_call(turn)
+                result, frame = self._forward(turn)
+                outputs = tensors_in(result)
+                if self.loaded.backward and self.contract.gradients:
+                    inputs = dict(zip(self._input_labels(frame), frame.tensors, strict=True))
+                    self._gradients(outputs, self._leaves(inputs))
+
     def _observe(self, turns: Sequence[Turn]) -> list[Observation]:
         observations: list[Observation] = []
         held: list[dict[str, Tensor]] = []
@@ -168,15 +182,21 @@ class Observer:
                 arguments[at] = outputs[of] if self.contract.keeps_outputs else outputs[of].clone()
         return Frame(tuple(arguments), frame.storages, frame.placed)
 
-    def _call(self, turn: Turn, seen: Observation) -> dict[str, Tensor]:
-        labels = self._input_labels(turn.frame)
-        versions = _versions(turn.frame)
+    def _forward(self, turn: Turn) -> tuple[Any, Frame]:
         grad_mode = contextlib.nullcontext if self.contract.grad_mode else torch.no_grad
         # Inference tensors have no version counters.
         plain = self.shadow is not None or not self.contract.inference_mode
-        start = torch.get_rng_state()
         with self.loaded.context(turn.call, plain_tensors=plain), grad_mode():
-            result, frame = self.path(turn)
+            return self.path(turn)
+
+    def _leaves(self, inputs: dict[Label, Tensor]) -> dict[Label, Tensor]:
+        return dict(_leaves({**inputs, **self._members(["parameter"])}))
+
+    def _call(self, turn: Turn, seen: Observation) -> dict[str, Tensor]:
+        labels = self._input_labels(turn.frame)
+        versions = _versions(turn.frame)
+        start = torch.get_rng_state()
+        result, frame = self._forward(turn)
         if not torch.equal(end := torch.get_rng_state(), start):
             seen.generator = end.numpy().tobytes()
         seen.written = {at for at, now in enumerate(_versions(frame)) if now != versions[at]}
@@ -202,7 +222,7 @@ class Observer:
         seen.state = self._snapshots(self._state(frame))
         seen.sharing = set(_sharing({label.name: t for label, t in inputs.items()}, tensors))
         if self.loaded.backward and self.contract.gradients:
-            leaves = dict(_leaves({**inputs, **self._members(["parameter"])}))
+            leaves = self._leaves(inputs)
             seen.gradients = self._snapshots(self._gradients(list(tensors.values()), leaves))
         return tensors
 

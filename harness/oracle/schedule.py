@@ -29,8 +29,8 @@ class Schedule:
         self.placed = [frame.placed for frame in frames]
         self._contents = [frame.contents() for frame in frames]
 
-    def turns(self, loaded: Loaded, place: Place) -> list[Turn]:
-        rounds = [place(self._frames(loaded, repeat)) for repeat in range(self.repeats)]
+    def turns(self, loaded: Loaded, place: Place, repeats: int = 0) -> list[Turn]:
+        rounds = [place(self._frames(loaded, at)) for at in range(repeats or self.repeats)]
         return [
             Turn(frames[call], call, repeat)
             for call in range(len(self.placed))

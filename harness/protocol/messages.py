@@ -6,6 +6,7 @@ from typing import Literal
 
 from harness.codec import encode
 from harness.ir.case import Case
+from harness.protocol.names import BackendName
 from harness.protocol.verdict import Diff, Verdict
 
 Phase = Literal["", "load", "reference", "backend", "compare", "build", "done"]
@@ -34,6 +35,13 @@ class Availability:
     batches: bool = False
     builds_every_isa: bool = False  # so a script need not spend seconds on finding that out
     kernel_cache: str = ""  # the folder for this torch's headers and C++ compiler
+
+    @property
+    def located(self) -> str:
+        """The backend's name with the device that it has picked, so that its stages follow it."""
+        name, device = BackendName.parse(self.backend), self.environment.get("device", "cpu")
+        is_named = name.device or device == "cpu" or not name.registration.shares_device
+        return self.backend if is_named else f"{self.backend}@{device}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +72,7 @@ class Job:
     switch: Switch | None = None
     script: ScriptRequest | None = None
     as_if: AsIf = ""  # the reference imitates a backend of which this is true
+    guard_pages: bool = True  # False: as a control, the calls are repeated without them
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +92,9 @@ class Progress:
     traits: tuple[str, ...] = ()
     verdict: Verdict | None = None
     reusable: bool = False  # with a verdict: this process may be given another job
+    has_context: bool = False  # with a verdict: it holds memory on a GPU
+    guarding: str = ""  # the calls are being repeated, with guard pages at this side
+    so_far: Verdict | None = None  # the verdict before that
     bad_input: str = ""
     exit_code: int | None = None  # negative for a signal
 

@@ -29,6 +29,12 @@ BUILT_IN = {
     "inductor": Registration(
         "harness.backends.inductor:Inductor", "torch.compile's default backend", _TRACED, share=40
     ),
+    "inductor-triton": Registration(
+        "harness.backends.inductor_triton:InductorTriton",
+        "inductor's Triton kernels, as for a GPU",
+        (*_TRACED, "inductor"),
+        share=20,
+    ),
     "cudagraph-trees": Registration(
         "harness.backends.cudagraphs:CudagraphTrees",
         "inductor with mode='reduce-overhead'",
@@ -90,7 +96,7 @@ HELPER = "helper"
 _HELPER = Registration(
     "harness.backends.helper:Rebuilding", "a function that rebuilds a tensor", picks_device=True
 )
-DYNAMIC = "dynamic"
+DYNAMIC, SM90 = "dynamic", "sm90"
 _USUAL_SETTINGS = (DYNAMIC, "cpp_wrapper", "freezing")
 # Entry-point groups. The second is PyTorch's own.
 _BACKEND_GROUPS = ("stridediff.backends", "torch_dynamo_backends")
@@ -98,6 +104,7 @@ _DEVICE_GROUP = "stridediff.devices"
 
 DEFAULT_BACKENDS = (
     "inductor",
+    "inductor-triton",
     "cudagraph-trees",
     "xla",
     "dynamo",
@@ -139,7 +146,11 @@ class BackendName:
     @property
     def config(self) -> dict[str, bool | int | str]:
         """What a variant of inductor sets in `torch._inductor.config`."""
-        pairs = (setting.partition("=")[::2] for setting in self.settings if setting != DYNAMIC)
+        pairs = (
+            setting.partition("=")[::2]
+            for setting in self.settings
+            if setting not in (DYNAMIC, SM90)
+        )
         words = {"": True, "true": True, "false": False}
         return {
             name: words.get(text.lower(), int(text) if text.isdecimal() else text)
@@ -156,7 +167,7 @@ class BackendName:
         """Whether the name itself decides what gets imported or started."""
         if self.path == HELPER:
             return ":" in self.settings[0]
-        return ":" in self.path or not set(self.settings) <= set(_USUAL_SETTINGS)
+        return ":" in self.path or not set(self.settings) <= {*_USUAL_SETTINGS, SM90}
 
     @property
     def compiler(self) -> str:
@@ -185,8 +196,10 @@ class BackendName:
 
 
 def _setting(path: str, text: str) -> str:
-    if path != "inductor":
+    if path not in ("inductor", "inductor-triton"):
         raise ValueError("only inductor has variants")
+    if text == SM90 and path == "inductor":
+        raise ValueError(f"{SM90} is a variant of inductor-triton")
     if not re.fullmatch(r"[A-Za-z_][\w-]*(\.[\w-]+)*(=\w{1,40})?", text, re.ASCII):
         raise ValueError(f"expected {', '.join(_USUAL_SETTINGS)} or option=value after each '/'")
     return text.replace("-", "_")

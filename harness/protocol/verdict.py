@@ -42,6 +42,7 @@ class Kind(_Text):
     SHAPE = "shape"
     DTYPE = "dtype"
     STALE_OUTPUT = "stale-output"
+    OUT_OF_BOUNDS = "out-of-bounds"
     ERROR = "error"
     CRASH = "crash"
     TIMEOUT = "timeout"
@@ -54,6 +55,13 @@ class Kind(_Text):
 
 _BROKEN = {Kind.ERROR, Kind.CRASH, Kind.TIMEOUT}
 _DRIFT = {Kind.STRIDE, Kind.OFFSET, Kind.FLAGS, Kind.MISSING_ERROR, Kind.VIEW_OR_COPY}
+
+
+# The `actual` of an access that a guard page has caught, by the side of the storage.
+GUARD_PAGE_FAULTS = {
+    "end": "an access past the end of an input's storage",
+    "start": "an access before the start of an input's storage",
+}
 
 
 def severity_of(kind: Kind) -> Severity:

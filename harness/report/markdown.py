@@ -120,7 +120,7 @@ def draft(run: Run, finding: Finding) -> str:
     ]
     if finding.emulated:
         parts.append(
-            "**Unconfirmed on a GPU.** It was found on emulated CUDA primitives; run the script first."
+            "**Unconfirmed on a GPU.** It was found under emulation; run the script first."
         )
     parts += [
         fenced(finding.script, "python"),

@@ -15,10 +15,13 @@ from harness.ir.tensor_source import lazy_source, storage_source, view_source
 from harness.oracle.loading import Loaded
 from harness.oracle.observe import Observation
 from harness.oracle.tensors import tensors_in
-from harness.protocol.verdict import Diff, Kind
+from harness.protocol.verdict import GUARD_PAGE_FAULTS, Diff, Kind
 from harness.repro.checks import FAILURES, leaf_behind, observed, spot_source, whole_storage
+from harness.repro.devices import literals_on, moved, waiting_line
 from harness.repro.literals import literal
 from harness.repro.quoting import Preamble
+
+_AT_ANY_CALL = (Kind.CRASH, Kind.TIMEOUT, Kind.STALE_OUTPUT)  # whichever call the diff names
 
 
 def _can_be_spelled(call: Call) -> bool:
@@ -40,6 +43,21 @@ class Calls:
         return self.backend.inputs in ("uploaded", "storages")
 
     @property
+    def has_device(self) -> bool:
+        """Whether `run` takes one."""
+        return self.backend.script_device != "cpu" or self.backend.inputs == "uploaded"
+
+    @property
+    def guarded_side(self) -> str:
+        sides = {fault: side for side, fault in GUARD_PAGE_FAULTS.items()}
+        return "" if self.has_device else sides.get(self.diff.actual, "")
+
+    @property
+    def _is_repeated(self) -> bool:
+        is_first = self.diff.call == 1 and self.diff.kind not in _AT_ANY_CALL
+        return self.backend.contract.repeats > 1 and not is_first
+
+    @property
     def spelled_out(self) -> GeneratedCase | None:
         """The case, if its storages are written out here, so that it needs no `make_inputs`."""
         if not (self.starts_from_storages and isinstance(self.case, GeneratedCase)):
@@ -50,11 +68,10 @@ class Calls:
     @property
     def inlined(self) -> GeneratedCase | None:
         """The case, if each call is written out here, with its inputs by name."""
-        case, is_plain = (
-            self.case,
-            self.backend.contract.repeats == 1 and not self.starts_from_storages,
-        )
-        if not (is_plain and isinstance(case, GeneratedCase)):
+        case = self.case
+        if self._is_repeated or self.starts_from_storages or not isinstance(case, GeneratedCase):
+            return None
+        if self.has_device and not all(map(_can_be_spelled, case.calls)):
             return None
         return None if case.is_module or "f" in case.arguments else case  # `run` has an `f`
 
@@ -72,9 +89,10 @@ class Calls:
     def lines(self) -> list[str]:
         draws = not self.case.is_data or any(seen.generator for seen in self.expected)
         lines = ["torch.manual_seed(1)"] * draws
-        lines += ["torch.set_default_device(device)"] * (self.backend.inputs == "moved")
         lines += self._on_storages() if self.starts_from_storages else self._on_arguments()
-        if self.backend.barrier and self._must_wait:
+        if self._must_wait and not self.backend.barrier:
+            lines.append(waiting_line("device"))
+        elif self._must_wait and self.backend.barrier:
             lines.append(self.preamble.call(self.backend.barrier))
             # Some errors wait until a tensor is read.
             homes = dict.fromkeys(p.storage for p in self.placed[: self._count][-1])
@@ -95,12 +113,12 @@ class Calls:
 
     @property
     def _must_wait(self) -> bool:
-        return self.backend.barrier is not None and self.diff.kind in FAILURES
+        return self.has_device and self.diff.kind in FAILURES
 
     @property
     def _returns_at_once(self) -> bool:
         """Whether the last call's result, or its gradient, is all that is compared."""
-        has_one_call = self.backend.contract.repeats == 1 and not self._has("make_calls")
+        has_one_call = not self._is_repeated and not self._has("make_calls")
         is_direct = (self.inlined or has_one_call) and not self._must_wait
         if not is_direct or self.diff.kind == Kind.STALE_OUTPUT:
             return False
@@ -113,7 +131,7 @@ class Calls:
     @property
     def _count(self) -> int | None:
         """How many calls it takes, if we know."""
-        if self.diff.kind in (Kind.CRASH, Kind.TIMEOUT, Kind.STALE_OUTPUT):
+        if self.diff.kind in _AT_ANY_CALL or self.guarded_side:
             return None
         return (self.diff.call - 1) // self.backend.contract.repeats + 1
 
@@ -121,9 +139,10 @@ class Calls:
         names, lines = case.arguments, []
         is_stale = self.diff.kind == Kind.STALE_OUTPUT and bool(self.diff.spots)
         calls = case.calls[: self._count]
+        literals = literals_on("device") if self.has_device else literal
         for number, call in enumerate(calls, 1):
             fed = {names[at]: text for at, text in self._fed(number - 1).items()}
-            lines += call_lines(call, case.program, [n for n in names if n not in fed], literal)
+            lines += call_lines(call, case.program, [n for n in names if n not in fed], literals)
             lines += [f"{name} = {text}" for name, text in fed.items()]
             lines += [f"args = {tuple_source(names)}"] * (
                 "state" in self._groups or (not self.names and bool(self._groups - {"result"}))
@@ -137,12 +156,16 @@ class Calls:
             return self._written_out(case)
         call = self._on_args(0)
         if not self._has("make_calls"):
-            return ["args = make_inputs()", *self._hook(0), *call]
+            return [f"args = {self._made('make_inputs')}", *self._hook(0), *call]
         if self._calls_differ:
             return self._unrolled()
         if self.diff.kind == Kind.STALE_OUTPUT and self.diff.spots and not self._hook(0):
-            return [f"result = [f(*args) for args in make_calls()][{self.diff.call - 1}]"]
-        calls = "make_calls()" + f"[:{self._count}]" * (self._count not in (None, len(self.placed)))
+            return [
+                f"result = [f(*args) for args in {self._made('make_calls')}][{self.diff.call - 1}]"
+            ]
+        calls = self._made("make_calls") + f"[:{self._count}]" * (
+            self._count not in (None, len(self.placed))
+        )
         if self.diff.kind == Kind.STALE_OUTPUT and self.diff.spots:
             body = indented([*self._hook("index"), "results.append(f(*args))"])
             last = f"result = results[{self.diff.call - 1}]"
@@ -151,8 +174,12 @@ class Calls:
         return [f"for {loop}:", *indented([*self._hook("index"), *call])]
 
     def _on_args(self, number: int) -> list[str]:
-        is_repeated = self.backend.contract.repeats > 1
-        return self._repeated(number) if is_repeated else self._call("f(*args)", number)
+        return self._repeated(number) if self._is_repeated else self._call("f(*args)", number)
+
+    def _made(self, maker: str) -> str:
+        return (
+            f"{self.preamble.name(moved)}({maker}(), device)" if self.has_device else f"{maker}()"
+        )
 
     @property
     def _calls_differ(self) -> bool:
@@ -162,7 +189,7 @@ class Calls:
         return has_own or (self.has_backward and len(tracked) > 1)
 
     def _unrolled(self) -> list[str]:
-        lines = ["calls = make_calls()"]
+        lines = [f"calls = {self._made('make_calls')}"]
         is_stale = self.diff.kind == Kind.STALE_OUTPUT and bool(self.diff.spots)
         for number in range(len(self.placed[: self._count])):
             lines += [f"args = calls[{number}]", *self._feeding(number), *self._hook(number)]
@@ -199,9 +226,7 @@ class Calls:
         prefix = "return " if returns and not self.has_backward else "result = " * is_read
         lines = [prefix + expression]
         contexts = self._context(number)
-        contexts += ["torch.device(device)"] * (
-            self.backend.inputs == "uploaded" and self._makes_tensors
-        )
+        contexts += ["torch.device(device)"] * (self.has_device and self.makes_tensors)
         if contexts:
             lines = [f"with {', '.join(contexts)}:", *indented(lines)]
         repeats = self.backend.contract.repeats
@@ -230,7 +255,7 @@ class Calls:
         return [*lines, f"return {gradient}[0]" if returns else f"(gradient,) = {gradient}"]
 
     @property
-    def _makes_tensors(self) -> bool:
+    def makes_tensors(self) -> bool:
         """Whether it may make one from nothing, which then has to land on the device."""
         if not isinstance(self.case, GeneratedCase):
             return True
@@ -272,7 +297,7 @@ class Calls:
         return lines + ["result = earlier"] * is_stale
 
     def _storages(self, number: int, placed: Sequence[Placed]) -> list[str]:
-        upload = ".to(device)" * (self.backend.inputs == "uploaded")
+        upload = ".to(device)" * self.has_device
         if case := self.spelled_out:
             call = case.calls[number]
             storages = {view.storage: call.storages[view.storage] for view in call.views}.items()

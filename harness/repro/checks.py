@@ -12,7 +12,7 @@ from harness.oracle.state import state_of
 from harness.protocol.verdict import Diff, Kind, Spot
 from harness.repro.quoting import Preamble
 
-FAILURES = (Kind.ERROR, Kind.CRASH, Kind.TIMEOUT, Kind.MISSING_ERROR)
+FAILURES = (Kind.ERROR, Kind.CRASH, Kind.TIMEOUT, Kind.MISSING_ERROR, Kind.OUT_OF_BOUNDS)
 _BOTH = r'f"{actual=}\n{expected=}"'
 _WIDTH = 100
 _NUMERIC = (Kind.VALUES, Kind.MUTATION, Kind.GUARD, Kind.GRAD, Kind.STALE_OUTPUT)

@@ -12,14 +12,14 @@ from harness.backends.route import Route
 from harness.ir import source
 from harness.ir.case import GeneratedCase
 from harness.ir.constructs.construct import indented
-from harness.ir.tensor_source import view_source
-from harness.oracle.frames import Frame, odd_members
+from harness.oracle.guard_pages import guarded
 from harness.oracle.loading import Loaded
 from harness.oracle.state import captured_by
 from harness.protocol.messages import ScriptRequest
 from harness.protocol.verdict import Kind
 from harness.repro.calls import Calls
-from harness.repro.checks import comparison, whole_storage
+from harness.repro.checks import comparison
+from harness.repro.devices import module_lines
 from harness.repro.literals import literal
 from harness.repro.single_call import single_call_lines
 
@@ -31,8 +31,6 @@ def script_source(calls: Calls, route: Route, request: ScriptRequest) -> str:
     driver = _driver(calls, route, request)
     setup = [f"{name} = {value!r}" for name, value in backend.settings.items()]
     setup += ["torch.set_grad_enabled(False)"] * (not backend.contract.grad_mode)
-    if backend.script_device != "cpu" and backend.inputs == "given":
-        setup.append(f'torch.set_default_device("{backend.script_device}")')
     if threads := calls.loaded.namespace.get("INTRA_OP_THREADS"):
         setup.append(f"torch.set_num_threads({threads})")
     if isinstance(case, GeneratedCase):
@@ -71,17 +69,20 @@ def _driver(calls: Calls, route: Route, request: ScriptRequest) -> list[str]:
         preamble.need("faulthandler")
         first.append(f"faulthandler.dump_traceback_later({request.timeout:g}, exit=True)")
 
-    if lines := single_call_lines(calls, route):
+    if lines := not calls.guarded_side and single_call_lines(calls, route):
         return [_block([*first, *lines])]
+
+    def entered(fn: str) -> str:
+        guarding = Route(guarded, {"side": calls.guarded_side}) if calls.guarded_side else Route()
+        return preamble.call(guarding, preamble.call(route, fn))
 
     def parameters(fn: str, *, is_eager: bool) -> dict[str, str]:
         """Each parameter of `run`, with what one side passes to it."""
         if backend.inputs == "storages":
-            wrap = f"lambda f: {'f' if is_eager else preamble.call(route, 'f')}"
-            given = {"f": fn, "wrap": wrap}
+            given = {"f": fn, "wrap": f"lambda f: {'f' if is_eager else entered('f')}"}
         else:
-            given = {"f": preamble.call(backend.reference_route if is_eager else route, fn)}
-        given |= {"device": '"cpu"' if is_eager else device} if moves else {}
+            given = {"f": preamble.call(backend.reference_route, fn) if is_eager else entered(fn)}
+        given |= {"device": '"cpu"' if is_eager and moves else device} if calls.has_device else {}
         needs_module = any(spot.group in ("fn", "state") for spot in diff.spots)
         return given | ({"module": fn} if needs_module else {})
 
@@ -99,14 +100,16 @@ def _driver(calls: Calls, route: Route, request: ScriptRequest) -> list[str]:
 
     twin = _twin(calls, "twin", "reference" if calls.loaded.reference is not None else "fn")
     first += twin.statements
+    first += _moving(calls, twin, device) if calls.has_device and not moves else []
     if diff.recompiled:
         earlier = _twin(calls, "earlier", "fn")
         first += [
             *earlier.statements,
+            *(_moving(calls, earlier, device) if calls.has_device else []),
             f"{side(earlier)}  # fills the caches",
             "torch._dynamo.reset()",
         ]
-    first += _moved_members(calls, device) if moves else []
+    first += module_lines(calls.loaded.fn, "fn", device, preamble) if calls.has_device else []
     sides = side(twin, is_eager=True), side(Twin([], "fn"))
     check = [*first, *comparison(diff, sides, preamble, across_devices=moves)]
     if _has_outer_state(calls.loaded):
@@ -121,20 +124,28 @@ class Twin(NamedTuple):
     statements: list[str]
     fn: str
     run: str = "run"
+    keeps_layouts: bool = True  # of the members of `fn`
 
 
 def _twin(calls: Calls, name: str, of: str) -> Twin:
     if _has_outer_state(calls.loaded):
         calls.preamble.need("runpy")
         again = f"{name} = runpy.run_path(__file__)  # all of the above, with state of its own"
-        return Twin([again], f'{name}["{of}"]', f'{name}["run"]')
+        return Twin([again], f'{name}["{of}"]', f'{name}["run"]', keeps_layouts=of == "fn")
     if of == "reference" or inspect.isroutine(calls.loaded.fn):
-        return Twin([], of)
+        return Twin([], of, keeps_layouts=False)
     if calls.case.is_data:
         return Twin([f"{name} = Model()"], name)
     # A deep copy makes parameters dense, so the side under test must get the original.
     calls.preamble.need("copy")
-    return Twin([f"{name} = copy.deepcopy(fn)"], name)
+    return Twin([f"{name} = copy.deepcopy(fn)"], name, keeps_layouts=False)
+
+
+def _moving(calls: Calls, twin: Twin, device: str) -> list[str]:
+    if twin.keeps_layouts:
+        return module_lines(calls.loaded.fn, twin.fn, device, calls.preamble)
+    function = calls.loaded.reference if "reference" in twin.fn else calls.loaded.fn
+    return [f"{twin.fn}.to({device})"] * isinstance(function, torch.nn.Module)
 
 
 def _has_outer_state(loaded: Loaded) -> bool:
@@ -142,28 +153,6 @@ def _has_outer_state(loaded: Loaded) -> bool:
     captured = (name for name, _ in captured_by(loaded.fn, loaded.namespace, set()))
     is_shared = any(not name.startswith("fn.") for name in captured)
     return is_shared or any(map(loaded.hook, ("state", "before_call")))
-
-
-def _moved_members(calls: Calls, device: str) -> list[str]:
-    """`Module.to` alone would make them dense."""
-    module = calls.loaded.fn
-    if not isinstance(module, torch.nn.Module):
-        return []
-    members, views = odd_members(module), []
-    uploads: dict[int, str] = {}
-    for (name, member), placed in zip(
-        members.items(), Frame.of((*members.values(),)).placed, strict=True
-    ):
-        kind = "parameter" if isinstance(member, torch.nn.Parameter) else "buffer"
-        flat = f"{calls.preamble.name(whole_storage)}(fn.get_{kind}({name!r}).detach())"
-        uploads.setdefault(placed.storage, f"m{placed.storage} = {flat}.to({device})")
-        view = view_source(f"m{placed.storage}", placed.storage_size, placed.layout, exact=False)
-        if kind == "parameter":
-            view = f"torch.nn.Parameter({view}, {member.requires_grad})"
-        owner, _, last = name.rpartition(".")
-        owner = f"fn.get_submodule({owner!r})" if owner else "fn"
-        views.append(f"{owner}.register_{kind}({last!r}, {view})")
-    return [*uploads.values(), f"fn.to({device})", *views]
 
 
 def _block(lines: Iterable[str]) -> str:

@@ -6,6 +6,7 @@ from harness.ir.source import call_lines
 from harness.protocol.verdict import Kind
 from harness.repro.calls import Calls
 from harness.repro.checks import FAILURES, comparison, observed
+from harness.repro.devices import literals_on, waiting_line
 from harness.repro.literals import literal
 
 
@@ -31,12 +32,16 @@ def single_call_lines(calls: Calls, route: Route) -> list[str]:
         side(Route() if backend.modes else route),
     )
     modes = ", ".join(map(preamble.call, backend.modes))
-    inputs = call_lines(case.calls[0], case.program, names, literal)
-    return [*inputs, *comparison(diff, sides, preamble, modes=modes)]
+    device = f'"{backend.script_device}"'
+    literals = literals_on(device) if calls.has_device else literal
+    inputs = call_lines(case.calls[0], case.program, names, literals)
+    waiting = [waiting_line(device)] * (calls.has_device and diff.kind in FAILURES)
+    return [*inputs, *comparison(diff, sides, preamble, modes=modes), *waiting]
 
 
 def _is_pure(case: GeneratedCase, calls: Calls) -> bool:
     has_mode = bool(case.context or case.calls[0].mode or calls.loaded.hook("state"))
+    has_mode |= calls.has_device and calls.makes_tensors
     has_state = len(case.calls) > 1 or calls.diff.recompiled or calls.has_backward or has_mode
     has_effects = any(node.writes for node in case.program.nodes) or any(
         seen.generator for seen in calls.expected

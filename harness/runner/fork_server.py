@@ -19,6 +19,7 @@ from harness.protocol.messages import Availability
 from harness.runner.launch import worker_command, worker_environment
 
 _STARTUP_SECONDS = 900
+_IDLE_SECONDS = 3.0  # about what a new context and its first kernels cost
 _JOBS_PER_FORK = 200  # so that whatever a compiler leaks is given back
 
 
@@ -44,7 +45,7 @@ def start_interpreter(python: str, backend: str, control: int, log: IO[bytes]) -
     )
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Fork:
     """A process that takes jobs on `channel`, and exits when that closes."""
 
@@ -52,6 +53,7 @@ class Fork:
     log: IO[bytes]
     jobs_done: int = 0
     is_reusable: bool = False
+    has_context: bool = False  # on a GPU, where it takes hundreds of megabytes
 
     def close(self) -> None:
         self.channel.close()
@@ -107,7 +109,18 @@ class ForkServer:
         finally:
             if fork.is_reusable and fork.jobs_done < _JOBS_PER_FORK:
                 self._idle.append(fork)
+                if fork.has_context:
+                    timer = threading.Timer(_IDLE_SECONDS, self._retire, [fork, fork.jobs_done])
+                    timer.daemon = True
+                    timer.start()
             else:
+                fork.close()
+
+    def _retire(self, fork: Fork, jobs_done: int) -> None:
+        """Unless it has had work since."""
+        with contextlib.suppress(ValueError, RuntimeError):
+            if fork.jobs_done == jobs_done:
+                self._idle.remove(fork)
                 fork.close()
 
     def _fork(self) -> Fork:
@@ -130,8 +143,9 @@ class ForkServer:
                 self._process.wait(1)
             signal_group(self._process.pid, signal.SIGKILL)
             self._process.wait()
-        while self._idle:
-            self._idle.pop().close()
+        with contextlib.suppress(IndexError):
+            while True:
+                self._idle.pop().close()
         self._control.close()
         self._log.close()
 

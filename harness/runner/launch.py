@@ -61,6 +61,7 @@ def _below(backend: str) -> list[str]:
     return [
         *name.stages,
         "contiguous",
+        "eager",
         *["decompositions"] * ("inductor" in (name.path, *name.stages)),
     ]
 

@@ -13,7 +13,8 @@ from typing import Literal, TypeVar
 from harness.errors import InputError, UnavailableError
 from harness.ir.case import FileCase
 from harness.protocol.messages import Availability, Job
-from harness.protocol.verdict import Status, Verdict
+from harness.protocol.names import BackendName
+from harness.protocol.verdict import GUARD_PAGE_FAULTS, Kind, Status, Verdict
 from harness.runner.cache import tidy_cache
 from harness.runner.fork_server import ForkServer, Start, start_interpreter
 from harness.runner.launch import Interpreters, script_environment
@@ -70,8 +71,22 @@ class Pool:
             raise InputError(found.missing)
         return found
 
+    def located(self, backend: str) -> str:
+        """As `Availability.located`, but it starts no backend that cannot pick a device."""
+        registration = BackendName.parse(backend).registration
+        may_pick = registration.picks_device and registration.shares_device
+        return self.availability(backend).located if may_pick else backend
+
     def execute(self, job: Job, isolation: Isolation = "clean") -> Verdict:
         """The verdict, whatever happens to the process. Raises InputError for a bad case file."""
+        verdict = self._execute(job, isolation)
+        if verdict.worst and verdict.worst.actual in GUARD_PAGE_FAULTS.values():
+            control = self._execute(replace(job, guard_pages=False), "fresh")
+            if any(diff.kind == Kind.CRASH for diff in control.diffs):
+                return control  # the guard page was not what stopped it
+        return verdict
+
+    def _execute(self, job: Job, isolation: Isolation) -> Verdict:
         blank = Verdict(job.case.id, job.case.name, job.backend, Status.SKIPPED)
         if not job.case.is_data or job.switch or job.artifacts:
             isolation = "fresh"  # these leave their traces in the process

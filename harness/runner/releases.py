@@ -11,11 +11,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import tomli
-
 from harness.codec import digest
 from harness.errors import InputError, UnavailableError
 from harness.runner.cache import cache_folder
+from harness.store.toml import parse_toml
 
 Say = Callable[[str], None]
 RELEASES = ("2.5.1", *(f"2.{minor}.0" for minor in range(6, 17)))
@@ -54,7 +53,7 @@ def _build(folder: Path, requirements: list[str], say: Say) -> None:
     wanted = ", ".join(requirements[: -len(_ALWAYS)])
     listed = "\n".join(requirements)
     plan = _uv(wanted, listed, "pip", "compile", "-", "--format=pylock.toml", "-p", sys.executable)
-    packages = tomli.loads(plan).get("packages", [])
+    packages = parse_toml(plan, "uv's plan").get("packages", [])
     sizes = [_size(package) for package in packages]
     amount = (
         f"{'at least ' * (0 in sizes)}{sum(sizes) / 1e9:.1f} GB"

@@ -1,5 +1,6 @@
 """Gives a finding its repro script, and tries that script as a stranger would."""
 
+import signal
 import textwrap
 from dataclasses import replace
 
@@ -11,9 +12,8 @@ from harness.runner.scripts import exceptions_in
 from harness.store.finding import Finding
 
 _LONGEST_TITLE, _MOST_LINES = 180, 80
-_ON_GPU_ONLY = (
-    "unconfirmed: found on emulated CUDA primitives; the script needs a GPU and was not run"
-)
+_ON_GPU_ONLY = "unconfirmed: found under emulation; the script needs a GPU and was not run"
+_SANITIZER = "PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer python"
 
 
 def with_script(pool: Pool, finding: Finding) -> Finding:
@@ -23,7 +23,9 @@ def with_script(pool: Pool, finding: Finding) -> Finding:
         replace(finding, emulated=False).title, _LONGEST_TITLE, placeholder=" ..."
     )
     if finding.emulated:
-        title += "\nUnconfirmed on a GPU: this was found on emulated CUDA primitives."
+        title += "\nUnconfirmed on a GPU: this was found under emulation."
+        if diff.kind == Kind.OUT_OF_BOUNDS:
+            title += f"\nThe kernel made {diff.actual}.\nA GPU shows that under: {_SANITIZER}"
     request = ScriptRequest(diff, title, pool.limits.seconds)
     answer = pool.verdict(Job(case, finding.stage, script=request))
     state = _ON_GPU_ONLY if finding.emulated else "not run"
@@ -51,6 +53,8 @@ def shows_symptom(diff: Diff, status: int, output: str) -> bool:
     """Whether a script that ended so has failed for this diff, and not for another reason."""
     if diff.kind in (Kind.CRASH, Kind.TIMEOUT):
         return status not in (0, 1) or "Timeout (" in output
+    if diff.kind == Kind.OUT_OF_BOUNDS:
+        return status == -signal.SIGSEGV
     if status != 1:  # memory that the bug corrupts may kill the script before it compares
         return status < 0
     if not diff.raised:

@@ -15,7 +15,7 @@ import psutil
 from harness.codec import decode
 from harness.errors import InputError
 from harness.protocol.messages import Batch, Job, Phase, Progress, to_line
-from harness.protocol.verdict import Diff, Kind, Status, Verdict
+from harness.protocol.verdict import GUARD_PAGE_FAULTS, Diff, Kind, Status, Verdict
 from harness.runner.fork_server import Fork, last_line, signal_group
 
 _POLL_SECONDS = 0.1
@@ -49,6 +49,7 @@ class _Watch:
                 for news in filter(None, map(_parse, lines)):
                     self._pid = news.pid or self._pid
                     self._fork.is_reusable = news.reusable and not self.stopped
+                    self._fork.has_context |= news.has_context
                     yield news
             elif self._pid:
                 self._enforce_limits()
@@ -116,11 +117,13 @@ class Supervisor:
             traits=case.traits,
         )
         self._phase: Phase = ""
+        self._guarding: Progress | None = None
 
     def run(self, fork: Fork) -> Verdict:
         watch = _Watch(fork, self._limits)
         for news in watch.news(self._job):
             self._phase = news.phase or self._phase
+            self._guarding = news if news.guarding else self._guarding
             self._blank = replace(self._blank, traits=news.traits or self._blank.traits)
             if news.verdict or news.bad_input or news.exit_code is not None:
                 break
@@ -138,6 +141,15 @@ class Supervisor:
         kind, cause = stopped[:2] if stopped else (Kind.CRASH, _death(ending.exit_code))
         told = f"{cause} ({last_words})" if last_words and not stopped else cause
         case = self._job.case
+        if self._guarding and self._guarding.so_far:
+            side, so_far = self._guarding.guarding, self._guarding.so_far
+            if ending.exit_code != -signal.SIGSEGV or stopped:
+                return replace(so_far, notes=(*so_far.notes, f"not tried at guard pages: {cause}"))
+            kind, fault = Kind.OUT_OF_BOUNDS, GUARD_PAGE_FAULTS[side]
+            if not self._job.guard_pages:
+                kind, fault = Kind.CRASH, f"{cause} when the calls are repeated"
+            diffs = (Diff(kind, "the call", "a result", fault, note=fault), *so_far.diffs)
+            return replace(so_far, status=Status.DIVERGED, diffs=diffs, reason="")
         if self._phase == "load" and not case.is_data:
             raise InputError(f"{case.path or case.name}: does not load: {told}")
         if self._phase == "reference":

@@ -160,7 +160,8 @@ class SymptomTest:
 
     @property
     def _batches(self) -> bool:
-        survivable = self.symptom not in (Kind.CRASH, Kind.TIMEOUT, Kind.MISSING_ERROR)
+        fatal = (Kind.CRASH, Kind.TIMEOUT, Kind.OUT_OF_BOUNDS)
+        survivable = self.symptom not in (*fatal, Kind.MISSING_ERROR)
         return survivable and self.isolation == "any" and self.trials.batches(self.backend)
 
 

@@ -100,7 +100,7 @@ def _case_entries(
         yield KnownCase(
             case_id,
             finding.lasting_id,
-            tuple(verdict.backend for verdict in verdicts),
+            tuple(run.located(verdict.backend) for verdict in verdicts),
             tuple(sorted({diff.kind for verdict in verdicts for diff in verdict.diffs})),
             finding.stage,
             verdicts[0].case,
@@ -125,10 +125,11 @@ def _is_listed(entry: Entry, known: Known, run: Run) -> bool:
     return all(
         any(
             backend in old.backends
-            and {d.kind for d in run.verdicts[entry.id, backend].diffs} <= set(old.kinds)
+            and {d.kind for d in run.verdicts[entry.id, name].diffs} <= set(old.kinds)
             for old in same
         )
-        for backend in entry.backends
+        for name in run.backends
+        if (backend := run.located(name)) in entry.backends
     )
 
 

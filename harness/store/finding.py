@@ -33,6 +33,7 @@ _SYMPTOMS = {
     Kind.SHAPE: "gives a wrong shape",
     Kind.DTYPE: "gives a wrong dtype",
     Kind.STALE_OUTPUT: "overwrites an earlier result",
+    Kind.OUT_OF_BOUNDS: "reaches outside a storage",
     Kind.ERROR: "raises",
     Kind.CRASH: "crashes",
     Kind.TIMEOUT: "does not finish",

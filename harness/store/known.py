@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-import tomli
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
@@ -17,6 +16,7 @@ from harness.protocol.names import reject_misspelling
 from harness.protocol.verdict import Kind
 from harness.store.case_files import read_text
 from harness.store.finding import NO_ABLATION, WITHOUT_OP, WITHOUT_TRAIT, Signature, check_id
+from harness.store.toml import parse_toml
 from harness.store.versions import KNOWN_VERSION, SIGNATURE_VERSION, require_readable
 
 SHIPPED = Path(__file__).with_name("known.toml")
@@ -100,11 +100,7 @@ def load_known(path: Path) -> Known:
 
 
 def parse_known(text: str, name: str) -> Known:
-    try:
-        data = tomli.loads(text)
-    except (tomli.TOMLDecodeError, RecursionError, ValueError) as error:
-        line = getattr(error, "lineno", 1)
-        raise InputError(f"{name}:{line}: not valid TOML: {getattr(error, 'msg', error)}") from None
+    data = parse_toml(text, name)
     if not data:
         return Known()
     try:

@@ -144,6 +144,9 @@ class Run:
         states = ("new", "fixed", "known")
         return sorted(listed, key=lambda f: (states.index(f.state), f.severity.rank, f.stage, f.id))
 
+    def located(self, backend: str) -> str:
+        return self.backends[backend].located if backend in self.backends else backend
+
     def build_for(self, backend: str) -> str:
         return (
             self.backends[backend].environment.get("torch", "") if backend in self.backends else ""

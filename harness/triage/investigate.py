@@ -24,7 +24,7 @@ def investigate(
     case, verdict = _starting_point(trials, case, verdict)
     assert verdict.worst is not None
     original = trials.test_for(verdict.backend, verdict.worst)
-    for stop in stops_to(verdict.backend):  # reduce on the cheapest path that shows it
+    for stop in stops_to(trials.pool.located(verdict.backend)):  # the cheapest that shows it
         diff = original.on(stop).diff(case)
         if diff is None:
             continue
@@ -64,7 +64,7 @@ def _starting_point(trials: Trials, case: Case, verdict: Verdict) -> tuple[Case,
     if not isinstance(case, FileCase) or verdict.worst is None:
         return case, verdict
     test = trials.test_for(verdict.backend, verdict.worst)
-    for stage in BackendName.parse(verdict.backend).stages:
+    for stage in BackendName.parse(trials.pool.located(verdict.backend)).stages:
         # A stray write that kills one stage may show in another way on the next.
         if (earlier := test.on(stage).verdict(case)).kinds == Kind.CRASH != test.symptom:
             return _starting_point(trials, case, earlier)
@@ -77,7 +77,8 @@ def _finding(
 ) -> Finding | None:
     case = reducer.case
     stage, location, tried = first_stage(case, original)
-    if (plain := without_device(stage)) != stage and original.on(plain)(case):
+    plain = without_device(stage)
+    if plain != stage and test.trials.pool.located(plain) == plain and original.on(plain)(case):
         stage = plain  # so it has one id on every device
     verdict = original.on(stage).verdict(case)
     diff = diff_showing(verdict, original.symptom)

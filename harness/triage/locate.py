@@ -33,15 +33,15 @@ def stops_to(backend: str) -> list[str]:
 
 def first_stage(case: Case, test: SymptomTest) -> tuple[str, str, tuple[Trial, ...]]:
     """The stage, the place inside it if that is known already, and how each stop did."""
-    stops = stops_to(test.backend)
+    stops = stops_to(test.trials.pool.located(test.backend))
     trials = []
     for stop in stops:
         verdict = test.on(stop).verdict(case)
         outcome = verdict.kinds if verdict.diffs else str(verdict.status)
         trials.append(Trial(verdict.label, outcome))
     showing = [stop for stop in stops if test.on(stop)(case)]
-    first = next(iter(showing), test.backend)
-    if BackendName.parse(first).path == _DECOMPOSITIONS and first != test.backend:
+    first = next(iter(showing), stops[-1])
+    if BackendName.parse(first).path == _DECOMPOSITIONS and first != stops[-1]:
         # They are inductor's, and users know it by that name.
         inductor = stops[stops.index(first) + 1]
         return inductor, _DECOMPOSITIONS, tuple(trials)

@@ -50,7 +50,7 @@ def execute_together(
     def coroutine_for(job: Job) -> _Coroutine:
         def work() -> None:
             with contextlib.suppress(BaseException):  # it runs again alone, where the cause shows
-                verdict = Executor(job, backend, lambda _: None).run()
+                verdict = Executor(job, backend, lambda _: None).run_with_guard_pages()
                 announce(Progress(verdict=replace(verdict, batched=True)))
 
         return _Coroutine(work)

@@ -13,13 +13,14 @@ from typing import Any
 import torch
 
 from harness.backends.base import Backend, default_device, holds_cpu_tensor, on_device, place_on
-from harness.errors import DISK_FULL, InputError, SkipError
+from harness.errors import DISK_FULL, InputError, OutOfBoundsError, SkipError
 from harness.ir.layout import Placed
 from harness.ir.layouts.registry import layouts_in
 from harness.ops.registry import labels
 from harness.oracle import evidence
 from harness.oracle.answers.choices import Choices
 from harness.oracle.as_if import IMITATIONS
+from harness.oracle.guard_pages import guard
 from harness.oracle.higher_order import uncompiled
 from harness.oracle.judge import Judge, Outcome, Rerun
 from harness.oracle.loading import Loaded, describe_error, load
@@ -31,7 +32,7 @@ from harness.oracle.schedule import Schedule
 from harness.oracle.shadow import Shadow
 from harness.oracle.shadow_run import ShadowRun
 from harness.protocol.messages import Job, Progress
-from harness.protocol.verdict import Diff, Kind, Severity, Status, Verdict
+from harness.protocol.verdict import GUARD_PAGE_FAULTS, Diff, Kind, Severity, Status, Verdict
 from harness.repro.calls import Calls
 from harness.repro.quoting import Preamble
 from harness.repro.script import script_source
@@ -54,6 +55,7 @@ class Executor:
             case.id, case.name, job.backend, Status.MATCH, emulated=backend.emulated
         )
         self.error: BaseException | None = None  # what the backend raised, for a debugger
+        self._observer: Observer | None = None  # of the backend, if every call has returned
 
     def run(self, before_backend: Callable[[], None] = lambda: None) -> Verdict:
         try:
@@ -63,6 +65,22 @@ class Executor:
                 self.verdict, status=Status.SKIPPED, reason=str(reason), diffs=()
             )
         return self.verdict
+
+    def run_with_guard_pages(self) -> Verdict:
+        """Afterwards it repeats the calls, with every input against a guard page at each side.
+
+        Only a death counts then. So the verdict rests on inputs that are aligned as users' are.
+        """
+        verdict, observer = self.run(), self._observer
+        for side in GUARD_PAGE_FAULTS if observer and self._backend.reads_cpu_memory else ():
+            assert observer is not None
+            self._announce(Progress(guarding=side, so_far=verdict))
+            turns = self._schedule.turns(observer.loaded, self._backend.place, repeats=1)
+            if self._job.guard_pages:
+                guard(observer.fn, [turn.frame.storages for turn in turns], side)
+            with contextlib.suppress(Exception):  # eager has not vouched for these calls
+                observer.exercise(turns)
+        return verdict
 
     def _run(self, before_backend: Callable[[], None]) -> None:
         job = self._job
@@ -89,6 +107,8 @@ class Executor:
         error = expected[-1].error
         if isinstance(error, InputError):
             raise error
+        if error and self._backend.device_error():
+            raise SkipError(f"eager itself leaves the device unusable: {describe_error(error)}")
         if error and (missing := list(filter(_is_missing, job.case.ops))):
             raise SkipError(f"this release lacks {missing[0]}")
         if job.details:
@@ -127,7 +147,22 @@ class Executor:
     def _examine(self, expected: list[Observation], ready: Callable[[], None]) -> None:
         actual, notes = self._execute(expected, ready)
         self._announce(Progress(phase="compare"))
-        self._conclude(expected, actual, notes)
+        if lasting := self._backend.device_error():
+            self._conclude_without_device(expected, len(actual), lasting)
+        else:
+            self._conclude(expected, actual, notes)
+
+    def _conclude_without_device(
+        self, expected: list[Observation], call: int, lasting: Exception
+    ) -> None:
+        """Nothing can be read back or run again, and the process has to be replaced."""
+        self.error = self.error or lasting
+        message = describe_error(self.error)
+        if expected[call - 1].error:
+            raise SkipError(f"both raise, and the device is unusable afterwards: {message}")
+        diff = Diff(Kind.ERROR, "the call", "a result", message, call, message, raised=True)
+        notes = ("the device is unusable afterwards",)
+        self.verdict = replace(self.verdict, status=Status.DIVERGED, diffs=(diff,), notes=notes)
 
     def _examine_again(self, expected: list[Observation]) -> None:
         """A second compilation is answered from the caches that the first has filled."""
@@ -177,7 +212,7 @@ class Executor:
         self, expected: list[Observation], ready: Callable[[], None]
     ) -> tuple[list[Observation], list[str]]:
         """What the backend did, and notes on the options that it ignores."""
-        backend, loaded = self._backend, self._load()
+        backend, loaded, self._observer = self._backend, self._load(), None
         if self._job.artifacts:
             backend.keep_artifacts(pathlib.Path(self._job.artifacts))
         applied = backend.switch_off(self._job.switch) if self._job.switch else []
@@ -185,8 +220,10 @@ class Executor:
         turns = self._schedule.turns(loaded, backend.place)[: len(expected)]
         backend.start(fn, loaded, expected)
         ready()
-        actual = Observer(fn, loaded, backend, self._contract).observe(turns)
+        observer = Observer(fn, loaded, backend, self._contract)
+        actual = observer.observe(turns)
         self.error = actual[-1].error
+        self._observer = None if self.error or expected[-1].error else observer
         self.verdict = replace(self.verdict, applied=self.verdict.applied or tuple(applied))
         ignored = backend.ignored(loaded)
         return actual, [f"it ignores {', '.join(ignored)}"] * bool(ignored)
@@ -232,8 +269,11 @@ class Executor:
     def _error_diffs(
         self, call: int, want: BaseException | None, got: BaseException | None
     ) -> Iterator[Diff]:
-        if want and not got:
+        is_stray = isinstance(got, OutOfBoundsError)  # on real hardware the call would go on
+        if want and (is_stray or not got):
             yield Diff(Kind.MISSING_ERROR, "the call", describe_error(want), "a result", call)
+        elif is_stray:
+            yield Diff(Kind.OUT_OF_BOUNDS, "the call", "a result", str(got), call, str(got))
         elif got and not want and not self._backend.refusal(got):
             kind = Kind.STALE_OUTPUT if self._backend.is_stale_output(got) else Kind.ERROR
             message = describe_error(got)

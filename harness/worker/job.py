@@ -10,6 +10,7 @@ from dataclasses import replace
 import torch
 
 from harness.backends.base import Backend
+from harness.backends.devices import has_context
 from harness.codec import decode
 from harness.errors import DISK_FULL, InputError
 from harness.oracle.loading import describe_error
@@ -38,12 +39,13 @@ def serve(backend: Backend, channel: socket.socket) -> None:
                 continue
             executor = Executor(decode(Job, request), backend, announce)
             ending = answer(executor)
-            announce(replace(ending, reusable=backend.is_reusable(executor.error)))
+            reusable = backend.is_reusable(executor.error) and not backend.device_error()
+            announce(replace(ending, reusable=reusable, has_context=has_context()))
 
 
 def answer(executor: Executor) -> Progress:
     try:
-        return Progress(verdict=executor.run())
+        return Progress(verdict=executor.run_with_guard_pages())
     except InputError as error:
         return Progress(bad_input=str(error))
     except BaseException as error:  # our own fault: never a finding, and never hidden

@@ -10,6 +10,7 @@ import warnings
 import torch
 
 from harness.backends.base import Backend
+from harness.backends.devices import has_context
 from harness.errors import InputError, UnavailableError
 from harness.oracle.answers.choices import Choices
 from harness.oracle.loading import describe_error
@@ -34,6 +35,11 @@ def open_backend(text: str) -> tuple[Backend | None, Availability]:
         backend: Backend = pkgutil.resolve_name(name.registration.target)(name)
         backend.prepare()
         _warm_oracle()
+        if has_context():
+            raise UnavailableError(
+                "a GPU was opened while it was being imported, so no worker could use that GPU; "
+                "leave the first use of the device until a graph is compiled"
+            )
     except InputError as error:
         return None, Availability(text, str(error), misnamed=True)
     except UnavailableError as error:

@@ -8,14 +8,11 @@ import torch
 from torch import Tensor
 
 from harness.backends.emulation.pool import Pool
+from harness.errors import EmulationError
 from harness.ir.layout import Layout
 from harness.oracle.tensors import layout_of, on_storage, with_flags_of
 
 Model = Callable[[list[Any]], Any]
-
-
-class EmulationError(RuntimeError):
-    """The emulation cannot follow this case. That says nothing about PyTorch."""
 
 
 class Graph:
