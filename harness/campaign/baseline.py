@@ -17,10 +17,10 @@ from harness.protocol.verdict import Kind, Status
 from harness.runner.pool import Pool
 from harness.runner.supervise import Limits
 from harness.runner.trust import Trust
-from harness.store.accept import entries_for
 from harness.store.finding import Finding, Standing, symptom_of
 from harness.store.folder import Store, load_run
 from harness.store.known import Known, KnownCase, KnownFinding, applies
+from harness.store.known_entries import entries_for
 from harness.store.options import Options
 from harness.store.records import Entry, Record
 from harness.store.run import Run

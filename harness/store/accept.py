@@ -2,8 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +12,13 @@ from packaging.version import Version
 
 from harness.codec import encode
 from harness.errors import InputError
-from harness.ir.case import GeneratedCase
 from harness.store.case_files import read_text
-from harness.store.finding import Finding
 from harness.store.known import Known, KnownCase, KnownFinding, applies, parse_known
+from harness.store.known_entries import Entry, entries_for, release_of
 from harness.store.run import Run
 from harness.store.versions import KNOWN_VERSION
 
 _HEAD = f"# Known findings for stridediff. Edit `note`, `upstream` and `torch` freely.\nversion = {KNOWN_VERSION}\n"
-Entry = KnownFinding | KnownCase
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,10 +42,6 @@ def accept(run: Run, path: Path) -> Acceptance:
     return Acceptance(len(entries), closed, tuple(stale))
 
 
-def _release(run: Run, stage: str) -> Version:
-    return Version(".".join(map(str, Version(run.torch_for(stage)).release[:2])))
-
-
 def _close_fixed(run: Run, known: Known, document: Any) -> tuple[int, list[str]]:
     closed, stale = 0, []
     fixed = {f.id: f for f in run.findings.values() if f.state == "fixed"}
@@ -61,7 +54,7 @@ def _close_fixed(run: Run, known: Known, document: Any) -> tuple[int, list[str]]
             finding = fixed.get(entry.id if isinstance(entry, KnownFinding) else entry.finding)
             if finding is None or not applies(entry, run.torch_for(finding.stage)):
                 continue
-            release = _release(run, finding.stage)
+            release = release_of(run, finding.stage)
             starts = [Version(s.version) for s in SpecifierSet(entry.torch) if s.operator == ">="]
             if starts and max(starts) < release:
                 document[table][number]["torch"] = f">={max(starts)},<{release}"
@@ -69,45 +62,6 @@ def _close_fixed(run: Run, known: Known, document: Any) -> tuple[int, list[str]]
             else:
                 stale.append(finding.id)
     return closed, stale
-
-
-def entries_for(run: Run) -> Iterator[Entry]:
-    """Every finding that the run met, so that the file also stands in for the shipped one."""
-    rows = run.rows_by_finding()
-    for finding in run.listed_findings():
-        releases = f">={_release(run, finding.stage)}"
-        if finding.state == "fixed" or finding.duplicate_of:
-            continue
-        note = finding.explanation
-        for f in (finding, *run.duplicates_of(finding.id)):
-            if f.signature and isinstance(f.case, GeneratedCase):
-                entry = KnownFinding(
-                    f.id, f.signature, f.ablation, f.case, f.explanation, f.upstream
-                )
-                yield replace(entry, torch=releases, duplicate_of=finding.id * (f is not finding))
-        # Where no ablation explains a row, as when only reduction did, the case itself is listed.
-        by_case = [
-            row for row in rows[finding.id] if not finding.ablation or row in run.reduced_only
-        ]
-        yield from _case_entries(run, finding, by_case, note, releases)
-
-
-def _case_entries(
-    run: Run, finding: Finding, rows: list[tuple[str, str]], note: str, releases: str
-) -> Iterator[KnownCase]:
-    for case_id in dict.fromkeys(case_id for case_id, _ in rows):
-        verdicts = [run.verdicts[row] for row in rows if row[0] == case_id]
-        yield KnownCase(
-            case_id,
-            finding.lasting_id,
-            tuple(run.located(verdict.backend) for verdict in verdicts),
-            tuple(sorted({diff.kind for verdict in verdicts for diff in verdict.diffs})),
-            finding.stage,
-            verdicts[0].case,
-            note,
-            finding.upstream,
-            releases,
-        )
 
 
 def _is_listed(entry: Entry, known: Known, run: Run) -> bool:

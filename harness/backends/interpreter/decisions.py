@@ -60,6 +60,8 @@ def decide_as_for_a_gpu() -> None:
 def require_every_decision() -> None:
     """After a compilation that has a reduction, each named decision must have come to us."""
     named = {what for callers in _CALLERS.values() for what in callers.values() if what}
+    if not config.loop_ordering_after_fusion:  # without it, no device merges its loops late
+        named.remove("loop merging")
     if missed := sorted(named - _taken):
         raise UnavailableError(
             f"on torch {torch.__version__} it cannot take a GPU's decisions on {', '.join(missed)}"
@@ -68,6 +70,8 @@ def require_every_decision() -> None:
 
 def _is_gpu(callers: dict[str, str], _: str | None) -> bool:
     caller = sys._getframe(1).f_code.co_name
+    if caller == "<genexpr>":
+        caller = sys._getframe(2).f_code.co_name
     if caller in callers:
         _taken.add(callers[caller])
     return caller in callers

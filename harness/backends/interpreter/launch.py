@@ -52,12 +52,12 @@ class Launcher:
         for method, access in _ACCESSES.items():
             checked = self._checked(getattr(language.builder, method), *access)
             setattr(language.builder, method, checked)
-        AsyncCompile.triton = _load  # type: ignore[method-assign]
-        CachingAutotuner.run = lambda kernel, *args, **_: self._launch(kernel, args)  # type: ignore[method-assign, assignment]
+        AsyncCompile.triton = _load  # type: ignore[method-assign, assignment]
+        CachingAutotuner.run = lambda kernel, *args, **_: self._launch(kernel, args)  # type: ignore[method-assign]
 
     def _launch(self, kernel: Any, given: Sequence[Any]) -> None:
         config = _config(kernel, self.tuning)
-        if self.compiles:
+        if self.compiles and not self.tuning:
             self._compiler.compile(kernel, config)
         started = time.process_time()
         self._deadline = started + _MOST_SECONDS - self._seconds
