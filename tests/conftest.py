@@ -21,6 +21,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_itemcollected(item):
+    for marker, device in (("gpu", "@cuda"), ("rehearsal", "@cpu:0")):
+        if device in item.name:
+            item.add_marker(marker)
+
+
 @pytest.fixture(autouse=True)
 def _units_stay_units(request, monkeypatch):
     if request.node.get_closest_marker("unit"):

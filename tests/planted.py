@@ -301,3 +301,24 @@ def on_inductor(module, example):
 
 
 on_inductor.stridediff = {"batches": True}
+
+
+@planted
+def over_read(run, inputs, graph):
+    """No result shows it."""
+    for x in tensors(inputs) if has_op(graph, "flip") else ():
+        ctypes.string_at(x.untyped_storage().data_ptr() + x.untyped_storage().nbytes(), 2)
+    return run(*inputs)
+
+
+@planted
+def illegal_access(run, inputs, graph):
+    """As on CUDA, the call returns, and from then on every transfer fails."""
+    outputs = run(*inputs)
+
+    def fail(*_, **__):
+        raise RuntimeError("CUDA error: an illegal memory access was encountered")
+
+    if has_op(graph, "flip"):
+        torch.Tensor.cpu = torch.Tensor.to = fail
+    return outputs

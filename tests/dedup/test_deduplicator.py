@@ -43,6 +43,9 @@ class Simulated:
     def availability(self, backend):
         return Availability(backend, environment={"torch": "2.13.0"})
 
+    def located(self, backend):
+        return self.availability(backend).located
+
     def each(self, work, items):
         return map(work, items)
 

@@ -39,6 +39,7 @@ PATCHES = {
     "decompositions": STAGE.format("aot_eager_decomp_partition"),
     "xla-dynamo": STAGE.format("openxla"),
     "inductor": LOWERING,
+    "inductor-triton": LOWERING,
     "inductor/cpp.simdlen=256": f"import torch._inductor.config as c; c.cpp.simdlen == 256 and exec({LOWERING!r})",
     "aoti": "import torch._inductor; plant(torch._inductor, 'aoti_load_package', making_spoiled)",
     "export": "plant(torch.export, 'load', lambda load: lambda f: type('P', (), {'module': lambda _: spoiled(load(f).module())})())",
@@ -55,7 +56,7 @@ BRANCHES = {
     "eager": "fn = spoiled(fn)",
 }
 # The script is for CUDA. Without a GPU it gets the emulation that found the fault.
-EMULATED = "from harness.backends.emulation.install import install; install('g++'); torch.set_default_device = lambda _: None;"
+EMULATED = "from harness.worker.startup import open_backend; open_backend({!r});"
 
 
 def test_every_backend_has_a_planted_fault():
@@ -74,10 +75,12 @@ def test_script_fails_with_the_fault_and_passes_without(pool, backend, tmp_path)
     assert verdict.severity == "wrong", verdict.detail
     script = with_script(pool, unreduced_finding(case, verdict)).script
     assert "harness" not in script
-    (tmp_path / "repro.py").write_text(script)
+    (tmp_path / "repro.py").write_text(
+        script.replace('"cuda"', '"cpu"') if found.emulated else script
+    )
 
     # Both in one interpreter, to save its start.
-    both = f"import os, runpy, torch; {EMULATED * found.emulated}" + (
+    both = f"import os, runpy, torch; {EMULATED.format(backend) * found.emulated}" + (
         "os.environ['MENDED'] = '1'; runpy.run_path('repro.py'); print('passed', flush=True);"
         "del os.environ['MENDED']; torch._dynamo.reset(); runpy.run_path('repro.py')"
     )
