@@ -22,5 +22,6 @@ torch.cuda.is_available = lambda: True
 torch.cuda.is_initialized = lambda: bool(opened_by)
 torch.cuda.get_rng_state = lambda *_: open_device()
 torch.cuda.set_rng_state = lambda *_: None
+torch._C._accelerator_getAccelerator = lambda: None  # or a CUDA build asks the driver
 if os.environ.get("OPEN_AT_IMPORT"):
     open_device()

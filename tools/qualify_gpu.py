@@ -105,7 +105,14 @@ def main() -> int:
     run += ["-b", ",".join(backends), "--cases", chosen.cases, "--no-triage", "--no-known"]
     run += ["--budget", max(1, chosen.seconds - _CASE_SECONDS), "--timeout", _CASE_SECONDS]
     run += ["--jobs", max(2, cores * 3 // 4), "--out", out / "run"]
-    tests = ["-m", "pytest", "tests/backends", "-rs", "-m", "gpu" if "cuda" in device else "rehearsal"]
+    tests = [
+        "-m",
+        "pytest",
+        "tests/backends",
+        "-rs",
+        "-m",
+        "gpu" if "cuda" in device else "rehearsal",
+    ]
     tests += ["-n", cores // 4, "-p", "no:cacheprovider"]
     processes = [
         start(out / "run.log", *run),

@@ -62,7 +62,8 @@ def exported(
         def forward(self, *args: Any) -> Any:
             return fn(*args)
 
-    module, numbers = fn if isinstance(fn, torch.nn.Module) else Function(), iter(programs)
+    module = fn if isinstance(fn, torch.nn.Module) else Function()
+    numbers = itertools.cycle(programs)
     if options and module is not fn:
         module.forward = fn  # `dynamic_shapes` follows its signature
     built: dict[int, Any] = {}

@@ -78,8 +78,11 @@ class Executor:
             turns = self._schedule.turns(observer.loaded, self._backend.place, repeats=1)
             if self._job.guard_pages:
                 guard(observer.fn, [turn.frame.storages for turn in turns], side)
-            with contextlib.suppress(Exception):  # eager has not vouched for these calls
+            try:
                 observer.exercise(turns)
+            except Exception as error:  # eager has not vouched for these calls
+                note = f"not tried at guard pages: {describe_error(error)}"
+                return replace(verdict, notes=(*verdict.notes, note))
         return verdict
 
     def _run(self, before_backend: Callable[[], None]) -> None:

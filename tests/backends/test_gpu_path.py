@@ -107,7 +107,7 @@ def test_free_blocks_of_the_caching_allocator_are_poisoned_before_a_call(monkeyp
     snapshot = [
         {
             "segment_pool_id": pool,
-            "device": 0,
+            "device": None,
             "blocks": [{"address": x.data_ptr(), "size": 32, "state": state}],
         }
         for x, (pool, state) in zip(blocks, states, strict=True)

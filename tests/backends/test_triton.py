@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from harness.protocol.messages import Job
+from harness.runner.launch import worker_environment
 from harness.runner.repros import with_tried_script
 from harness.store.finding import unreduced_finding
 from tests.examples import case_of, file_of
@@ -148,7 +149,13 @@ c.maybe_disable_comprehensive_padding = lambda _: contextlib.nullcontext()
 from harness.worker.startup import open_backend
 print(open_backend("inductor-triton")[1].missing)
 """
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        env=worker_environment(sys.executable, BACKEND),
+        capture_output=True,
+        text=True,
+        check=True,
+    )
     assert "cannot take a GPU's decisions on padding" in done.stdout
 
 

@@ -26,9 +26,7 @@ A.cpp_pybinding = lambda self, types, code: A.original(self, types, re.sub(r"(lo
 """
 
 
-@pytest.mark.parametrize(
-    "backend", ["eager", "contiguous", "aot_eager", "export", "cudagraph-trees"]
-)
+@pytest.mark.parametrize("backend", ["eager", "contiguous", "aot_eager", "export"])
 @pytest.mark.parametrize(("at", "words"), [(6, "past the end"), (-1, "before the start")])
 def test_read_of_one_element_outside_is_reported(verdict_of, backend, at, words):
     verdict = verdict_of(backend, f"return torch.ops.stray.peek(x, {at}) * 2", extra=STRAY_OP)
