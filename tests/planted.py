@@ -304,7 +304,7 @@ on_inductor.stridediff = {"batches": True}
 
 
 @planted
-def over_read(run, inputs, graph):
+def out_of_bounds(run, inputs, graph):
     """No result shows it."""
     for x in tensors(inputs) if has_op(graph, "flip") else ():
         ctypes.string_at(x.untyped_storage().data_ptr() + x.untyped_storage().nbytes(), 2)

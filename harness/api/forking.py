@@ -26,6 +26,9 @@ class ForkedServer:
             raise subprocess.TimeoutExpired("a fork server", timeout or 0)
         return self._process.exitcode
 
+    def last_words(self) -> str:
+        return ""
+
 
 def _serve(environment: dict[str, str], backend: str, control: int, log: int) -> None:
     os.setsid()

@@ -16,7 +16,6 @@ from typing import IO, Protocol
 
 from harness.codec import decode
 from harness.protocol.messages import Availability
-from harness.runner.launch import worker_command, worker_environment
 
 _STARTUP_SECONDS = 900
 _IDLE_SECONDS = 3.0  # about what a new context and its first kernels cost
@@ -28,21 +27,10 @@ class Process(Protocol):
 
     def poll(self) -> int | None: ...
     def wait(self, timeout: float | None = None) -> int: ...
+    def last_words(self) -> str: ...  # of whatever was to start it
 
 
 Start = Callable[[str, str, int, IO[bytes]], Process]
-
-
-def start_interpreter(python: str, backend: str, control: int, log: IO[bytes]) -> Process:
-    return subprocess.Popen(
-        worker_command(python, "fork_server", backend, str(control)),
-        env=worker_environment(python, backend),
-        stdin=subprocess.DEVNULL,
-        stdout=log,
-        stderr=log,
-        pass_fds=[control],
-        start_new_session=True,  # Ctrl-C is for the coordinator to handle
-    )
 
 
 @dataclass(slots=True, eq=False)
@@ -61,7 +49,7 @@ class Fork:
 
 
 class ForkServer:
-    def __init__(self, python: str, backend: str, start: Start = start_interpreter) -> None:
+    def __init__(self, python: str, backend: str, start: Start) -> None:
         self._python, self._backend = python, backend
         self._lock = threading.Lock()
         self._availability: Availability | None = None
@@ -88,7 +76,7 @@ class ForkServer:
             with self._control.makefile("rb") as lines:
                 return decode(Availability, json.loads(lines.readline()))
         except (OSError, ValueError):
-            cause = last_line(self._log) or "it printed nothing"
+            cause = last_line(self._log) or self._process.last_words() or "it printed nothing"
         if "No module named" in cause:
             cause += "; workers need torch and numpy"
         missing = f"{self._python} could not start a worker: {cause}"

@@ -72,6 +72,10 @@ def worker_command(python: str, module: str, *arguments: str) -> list[str]:
 
 
 def worker_environment(python: str, backend: str) -> dict[str, str]:
+    return interpreter_environment(python) | backend_environment(backend)
+
+
+def interpreter_environment(python: str) -> dict[str, str]:
     environment = {
         "TORCHINDUCTOR_CACHE_DIR": str(kernel_folder()),
         "TF_CPP_MIN_LOG_LEVEL": "2",
@@ -88,10 +92,14 @@ def worker_environment(python: str, backend: str) -> dict[str, str]:
     }
     if python == sys.executable:  # so that it can import what a test or a notebook can
         environment["STRIDEDIFF_PATH"] = os.pathsep.join(sys.path)
-    name = BackendName.parse(backend)
-    if name.device == "cpu" or not (name.device or name.registration.picks_device):
-        environment["CUDA_VISIBLE_DEVICES"] = ""  # or dynamo opens the GPU to save its RNG state
     return environment
+
+
+def backend_environment(backend: str) -> dict[str, str]:
+    """A GPU is hidden from a backend on the CPU, or dynamo opens it to save its random state."""
+    name = BackendName.parse(backend)
+    is_on_cpu = name.device.startswith("cpu") if name.device else not name.registration.picks_device
+    return {"CUDA_VISIBLE_DEVICES": ""} if is_on_cpu else {}
 
 
 def script_environment(

@@ -16,10 +16,11 @@ from harness.protocol.messages import Availability, Job
 from harness.protocol.names import BackendName
 from harness.protocol.verdict import GUARD_PAGE_FAULTS, Kind, Status, Verdict
 from harness.runner.cache import tidy_cache
-from harness.runner.fork_server import ForkServer, Start, start_interpreter
+from harness.runner.fork_server import ForkServer, Start
 from harness.runner.launch import Interpreters, script_environment
 from harness.runner.scripts import run_script
 from harness.runner.supervise import Limits, Supervisor, supervise_batch
+from harness.runner.zygotes import Zygotes
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -41,11 +42,12 @@ class Pool:
         jobs: int = 1,
         limits: Limits | None = None,
         python: Sequence[str] = (),
-        start: Start = start_interpreter,
+        start: Start | None = None,
     ) -> None:
         self.jobs, self.limits = jobs, limits or Limits()
         self.interpreters = Interpreters(python)
-        self._start = start
+        self._zygotes = Zygotes()
+        self._start = start or self._zygotes.start
         self._slots = threading.Semaphore(jobs)
         self._lock = threading.Lock()
         self._servers: dict[str, ForkServer] = {}
@@ -63,6 +65,7 @@ class Pool:
             servers, self._servers = list(self._servers.values()), {}
         for server in servers:
             server.close()
+        self._zygotes.close()
 
     def availability(self, backend: str) -> Availability:
         """Starts the backend if need be, and waits until it is warm."""

@@ -16,11 +16,13 @@ _COMPILER = """_decomp _dynamo _export _functorch _higher_order_ops _inductor _l
     _meta_registrations.py _prims _prims_common _refs _subclasses export fx utils/_sympy"""
 
 
+@functools.cache
 def compiler_fingerprint() -> str:
     """Of the compiler's Python source, and of the headers that its kernels include."""
     return _digest(*_COMPILER.split(), also=_headers())
 
 
+@functools.cache
 def key_kernel_cache() -> str:
     """Inductor keys a kernel by its source and flags alone, so other headers need another folder."""
     compiler = ""

@@ -15,7 +15,15 @@ def failures(pool, backend):
 
 
 @pytest.mark.parametrize(
-    "backend", [*DEFAULT_BACKENDS, "export", "aoti", "xla-dynamo", "eager@cuda", "inductor@cuda"]
+    "backend",
+    [
+        *DEFAULT_BACKENDS,
+        "export",
+        pytest.param("aoti", marks=pytest.mark.slow),
+        "xla-dynamo",
+        "eager@cuda",
+        "inductor@cuda",
+    ],
 )
 def test_built_in_backend_conforms(pool, backend):
     if backend == "aoti" and torch.__version__ < "2.13":

@@ -37,6 +37,7 @@ def test_warm_up_leaves_the_gpu_to_the_forks_and_an_idle_fork_gives_it_back(monk
     with Pool(1) as pool:
         verdict = pool.execute(Job(SINE, ON_PRETEND_GPU))
         assert verdict.status == "match", verdict.detail
+        assert pool._servers[ON_PRETEND_GPU].is_alive
         server = psutil.Process(pool._servers[ON_PRETEND_GPU]._process.pid)
         deadline = time.monotonic() + 20
         while server.children() and time.monotonic() < deadline:

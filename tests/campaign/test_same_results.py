@@ -81,6 +81,7 @@ def test_merged_shards(plain, night, cli, tmp_path):
     assert not (tmp_path / "bad").exists()
 
 
+@pytest.mark.slow
 def test_run_that_is_stopped_again_and_again(plain, night, cli, tmp_path):
     folder = tmp_path / "run"
 

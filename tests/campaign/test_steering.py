@@ -1,3 +1,4 @@
+import copy
 import itertools
 
 from harness.campaign.budget import NEVER
@@ -9,9 +10,11 @@ from harness.store.finding import Signature
 from harness.store.options import Options
 from harness.store.versions import SIGNATURE_VERSION
 
+DRAWN = itertools.tee(generated_entries(Options(budget=1)), 1)[0]
+
 
 def entries(backend=""):
-    return generated_entries(Options(budget=1))
+    return copy.copy(DRAWN)  # each case is generated once
 
 
 def steered(signatures, diverges=lambda case: False):

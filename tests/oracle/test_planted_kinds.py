@@ -23,6 +23,7 @@ FAULTS = {
     "shape": ("wrong", *PLAIN),
     "dtype": ("wrong", *PLAIN),
     "stale-output": ("wrong", "x * 2", "[(s,), (s + 1,)]"),
+    "out-of-bounds": ("wrong", "x.flip(0)", "[(s,)]"),
     "error": ("broken", *PLAIN),
     "crash": ("broken", *PLAIN),
     "timeout": ("broken", *PLAIN),
@@ -81,7 +82,10 @@ def test_planted_fault_is_caught_and_its_script_fails(kind, pool, tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", both], stdout=subprocess.PIPE, text=True, env=environment
     )
-    assert (done.stdout, done.returncode) == ("passed\n", -11 if kind == "crash" else 1)
+    assert (done.stdout, done.returncode) == (
+        "passed\n",
+        -11 if kind in ("crash", "out-of-bounds") else 1,
+    )
 
 
 @pytest.mark.parametrize("kind", FAULTS)

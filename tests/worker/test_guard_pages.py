@@ -55,8 +55,8 @@ def test_over_read_of_a_users_backend_is_reduced_and_its_script_dies(pool):
         case_of("v0 = a.sin()", "v1 = v0.flip(0)", outputs=["v1"], a=(3, 4)),
         Trials(pool),
     )
-    finding = investigate(trials, case, trials.alone(case, "tests.planted:over_read"))
-    assert (finding.stage, finding.kinds) == ("tests.planted:over_read", "out-of-bounds")
+    finding = investigate(trials, case, trials.alone(case, "tests.planted:out_of_bounds"))
+    assert (finding.stage, finding.kinds) == ("tests.planted:out_of_bounds", "out-of-bounds")
     assert finding.case.ops == ("flip",)
     assert with_tried_script(pool, finding).script_state == "reproduces"
 
