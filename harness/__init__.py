@@ -11,13 +11,15 @@ from harness.errors import StridediffError
 
 if TYPE_CHECKING:
     from harness.api.check import assert_same, check
+    from harness.api.recording import record
 
 __version__ = "0.1.0"
-__all__ = ["StridediffError", "__version__", "assert_same", "check"]
+__all__ = ["StridediffError", "__version__", "assert_same", "check", "record"]
+_MODULES = {"assert_same": "check", "check": "check", "record": "recording"}
 
 
 def __getattr__(name: str) -> Any:
-    """These two need torch and pandas, which the command line must not wait for."""
-    if name in ("assert_same", "check"):
-        return getattr(importlib.import_module("harness.api.check"), name)
+    """These need torch and pandas, which the command line must not wait for."""
+    if name in _MODULES:
+        return getattr(importlib.import_module(f"harness.api.{_MODULES[name]}"), name)
     raise AttributeError(f"module 'harness' has no attribute {name!r}")

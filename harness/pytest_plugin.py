@@ -16,7 +16,7 @@ from typing import Any
 import pytest
 
 from harness.errors import InputError
-from harness.suite import collection, session
+from harness.suite import collection, recording, session
 from harness.suite.layouts import LAYOUTS, OddLayout
 
 __all__ = ["conformance", "corpus", "generated"]
@@ -53,11 +53,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--stridediff-no-known", action="store_true", help="apply no known findings")
     add("--stridediff-fail-on", choices=["drift"], help="let drift fail too")
     add("--stridediff-timeout", metavar="SECONDS", type=float, default=120.0, help="for one case")
+    add(
+        "--stridediff-record",
+        metavar="FILE",
+        help="write the custom ops that the tests call as an op file",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
     try:
         session.configure(config)
+        recording.configure(config)
     except InputError as error:
         raise pytest.UsageError(f"stridediff: {error}") from None
 

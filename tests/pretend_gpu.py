@@ -1,6 +1,7 @@
 """Importing it makes torch see a GPU, which as with CUDA no fork of its opener can use."""
 
 import os
+import types
 
 import torch
 
@@ -22,6 +23,8 @@ torch.cuda.is_available = lambda: True
 torch.cuda.is_initialized = lambda: bool(opened_by)
 torch.cuda.get_rng_state = lambda *_: open_device()
 torch.cuda.set_rng_state = lambda *_: None
+torch.cuda.current_device = lambda: 0
+torch.cuda.get_device_properties = lambda *_: types.SimpleNamespace(major=9, minor=0)
 torch._C._accelerator_getAccelerator = lambda: None  # or a CUDA build asks the driver
 if os.environ.get("OPEN_AT_IMPORT"):
     open_device()

@@ -5,7 +5,6 @@ import inspect
 import io
 import pickle
 import sys
-import sysconfig
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +13,7 @@ import torch
 from torch import Tensor
 
 from harness.oracle import captured
+from harness.oracle.preloaded import INSTALLED
 from harness.oracle.tensors import has_memory, layout_of, storage_key, whole_storage
 
 
@@ -70,12 +70,11 @@ def dumps(value: Any, owner: Any, held: dict[int, Any]) -> bytes:
 def _by_value(owner: Any) -> Iterator[None]:
     """A test module, or a script, may not be importable by name in a worker."""
     module = inspect.getmodule(owner) or sys.modules.get(type(owner).__module__)
-    libraries = tuple(sysconfig.get_paths()[name] for name in ("stdlib", "purelib", "platlib"))
     path = getattr(module, "__file__", None)
     if (
         module is None
         or not path
-        or path.startswith(libraries)
+        or path.startswith(INSTALLED)
         or module.__name__ in cloudpickle.list_registry_pickle_by_value()
     ):
         yield

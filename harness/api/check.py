@@ -1,32 +1,33 @@
 """A caller's function as a case, run by the same workers as any other."""
 
-import atexit
 import contextlib
 import functools
-import hashlib
-import re
+import os
+import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import torch
-
-from harness.api.capture import dumps
+from harness.api.as_case import Given, as_case
 from harness.api.forking import ForkedServer
+from harness.api.reduction import explain
+from harness.api.workers import warm_pool
 from harness.campaign import plan
 from harness.errors import InputError
-from harness.ir.case import FileCase
+from harness.generate.variants import layout_variants
 from harness.oracle.captured import HELD
 from harness.protocol.messages import Job
 from harness.protocol.names import parse_backends
 from harness.protocol.verdict import Severity, Status, Verdict
 from harness.report import tables
 from harness.report.failure import failure_text
-from harness.runner.pool import Pool, default_jobs
+from harness.runner.pool import Pool
 from harness.runner.supervise import Limits
-from harness.store.finding import Assignment
-from harness.store.folder import new_run
+from harness.store.finding import Assignment, Finding
+from harness.store.folder import new_run, require_unused
+from harness.store.known import known_for
 from harness.store.options import Options
 from harness.store.records import Entry, Record
 from harness.store.run import Run
@@ -35,21 +36,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Backend = str | Callable[..., Any]
+File = str | os.PathLike[str]
 _MOST_SHOWN = 3
-_SOURCE = """\
-# {digest}
-from pathlib import Path
-
-import torch
-
-from harness.oracle import captured
-
-fn = {wrap}(captured.load(Path(__file__).with_name("fn.pickle")))
-make_inputs = lambda: captured.load(Path(__file__).with_name("inputs.pickle"))
-COMPILE = captured.load(Path(__file__).with_name("options.pickle"))
-BACKWARD = {backward}
-CONTEXT = {context}
-"""
 
 
 def check(
@@ -63,14 +51,23 @@ def check(
     compile_options: Mapping[str, Any] | None = None,
     seed: int = 0,
     timeout: float = 600,
+    later_calls: Sequence[Sequence[Any]] = (),
+    reduce: bool = True,
+    known: bool | File = False,
+    out: File | None = None,
 ) -> "pd.DataFrame":
     """Run `fn(*args, **kwargs)` in eager and on each backend, and return the table of results.
 
     `layouts` also tries the tensor arguments in that many other layouts. It all happens in worker
     processes, so the arguments, `fn` and torch's state stay as they are.
     """
-    options = _options(backends, layouts, seed, timeout)
-    return tables.results(_run(fn, args, kwargs, options, backward, compile_options))
+    given = Given(fn, (args, *later_calls), kwargs, backward, compile_options)
+    run = _run(given, _options(backends, layouts, seed, timeout, reduce, known), out)
+    found = [_findings(run, row) for row in tables.ordered_verdicts(run)]
+    return tables.results(run).assign(
+        known=[_are_known(some) for some in found],
+        script=[some[0].script if some else "" for some in found],
+    )
 
 
 def assert_same(
@@ -85,32 +82,58 @@ def assert_same(
     seed: int = 0,
     timeout: float = 600,
     fail_on_drift: bool = False,
+    later_calls: Sequence[Sequence[Any]] = (),
+    reduce: bool = True,
+    known: bool | File = False,
+    out: File | None = None,
 ) -> None:
     """As `check`, but raise AssertionError if a backend is wrong or broken, or executed nothing."""
     __tracebackhide__ = True
-    run = _run(
-        fn, args, kwargs, _options(backends, layouts, seed, timeout), backward, compile_options
-    )
+    given = Given(fn, (args, *later_calls), kwargs, backward, compile_options)
+    options = _options(backends, layouts, seed, timeout, reduce, known)
+    run = _run(given, replace(options, fail_on_drift=fail_on_drift), out)
     rows = tables.ordered_verdicts(run)
-    failed = [
-        v
-        for v in rows
-        if v.status == Status.DIVERGED and (fail_on_drift or v.severity != Severity.DRIFT)
-    ]
-    if failed:
+    if failed := [row for row in _failing(run) if not _are_known(_findings(run, row))]:
         shown = [failure_text(run.entries[v.case_id].case, v) for v in failed[:_MOST_SHOWN]]
+        scripts = (f.script for v in failed for f in _findings(run, v) if f.script)
+        shown += [f"reduced to:\n{script}" for script in dict.fromkeys(scripts)][:_MOST_SHOWN]
         raise AssertionError("\n".join([f"{len(failed)} of {len(rows)} rows diverged", *shown]))
     if obstacles := run.obstacles():
         reasons = dict.fromkeys(verdict.reason for verdict in rows if verdict.reason)
         raise AssertionError(f"could not test: {'; '.join([*obstacles, *reasons])}")
 
 
+def _failing(run: Run) -> list[Verdict]:
+    rows = (row for row in tables.ordered_verdicts(run) if row.status == Status.DIVERGED)
+    return [v for v in rows if run.header.options.fail_on_drift or v.severity != Severity.DRIFT]
+
+
+def _findings(run: Run, row: Verdict) -> list[Finding]:
+    """The new ones first."""
+    names = run.assignments.get((row.case_id, row.backend), ())
+    return sorted((run.findings[name] for name in names), key=lambda f: f.state != "new")
+
+
+def _are_known(findings: Sequence[Finding]) -> bool:
+    return bool(findings) and findings[0].state == "known"
+
+
 def _options(
-    backends: Backend | Sequence[Backend], layouts: int, seed: int, timeout: float
+    backends: Backend | Sequence[Backend],
+    layouts: int,
+    seed: int,
+    timeout: float,
+    reduce: bool,
+    known: bool | File,
 ) -> Options:
     listed = [backends] if isinstance(backends, str) or callable(backends) else backends
     names = parse_backends(",".join(map(_name_of, listed)))
-    return Options(names, paths=("captured",), layouts=layouts, seed=seed, timeout=timeout)
+    file = None if known is True else os.fspath(known or "")
+    if file:
+        known_for(file)  # a bad one is an error even if nothing fails
+    return Options(
+        names, ("captured",), seed, layouts=layouts, timeout=timeout, triage=reduce, known=file
+    )
 
 
 def _name_of(backend: Backend) -> str:
@@ -124,88 +147,52 @@ def _name_of(backend: Backend) -> str:
     return name
 
 
-@functools.cache
-def _pool() -> Pool:
-    """Kept warm from call to call."""
-    pool = Pool(min(default_jobs(), 4))
-    atexit.register(pool.close)
-    return pool
-
-
-def _run(
-    fn: Callable[..., Any],
-    args: tuple[Any, ...],
-    kwargs: Mapping[str, Any] | None,
-    options: Options,
-    backward: bool,
-    compile_options: Mapping[str, Any] | None,
-) -> Run:
+def _run(given: Given, options: Options, out: File | None) -> Run:
     run = new_run(options)
+    if out:
+        require_unused(Path(out))
     with contextlib.ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="stridediff-"))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stridediff-")))
         stack.callback(HELD.clear)
-        case = _as_case(Path(folder), fn, args, kwargs, backward, compile_options)
-        pool = stack.enter_context(Pool(start=ForkedServer)) if HELD else _pool()
+        case = as_case(given, folder)
+        pool = stack.enter_context(Pool(start=ForkedServer)) if HELD else warm_pool()
         pool.limits = Limits(options.timeout, float("inf"))
         for availability in plan.open_backends(pool, options.backends):
             run.apply(Record(backend=availability))
         usable = next((name for name, found in run.backends.items() if not found.missing), "eager")
         # Both sides raising is a match, but here it is far more likely to be a mistake in the call.
-        tried = pool.execute(Job(case, usable, needs_result=True, stop_after="reference"))
-        if tried.reference_raised:
+        trial = Job(case, usable, details=True, needs_result=True, stop_after="reference")
+        if (tried := pool.execute(trial, "warm")).reference_raised:
             raise InputError(f"{case.name}: {tried.reason}")
-        entries = (
-            plan.file_entries(pool, [case], options, usable) if options.layouts else [Entry(case)]
+        variants = layout_variants(
+            replace(case, inputs=tried.inputs), options.seed, options.layouts
         )
-        for entry in entries:
-            run.apply(Record(entry=entry))
-        jobs = [Job(entry.case, backend) for entry in entries for backend in options.backends]
+        for each in (case, *variants):
+            run.apply(Record(entry=Entry(each)))
+        jobs = [Job(each, backend) for each in (case, *variants) for backend in options.backends]
         for verdict, repeats in pool.each(functools.partial(_confirmed, pool), jobs):
             run.apply(Record(verdict=verdict))
             if not repeats:
                 run.apply(Record(assignment=Assignment(verdict.case_id, verdict.backend)))
+        _tell_fallbacks(run, case.name)
+        if out or (_failing(run) and (options.triage or options.known != "")):
+            explain(pool, run, _failing(run), Path(out or folder / "run"))
     return run
 
 
 def _confirmed(pool: Pool, job: Job) -> tuple[Verdict, bool]:
-    verdict = pool.execute(job)
-    return verdict, not verdict.diffs or bool(pool.execute(job).diffs)
+    """A match may come from a worker that has run other rows. Anything else gets one of its own."""
+    verdict = pool.execute(job, "warm")
+    if verdict.status == Status.MATCH:
+        return verdict, True
+    alone = pool.execute(job, "fresh")
+    return (verdict, False) if verdict.diffs and not alone.diffs else (alone, True)
 
 
-def _as_case(
-    folder: Path,
-    fn: Callable[..., Any],
-    args: tuple[Any, ...],
-    kwargs: Mapping[str, Any] | None,
-    backward: bool,
-    compile_options: Mapping[str, Any] | None,
-) -> FileCase:
-    name = re.sub(r"\W", "", getattr(fn, "__name__", type(fn).__name__))
-    if not callable(fn):
-        raise InputError(f"the first argument must be callable, but is a {type(fn).__name__}")
-    digest = hashlib.sha256()
-    parts = {
-        "fn": fn,
-        "inputs": (args, dict(kwargs)) if kwargs else args,
-        "options": dict(compile_options or {}),
-    }
-    for part, value in parts.items():
-        try:
-            data = dumps(value, fn, HELD)
-        except Exception as error:
-            advice = "write it as a case file, which each worker builds for itself"
-            raise InputError(
-                f"{name}: its {part} cannot be sent to a worker ({error}); {advice}"
-            ) from None
-        digest.update(data)
-        (folder / f"{part}.pickle").write_bytes(data)
-    context = "torch.enable_grad" if backward or torch.is_grad_enabled() else "torch.no_grad"
-    context = (
-        "torch.inference_mode" if torch.is_inference_mode_enabled() and not backward else context
-    )
-    wrap = "captured.with_keywords" if kwargs else ""
-    source = _SOURCE.format(
-        digest=digest.hexdigest(), wrap=wrap, backward=bool(backward), context=context
-    )
-    source += f"torch.set_default_dtype({torch.get_default_dtype()})\n"
-    return FileCase(name, source, str(folder / f"{name}.py"))
+def _tell_fallbacks(run: Run, name: str) -> None:
+    lines: dict[str, None] = {}
+    for row in tables.ordered_verdicts(run):
+        lines |= dict.fromkeys(f"{name} fell back to eager at {place}" for place in row.fallbacks)
+        lines |= dict.fromkeys([f"{row.label} skipped {name}: {row.reason}"] * bool(row.reason))
+    for line in lines:
+        print(f"stridediff: {line}", file=sys.stderr)

@@ -12,6 +12,7 @@ from torch import Tensor
 from harness.backends.devices import FULL_PRECISION, error_on, poison_cached_blocks, require_device
 from harness.backends.route import Route
 from harness.errors import InputError, SkipError
+from harness.ir.scope import Scope
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame, move, move_module
 from harness.oracle.loading import Loaded
@@ -35,6 +36,11 @@ class Backend:
     batches = False  # whether `batch` works, once `prepare` has run
     builds_every_isa = False
     has_caches = False  # PyTorch's graph caches may answer a compilation
+    checks_ops = False  # it also holds each custom op to its own schema and fake kernel
+    varies_layout = False  # that is all that it does, so an error says that a layout is rejected
+    only: tuple[str, ...] = ()  # what it declares of the cases that it takes
+    without: tuple[str, ...] = ()
+    scope = Scope()
     options: tuple[str, ...] = ()  # those of a case file that it takes
     reference_route = Route()  # what gives the right answer for a function
     barrier: Route | None = None  # waits for the work of a call, if that is lazy
@@ -165,6 +171,10 @@ class Backend:
 
     def notes(self) -> list[str]:
         """What a reader of this case's row should know, such as ops that fell back."""
+        return []
+
+    def fallbacks(self) -> list[str]:
+        """Where the function ran in eager, and why."""
         return []
 
     def switch_off(self, switch: Switch) -> list[str]:

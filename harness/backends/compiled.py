@@ -15,6 +15,7 @@ from torch.fx.experimental.symbolic_shapes import ConstraintViolationError
 
 from harness.backends.base import Backend
 from harness.backends.devices import hidden_accelerators
+from harness.backends.graph_breaks import GraphBreaks
 from harness.backends.graph_caches import GraphCaches
 from harness.backends.kernels import deferred_kernels
 from harness.backends.refusals import declared, tracing_limit
@@ -50,6 +51,7 @@ class Compiled(Backend):
             torch._dynamo.config.enable_cpp_symbolic_shape_guards = False
         skip_guard_timing()
         self._count_executions()
+        self._breaks = GraphBreaks()
         self.warm_up()
         torch._dynamo.reset()
 
@@ -68,6 +70,7 @@ class Compiled(Backend):
         if not self._in_batch:  # the others still need their code, and each has its own frames
             torch._dynamo.reset()
         torch._dynamo.utils.counters.clear()
+        self._breaks.clear()
         self._compiled = self.route(loaded, expected)(fn)
         self._function = self.run
 
@@ -138,6 +141,9 @@ class Compiled(Backend):
     def notes(self) -> list[str]:
         breaks = sum(torch._dynamo.utils.counters["graph_break"].values())
         return ["part of the function ran in eager, after a graph break"] if breaks else []
+
+    def fallbacks(self) -> list[str]:
+        return self._breaks.described()
 
     def keep_artifacts(self, folder: Path) -> None:
         self._artifacts = folder

@@ -33,6 +33,7 @@ class Contiguous(Backend):
         side_effects=False,
         inference_mode=False,
     )
+    varies_layout = True
     reference_route = Route(on_dense_copies)
     reference_input = Route(
         Imported("torch:clone"), {"memory_format": Imported("torch:contiguous_format")}
@@ -73,6 +74,8 @@ class Contiguous(Backend):
         calls = [*self._dense.calls, *self._odd.calls]
         if named := sorted(op.label for op, _ in calls if Tag.READS_LAYOUT in op.tags):
             return f"its meaning depends on the layout, through {named[0]}"
+        if self._dense.hides_draws:
+            return "a custom op draws random numbers, in an order that may depend on the layout"
         for frame in self._frames:
             for tensor, placed in zip(frame.tensors, frame.placed, strict=True):
                 if has_memory(tensor) and storage_key(tensor) != storage_key(
@@ -116,6 +119,7 @@ class _Watch(TorchFunctionMode):
         self.calls: list[tuple[Op, bool]] = []
         self.writes: set[int] = set()
         self.may_overlap = False  # the operands of the latest call
+        self.hides_draws = False  # where the shadow run cannot see them
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         # Eager's `cond` and its kin go through dynamo, whose own calls are not the case's.
@@ -127,7 +131,11 @@ class _Watch(TorchFunctionMode):
         self.calls.append((op, False))
         homes = {storage_key(tensor) for tensor in given}
         self.may_overlap = len(homes) < len(given) or not all(map(_is_writable, given))
+        is_opaque = not op.name.startswith(("aten::", "generated::"))
+        state = torch.get_rng_state() if is_opaque else None
         result = func(*args, **(kwargs or {}))
+        with _disable_current_modes() if is_opaque else contextlib.nullcontext():
+            self.hides_draws |= state is not None and not torch.equal(state, torch.get_rng_state())
         self.calls[-1] = (
             op,
             any(has_memory(t) and storage_key(t) in homes for t in tensors_in(result)),

@@ -7,6 +7,7 @@ from harness.backends.refusals import declared
 from harness.backends.route import Imported
 from harness.codec import decode, encode
 from harness.errors import InputError
+from harness.ir.scope import Scope
 from harness.oracle.contract import Contract
 from harness.oracle.loading import describe_error
 
@@ -31,14 +32,32 @@ class Custom(Compiled):
     def _adopt_declaration(self, declared: dict[str, Any]) -> None:
         try:
             terms = dict(declared)
-            self._unsupported = tuple(terms.pop("unsupported", ()))
+            refusals = _listed(terms.pop("unsupported", ()))
+            self._types = tuple(kind for kind in refusals if not isinstance(kind, str))
+            self._phrases = [phrase for phrase in refusals if isinstance(phrase, str)]
+            if "" in self._phrases or not all(map(_is_exception_type, self._types)):
+                raise ValueError("`unsupported` must hold exception types, or parts of messages")
+            self.only, self.without = (_names(terms.pop(key, ())) for key in ("only", "without"))
+            self.scope = Scope.parse(self.only, self.without)
             self.batches = bool(terms.pop("batches", False)) and self.device == "cpu"
-            if not all(issubclass(kind, BaseException) for kind in self._unsupported):
-                raise ValueError("`unsupported` must hold exception types")
             self.contract = decode(Contract, encode(self.contract) | terms)
         except (TypeError, ValueError) as error:
             raise InputError(f"backend {self.name}: its `stridediff` attribute: {error}") from None
 
     def refusal(self, error: BaseException) -> str:
-        is_listed = isinstance(getattr(error, "inner_exception", error), self._unsupported)
+        cause = getattr(error, "inner_exception", error)
+        is_listed = isinstance(cause, self._types) or any(p in str(cause) for p in self._phrases)
         return declared(error) if is_listed else super().refusal(error)
+
+
+def _listed(value: Any) -> list[Any]:
+    return [value] if isinstance(value, str | type) else list(value)
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    """A dtype or an ATen op may stand for its name."""
+    return tuple(filter(None, (n.strip() for item in _listed(value) for n in str(item).split(","))))
+
+
+def _is_exception_type(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, BaseException)

@@ -51,6 +51,7 @@ class Fake(Backend):
     # torch.compile, too, leaves inference mode while it works on fake tensors.
     contract = Contract(values=False, side_effects=False, gradients=False, inference_mode=False)
     inputs = "replaced"
+    checks_ops = True
     modes = (
         Route(Imported("torch._subclasses:FakeTensorMode"), {"allow_non_fake_inputs": True}),
         Route(Imported("torch._dispatch.python:enable_python_dispatcher")),

@@ -12,6 +12,7 @@ from harness.campaign.budget import Deadline
 from harness.campaign.changes import Earlier, shard_number, statistics_of
 from harness.campaign.execution import Replays
 from harness.errors import InputError
+from harness.protocol.messages import Preload
 from harness.protocol.names import BackendName, stages_through
 from harness.protocol.verdict import Kind, Status
 from harness.runner.pool import Pool
@@ -121,7 +122,9 @@ class Baseline:
             store.add(Record(finding=finding))
         undated = [f for f in store.run.listed_findings() if f.state == "new" and not f.standing]
         limits = Limits(self._options.timeout, self._options.memory)
-        with Pool(self._options.jobs, limits, self._interpreters(store.run)) as pool:
+        with Pool(
+            self._options.jobs, limits, self._interpreters(store.run), preload=self._preload
+        ) as pool:
 
             def dated(finding: Finding) -> Finding:
                 in_time = not deadline.has_passed
@@ -131,6 +134,12 @@ class Baseline:
 
             for finding in pool.each(dated, undated):
                 store.add(Record(finding=finding))
+
+    @property
+    def _preload(self) -> Preload:
+        """What the baseline loaded, if we may. So a bug that a new `--import` brings is a regression."""
+        then = self._run.header.options.preload
+        return then if self._trust.knows(then) else Preload()
 
     def _interpreters(self, current: Run) -> list[str]:
         return [f"{name}={python}" for name in current.backends if (python := self._python(name))]
@@ -151,6 +160,8 @@ class Baseline:
         )
         if backend is None or finding.case is None or finding.diff is None:
             return ""
+        if finding.case.custom_ops or (self._run.header.options.preload and not self._preload):
+            return ""  # the user's code is not as it was then
         same_place = self._python(backend) == current.backends[backend].python
         if same_place and BackendName.parse(finding.stage).is_custom:
             return ""  # its code may have changed under the same name

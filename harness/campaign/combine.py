@@ -22,7 +22,7 @@ from harness.store.records import Ending, Record
 from harness.store.run import Run
 
 # These name files and programs, which each machine may keep in another place.
-_LOCAL = ("shard", "paths", "python", "baseline", "known")
+_LOCAL = ("shard", "paths", "python", "baseline", "known", "op_files", "changed")
 
 
 def compared(old: Path, new: Path) -> Run:
@@ -114,6 +114,8 @@ def _unsettled(run: Run) -> dict[str, Finding]:
 
 def _obstacle(pool: Pool, run: Run, trust: Trust) -> str:
     rows = run.rows_by_finding()
+    if pool.preload and not trust.knows(pool.preload):
+        return "its --import or --op-file has not been run on this machine (see --trust)"
     for backend in sorted({backend for name in _unsettled(run) for _, backend in rows[name]}):
         if not trust.backend(backend):
             return f"{backend} has not been run on this machine (see --trust)"

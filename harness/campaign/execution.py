@@ -1,13 +1,15 @@
 """The work of a run that has its folder: cases through the backends, then triage."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
-from harness.campaign import plan
+from harness.campaign.aiming import Aiming
 from harness.campaign.budget import NEVER, Budget, Deadline
 from harness.campaign.changes import Earlier
+from harness.campaign.generation import Generation
 from harness.campaign.steering import Steering
 from harness.campaign.tasks import BATCH_SIZE, Batcher, Task, batch_size
 from harness.campaign.triage import Triage
@@ -61,12 +63,15 @@ class Execution:
         for verdict in list(self._run.verdicts.values()):
             self._triage.note(verdict)
 
-    def run(self, files: list[Entry]) -> None:
-        options, count = self._options, plan.generated_count(self._options)
-        share = math.ceil((count or 0) / options.shards)
+    def run(
+        self, files: list[Entry], generation: Generation, hints: Mapping[str, Sequence[str]]
+    ) -> None:
+        """`hints` has the ops that may lead to each changed function."""
+        count, is_aimed = generation.count, self._run.changes is not None
+        share = math.ceil((count or 0) / self._options.shards)
         total = None if count is None else (len(files) + share) * len(self.backends)
         self._watcher.stage("running", total)
-        generated = plan.generated_entries(options) if count else ()
+        generated = generation.entries() if count and not is_aimed else ()
         # A batch cannot be cut short, so it must be small beside a budget.
         size = int(min(batch_size(share, self._pool.jobs), max(1, self._budget.seconds / 10)))
         tasks = itertools.chain(
@@ -74,29 +79,33 @@ class Execution:
             self._batcher.everywhere(generated, self.backends, size),
         )
         self._execute(tasks, self._budget.end)
+        usable = [name for name in self.backends if not self._run.backends[name].missing]
+        unseen = functools.partial(self._unseen_entries, generation)
+        source: Aiming | Steering = (
+            Aiming(self._run, generation, hints, usable, self._batching)
+            if is_aimed
+            else Steering(usable, unseen, self._triage.signatures, self._batching)
+        )
         if count is None:
-            self._explore()
+            for turn in self._budget.rounds(self._triage.is_behind) if usable else ():
+                self._watcher.stage(f"running, {turn.finishing.remaining:.0f} s left")
+                self._execute(source.tasks(turn.generating), NEVER, source.note)
+                self._explain(turn.starting, turn.finishing)
             self._triage.finish()
-        else:
-            self.triage_all()
+            return
+        if is_aimed:
+            self._execute(source.tasks(self._budget.end), NEVER, source.note)
+        self.triage_all()
 
     def triage_all(self) -> None:
         deadline = self._budget.for_triage()
         self._explain(deadline, deadline)
         self._triage.finish()
 
-    def _explore(self) -> None:
-        usable = [name for name in self.backends if not self._run.backends[name].missing]
-        steering = Steering(usable, self._unseen_entries, self._triage.signatures, self._batching)
-        for turn in self._budget.rounds(self._triage.is_behind) if usable else ():
-            self._watcher.stage(f"running, {turn.finishing.remaining:.0f} s left")
-            self._execute(steering.tasks(turn.generating), NEVER, steering.note)
-            self._explain(turn.starting, turn.finishing)
-
-    def _unseen_entries(self, backend: str) -> Iterator[Entry]:
+    def _unseen_entries(self, generation: Generation, backend: str) -> Iterator[Entry]:
         done = (self._run.entries[case_id] for case_id, of in self._run.verdicts if of == backend)
         indices = (e.index for e in done if e.seed == self._options.seed and e.index is not None)
-        return plan.generated_entries(self._options, max(indices, default=-1) + 1)
+        return generation.entries(max(indices, default=-1) + 1)
 
     def _execute(
         self,
@@ -104,12 +113,14 @@ class Execution:
         deadline: Deadline,
         note: Callable[[Verdict], None] = lambda _: None,
     ) -> None:
+        watched = self._run.changes.functions if self._run.changes else ()
+
         def jobs() -> Iterator[list[Job]]:
             for task in itertools.takewhile(lambda _: not deadline.has_passed, tasks):
                 for entry in task.entries:
                     if entry.case.id not in self._run.entries:
                         self._record(Record(entry=entry))
-                yield [Job(entry.case, task.backend) for entry in task.entries]
+                yield [Job(entry.case, task.backend, watched=watched) for entry in task.entries]
 
         for verdict in itertools.chain.from_iterable(self._pool.each(self._pool.verdicts, jobs())):
             if verdict.reason == DISK_FULL:

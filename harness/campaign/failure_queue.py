@@ -24,7 +24,8 @@ def row_of(failure: Failure) -> Row:
 
 
 class FailureQueue:
-    """Regressions come first, then the gravest, and among those what the baseline left unreduced.
+    """Regressions come first, with what reached a changed function. Then the gravest, and among
+    those what the baseline left unreduced.
 
     After that the groups take turns, by what each has cost so far, and each offers its shortest case.
     """
@@ -71,7 +72,8 @@ class FailureQueue:
 
     def _urgency(self, failure: Failure) -> tuple[bool, int, bool]:
         row = row_of(failure)
-        return row not in self._regressed, _group_of(failure).severity, row not in self._carried
+        is_suspect = row in self._regressed or bool(failure.row.reached)
+        return not is_suspect, _group_of(failure).severity, row not in self._carried
 
     def _priority(self, failure: Failure) -> tuple[object, ...]:
         group = _group_of(failure)

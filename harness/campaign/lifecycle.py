@@ -10,6 +10,8 @@ from harness.campaign import plan
 from harness.campaign.baseline import Baseline
 from harness.campaign.budget import Budget
 from harness.campaign.execution import Execution, Watcher
+from harness.campaign.generation import Generation
+from harness.campaign.patches import changes_in, read_patch
 from harness.codec import digest
 from harness.errors import InputError
 from harness.ir.case import Case
@@ -41,15 +43,21 @@ def execute_run(
             raise InputError(f"{earlier.folder}: the case files have changed since this run began")
         _require_trust(earlier, options, Trust(options.trust, files))
     baseline = Baseline(options, Trust(options.trust, files)) if options.baseline else None
-    next(plan.generated_entries(options), None)  # raises if no case can have what was asked for
+    patch = read_patch(options.changed) if options.changed else None
     with plan.open_pool(options) as pool:
         watcher.stage("loading the cases")
+        generation = Generation.of(options, pool)
+        next(generation.entries(), None)  # raises if no case can have what was asked for
         entries = plan.file_entries(pool, files, options)
         watcher.stage("warming up the backends")
         backends = plan.open_backends(pool, plan.backends_of(options))
+        folder = next(filter(None, (found.torch_folder for found in backends)), "")
+        changes, hints = changes_in(patch, folder) if patch and folder else (None, {})
         store = earlier or Store.create(out, header)
         with contextlib.closing(store):
             _begin(store, backends, is_resumed=earlier is not None)
+            if changes:
+                store.add(Record(changes=changes))
             known = baseline.added_to(known) if baseline else known
             before, interrupted = baseline.earlier if baseline else None, False
             execution = Execution(pool, store, known, watcher, budget, before)
@@ -58,7 +66,8 @@ def execute_run(
                 if baseline:
                     store.add(Record(baseline=baseline.statistics))
                     execution.replay(*baseline.replays(execution.backends))
-                execution.run([entry for at, entry in enumerate(entries) if options.owns(at)])
+                own = [entry for at, entry in enumerate(entries) if options.owns(at)]
+                execution.run(own, generation, hints)
                 if baseline:
                     baseline.conclude(store, budget.for_dating())
             except KeyboardInterrupt:
@@ -78,6 +87,7 @@ def _begin(store: Store, backends: Sequence[Availability], *, is_resumed: bool) 
     if is_resumed:  # what triage finds depends on the order of its work, unless it starts over
         store.add(Record(resumed="before triage" if options.budget is None else "with triage"))
     remember(options)
+    remember(options.preload)
     for record in (Record(backend=found) for found in backends):
         vouch_for(record)
         store.add(record)

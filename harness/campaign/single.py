@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.codec import decode
 from harness.errors import InputError, UnavailableError
 from harness.ir.case import Case
-from harness.protocol.messages import Job, Progress, to_line
+from harness.protocol.messages import Job, Preload, Progress, to_line
 from harness.protocol.verdict import Kind, Verdict
 from harness.runner.launch import worker_command, worker_environment
 from harness.store.finding import Finding, symptom_of
@@ -56,14 +56,14 @@ def _of_finding(run: Run, finding: Finding) -> Subject:
     return Subject(finding.case, (finding.stage,), symptom, release)
 
 
-def debug(job: Job, python: str) -> Verdict:
+def debug(job: Job, python: str, preload: Preload) -> Verdict:
     """Runs the job on this terminal, under pdb."""
     with tempfile.TemporaryDirectory() as folder:
         request, reply = Path(folder, "request"), Path(folder, "reply")
         request.write_bytes(to_line(job))
         command = worker_command(python, "foreground", str(request), str(reply))
         status = subprocess.run(
-            command, env=worker_environment(python, job.backend), check=False
+            command, env=worker_environment(python, job.backend) | preload.environment, check=False
         ).returncode
         if not reply.exists():
             raise UnavailableError(

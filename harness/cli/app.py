@@ -14,10 +14,13 @@ from harness.cli.arguments import (
     Drift,
     Dtypes,
     From,
+    Imports,
     Jobs,
     KnownFile,
     Memory,
     NoTriage,
+    Only,
+    OpFiles,
     Ops,
     Out,
     Python,
@@ -25,6 +28,7 @@ from harness.cli.arguments import (
     Torch,
     Traits,
     Trusting,
+    Without,
     options_from,
     parse_shard,
     seconds,
@@ -75,6 +79,14 @@ def run(
     ops: Ops = None,
     dtypes: Dtypes = None,
     traits: Traits = None,
+    imports: Imports = None,
+    op_files: OpFiles = None,
+    only: Only = None,
+    without: Without = None,
+    changed: Annotated[
+        str | None,
+        typer.Option(metavar="DIFF", help="Aim at the functions of torch that this diff touches."),
+    ] = None,
     jobs: Jobs = None,
     timeout: Timeout = 120,
     memory: Memory = 8,
@@ -118,6 +130,11 @@ def run(
         ops=ops,
         dtypes=dtypes,
         traits=traits,
+        imports=imports,
+        op_files=op_files,
+        only=only,
+        without=without,
+        changed=changed,
         jobs=jobs,
         timeout=timeout,
         memory=memory,
@@ -185,12 +202,31 @@ def generate(
     ops: Ops = None,
     dtypes: Dtypes = None,
     traits: Traits = None,
+    imports: Imports = None,
+    op_files: OpFiles = None,
+    only: Only = None,
+    without: Without = None,
+    backend: Backends = None,
+    python: Python = None,
 ) -> None:
     """Write the cases that `run` would run, as Python case files."""
     from harness.cli import commands
 
     commands.generate(
-        options_from(seed=seed, cases=cases, ops=ops, dtypes=dtypes, traits=traits), out
+        options_from(
+            backend,
+            python,
+            seed=seed,
+            cases=cases,
+            ops=ops,
+            dtypes=dtypes,
+            traits=traits,
+            imports=imports,
+            op_files=op_files,
+            only=only,
+            without=without,
+        ),
+        out,
     )
 
 
@@ -210,6 +246,10 @@ def repro(
     trust: Trusting = False,
     timeout: Timeout = 120,
     memory: Memory = 8,
+    imports: Imports = None,
+    op_files: OpFiles = None,
+    only: Only = None,
+    without: Without = None,
     fail_on: Drift = None,
     pdb: Annotated[
         bool, typer.Option("--pdb", help="Run in the foreground, under the debugger.")
@@ -233,6 +273,10 @@ def repro(
         timeout=timeout,
         memory=memory,
         fail_on_drift=bool(fail_on),
+        imports=imports,
+        op_files=op_files,
+        only=only,
+        without=without,
     )
     if out and (pdb or keep_artifacts):
         raise InputError("--out excludes --pdb and --keep-artifacts")
@@ -331,11 +375,13 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
 
 
 @app.command()
-def backends(backend: Backends = None, python: Python = None, torch: Torch = None) -> None:
+def backends(
+    backend: Backends = None, python: Python = None, torch: Torch = None, imports: Imports = None
+) -> None:
     """Show what can run here, and how to get the rest."""
     from harness.cli import commands
 
-    commands.backends(options_from(backend, python, torch))
+    commands.backends(options_from(backend, python, torch, imports=imports))
 
 
 @app.command()
@@ -346,11 +392,12 @@ def conformance(
     ],
     python: Python = None,
     torch: Torch = None,
+    imports: Imports = None,
 ) -> None:
     """Check that a backend is wired up so that its verdicts can be trusted."""
     from harness.cli import commands
 
-    raise typer.Exit(commands.conformance(options_from(backend, python, torch)))
+    raise typer.Exit(commands.conformance(options_from(backend, python, torch, imports=imports)))
 
 
 def main() -> None:

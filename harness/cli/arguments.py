@@ -2,9 +2,10 @@
 
 import enum
 import math
+import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -82,6 +83,26 @@ Traits = Annotated[
         metavar="NAMES", help="Only those with one of these layouts, and all of these features."
     ),
 ]
+Imports = Annotated[
+    list[str] | None,
+    typer.Option("--import", metavar="MODULE", help="Every worker and script imports it first."),
+]
+OpFiles = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--op-file", metavar="FILE", help="Generate programs around the ops that it samples."
+    ),
+]
+Only = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAMES", help="The ops, dtypes, traits and constructs that cases keep to."
+    ),
+]
+Without = Annotated[
+    list[str] | None, typer.Option(metavar="NAMES", help="Those that no generated case holds.")
+]
+_PATCH_SECONDS = 300.0
 
 
 def tell(text: str) -> None:
@@ -101,12 +122,25 @@ def options_from(
     torch: list[str] | None = None,
     **fields: Any,
 ) -> "Options":
+    from harness.campaign.generation import scope_of
+    from harness.campaign.patches import read_patch
     from harness.generate.filter import parse_dtypes, parse_ops, parse_traits
     from harness.protocol.names import parse_backends
     from harness.runner.pool import default_jobs
+    from harness.store.case_files import read_case
     from harness.store.options import Options
 
-    parsers = {"ops": parse_ops, "dtypes": parse_dtypes, "traits": parse_traits}
+    parsers: dict[str, Callable[[str | None], tuple[str, ...]]] = {
+        "ops": parse_ops,
+        "dtypes": parse_dtypes,
+        "traits": parse_traits,
+    }
+    for name in ("imports", "only", "without"):
+        fields[name] = _names(name, fields.get(name) or ())
+    fields["op_files"] = tuple(dict.fromkeys(map(os.path.abspath, fields.get("op_files") or ())))
+    for path in fields["op_files"]:
+        read_case(Path(path))
+        parsers["ops"] = lambda text: _names("ops", [text] if text else [])  # a worker knows them
     fields |= {name: parse(fields.get(name)) for name, parse in parsers.items()}
     fields["jobs"] = fields.get("jobs") or default_jobs()
     backends = parse_backends(",".join(backend)) if backend else ()
@@ -114,7 +148,24 @@ def options_from(
         raise InputError(
             "--torch builds an environment on this machine; with --scheduler, use --python"
         )
-    return Options(backends, python=_interpreters(backends, python or [], torch or []), **fields)
+    if fields.get("changed"):
+        patch = read_patch(fields["changed"])
+        backends = backends or patch.backends
+        fields["budget"] = fields["budget"] or (_PATCH_SECONDS if fields["cases"] is None else None)
+    options = Options(backends, python=_interpreters(backends, python or [], torch or []), **fields)
+    if not options.op_files:
+        scope_of(options)  # raises for an unknown name
+    return options
+
+
+def _names(field: str, texts: Sequence[str]) -> tuple[str, ...]:
+    names = tuple(dict.fromkeys(name for text in texts for name in text.replace(",", " ").split()))
+    if texts and not names:
+        raise InputError(f"--{field.replace('imports', 'import')}: the list of names is empty")
+    for name in names if field == "imports" else ():
+        if name.endswith(".py") or not all(map(str.isidentifier, name.split("."))):
+            raise InputError(f"--import {name}: expected the name of a module, such as my_patch")
+    return names
 
 
 def _interpreters(

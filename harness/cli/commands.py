@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harness.campaign import combine, plan
 from harness.campaign.conformance import REQUIREMENTS, shortfall
+from harness.campaign.generation import Generation
 from harness.campaign.lifecycle import execute_run, resume_run
 from harness.campaign.plan import open_pool
 from harness.cli import show
@@ -58,8 +59,11 @@ def history(parent: Path, out: Path | None) -> None:
 
 
 def generate(options: Options, out: Path) -> None:
+    with open_pool(options) as pool:
+        generation = Generation.of(options, pool)
+    next(generation.entries(), None)  # raises if no case can have what was asked for
     claim_folder(out)
-    for entry in plan.generated_entries(options):
+    for entry in generation.entries():
         path = out / f"{entry.case.id}.py"
         try:
             path.write_text(entry.case.code, encoding="utf-8")

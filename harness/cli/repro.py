@@ -8,6 +8,7 @@ from packaging.version import InvalidVersion, Version
 
 from harness.campaign import plan, single
 from harness.campaign.bisection import Bisection, Health, health_of
+from harness.campaign.generation import Generation
 from harness.campaign.lifecycle import execute_run
 from harness.cli import show
 from harness.cli.arguments import tell
@@ -40,7 +41,7 @@ def repro(
             if keep_artifacts:
                 job = replace(job, artifacts=_artifacts_folder(subject.case.id))
             verdicts.append(
-                single.debug(job, pool.interpreters.of(backend))
+                single.debug(job, pool.interpreters.of(backend), pool.preload)
                 if pdb
                 else pool.execute(job, "fresh")
             )
@@ -69,9 +70,10 @@ def _subject(
     if (name is None) == (index is None):
         raise InputError("name one case: an ID with --from DIR, a case file, or --seed N --index I")
     if index is not None:
-        return single.Subject(
-            plan.drawer(options.backends)(options.seed, index), ("inductor",)
-        ), options
+        with plan.open_pool(options) as pool:
+            case = Generation.of(options, pool).draw(options.seed, index)
+        usual = plan.backends_of(options) if options.op_files else ("inductor",)
+        return single.Subject(case, usual), options
     assert name is not None
     if folder is None and name.endswith((".py", ".json")):
         return single.Subject(read_any_case(Path(name)), ("inductor",)), options
@@ -82,6 +84,10 @@ def _subject(
     subject = single.find_subject(run, name, folder or LATEST)
     trust = Trust(options.trust)
     trust.require_backends(folder or LATEST, () if options.backends else subject.backends)
+    if not options.preload:
+        then = run.header.options
+        trust.require_preload(folder or LATEST, then.preload)
+        inherited = replace(inherited, imports=then.imports, op_files=then.op_files)
     return replace(subject, case=trust.require(folder or LATEST, subject.case)), inherited
 
 

@@ -43,9 +43,9 @@ def table(names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 def show_run(run: Run, folder: Path, *, has_report: bool = True) -> None:
     from harness.report import tables  # pandas takes longer to import than `repro` may
 
-    statuses = tables.by_status(tables.results(run))
-    table(list(statuses.columns), statuses.itertuples(index=False))
-    say()
+    for frame in (tables.by_status(tables.results(run)), *tables.abridged(run).values()):
+        table(list(frame.columns), frame.itertuples(index=False))
+        say()
     listed = run.listed_findings()
     new = [finding for finding in listed if finding.state == "new"]
     for finding in new[:_MOST_FINDINGS]:

@@ -12,13 +12,17 @@ _NOT_SECOND_OPINIONS = (_CONTIGUOUS, "eager", "fake", HELPER)
 
 
 def eager_fault(trials: Trials, case: Case, verdict: Verdict) -> Verdict | None:
-    """The verdict of `contiguous` or `eager`, if it explains the gravest diff of `verdict`."""
+    """The verdict of `contiguous`, `fake` or `eager`, if it explains the gravest diff of `verdict`."""
     name, diff = BackendName.parse(trials.pool.located(verdict.backend)), verdict.worst
     if diff and diff.kind == Kind.OUT_OF_BOUNDS:
         own = trials.verdict(Job(case, "eager")) if name.path != "eager" else None
         return own if own and diff_showing(own, diff.kind) else None
     if name.path in _NOT_SECOND_OPINIONS or diff is None:
         return None
+    if case.custom_ops:  # a compiler may rely on what an op declares
+        own = trials.verdict(Job(case, "fake"))
+        if diff_showing(own, Kind.CONTRACT):
+            return own
     if diff.severity != Severity.WRONG and diff.kind != Kind.MISSING_ERROR:
         return None
     device = name.device if name.registration.shares_device else ""

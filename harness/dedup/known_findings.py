@@ -118,6 +118,8 @@ class KnownFindings:
     def _expectations(self, case: Case, backend: str) -> list[KnownCase]:
         entries = self._cases.get(case.id, ())
         names = {backend, without_device(backend), self._located(backend)}
+        # Files from before this became a default backend could not name it.
+        names |= {"inductor"} if backend == "inductor-triton" else set()
         return [e for e in entries if names.intersection(e.backends) and self._applies(e, backend)]
 
 

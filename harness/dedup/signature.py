@@ -142,6 +142,8 @@ class Needs:
         strides = needed.intersection(STRIDE_TRAITS)
         if len(strides) == 1 and all(map(self._shows_as, ("permuted", "stepped", "padded"))):
             needed = needed - strides | {"non-contiguous"}
+        if strides and self.case.custom_ops:  # a kernel that ignores strides has one bug
+            needed = needed - strides | {"non-contiguous"}
         types = needed.intersection(DTYPE_TRAITS)
         if len(types) == 1 and all(map(self._shows_in, ("float64", "int32", "bfloat16"))):
             needed = needed - types | {"not-float32"}

@@ -16,6 +16,7 @@ from harness.ir.dtypes import FLOAT, INEXACT
 from harness.ir.inputs import NumberRole, NumberType
 from harness.ir.layout import Shape
 from harness.ir.node import Node, Var, call
+from harness.ir.scope import Scope, names_in_steps
 from harness.ops.samples import Fill
 from harness.ops.spellings import GETITEM, SETITEM
 
@@ -106,10 +107,11 @@ class Builder:
         wide: float,
         large: bool = False,
         inputs: int = 8,
+        scope: Scope = Scope(),  # noqa: B008 (frozen)
     ) -> None:
-        self.rng = rng
+        self.rng, self.scope = rng, scope
         self._variation, self._wide, self._large = variation, wide, large
-        self._most_elements = _LARGE[-1] if large else 4 * MAX_NUMEL
+        self.most_elements = _LARGE[-1] if large else 4 * MAX_NUMEL
         self.most_inputs = inputs
         self.catalogued: set[str] = set()  # spellings, of which it knows only a sample
         self.numbers: list[Scalar] = []
@@ -140,6 +142,11 @@ class Builder:
         twin.leaves, twin.catalogued = {*self.leaves}, {*self.catalogued}
         return twin
 
+    def require_scope(self) -> None:
+        if self.scope.banned:
+            require(self.scope.banned.isdisjoint(names_in_steps(self.nodes)))
+            require(all(self.scope.allows("dtype", x.dtype) for x in (*self.inputs, *self.values)))
+
     def size(self) -> int:
         return self.rng.choice(_NEAR_VECTOR_WIDTH if self.rng.random() < self._wide else _SMALL)
 
@@ -148,6 +155,8 @@ class Builder:
         return size if self._variation.size is None else self._variation.size
 
     def dtype(self, choices: Sequence[str]) -> str:
+        choices = [dtype for dtype in choices if self.scope.allows("dtype", dtype)]
+        require(choices)
         at = self.rng.choices(range(len(choices)), [DTYPES[dtype] for dtype in choices])[0]
         return choices[(at + self._variation.dtype) % len(choices)]
 
@@ -197,7 +206,7 @@ class Builder:
         values: tuple[float, ...] = (),
         constant: bool = False,
     ) -> Value:
-        require(len(self.inputs) < self.most_inputs and math.prod(shape) <= self._most_elements)
+        require(len(self.inputs) < self.most_inputs and math.prod(shape) <= self.most_elements)
         if values and dtype not in INEXACT:
             bound = 1  # so its padding holds zeros, which are valid wherever an index is read
         memory = Memory(math.prod(shape), is_input=True, bound=bound, fill=fill, values=values)
@@ -244,7 +253,7 @@ class Builder:
 
     def view(self, node: Node, x: Value, shape: Shape, *, writable: bool = True) -> Value:
         """Add a step whose result may share the memory of `x`."""
-        require(len(shape) <= 6 and math.prod(shape) <= self._most_elements)
+        require(len(shape) <= 6 and math.prod(shape) <= self.most_elements)
         return self._bind(node, replace(x, shape=shape, writable=x.writable and writable))
 
     def views(self, node: Node, x: Value, shapes: Sequence[Shape]) -> list[Value]:
@@ -278,7 +287,7 @@ class Builder:
         self.values.pop()
 
     def _result(self, shape: Shape, dtype: str, operands: Sequence[Value], *, saves: bool) -> Value:
-        require(len(shape) <= 6 and math.prod(shape) <= self._most_elements)
+        require(len(shape) <= 6 and math.prod(shape) <= self.most_elements)
         memory = Memory(math.prod(shape))
         for operand in operands:
             operand.memory.was_read = True

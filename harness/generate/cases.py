@@ -12,12 +12,14 @@ from harness.generate.programs import draw_program
 from harness.generate.swarm import CHANGES, FILLS, Swarm
 from harness.ir.case import Context, GeneratedCase, Gradient
 from harness.ir.features import FEATURES
+from harness.ir.scope import Scope
 from harness.ops.registry import catalogue
 
 _GRADIENTS: tuple[Gradient, ...] = ("dense", "dense", "permuted", "stepped", "expanded")
 _CONTEXTS: tuple[Context, ...] = ("", "no_grad", "inference_mode")
 _BRANCHES = ("if", "item", "data-dependent-if", "cond")  # each call may take another
 _ATTEMPTS = 24
+_ANY = Scope()
 
 
 def generate_case(seed: int, index: int) -> GeneratedCase:
@@ -28,16 +30,18 @@ def generate_case(seed: int, index: int) -> GeneratedCase:
         chosen = swarm.profile(rng, profile, attempt)
         # A large case may turn out beyond the limits.
         with contextlib.suppress(MisfitError, *[ValueError] * chosen.large):
-            case = _draw(rng, chosen, op * chosen.catalogued, swarm)
+            case = draw_case(rng, chosen, op * chosen.catalogued, swarm)
             count = sum(FEATURES[name](case) for name in swarm.features)
             if count == len(swarm.features):
                 return case
             best, most = (case, count) if count > most else (best, most)
-    return best or _draw(rng, PROFILES["any"], "", Swarm())
+    return best or draw_case(rng, PROFILES["any"], "", Swarm())
 
 
-def _draw(rng: random.Random, profile: Profile, op: str, swarm: Swarm) -> GeneratedCase:
-    program, builders = draw_program(rng, profile, op, swarm)
+def draw_case(
+    rng: random.Random, profile: Profile, op: str, swarm: Swarm, scope: Scope = _ANY
+) -> GeneratedCase:
+    program, builders = draw_program(rng, profile, op, swarm, scope)
     builder = builders[0]
     settings = Settings(
         profile.sharing,

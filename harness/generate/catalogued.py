@@ -34,7 +34,10 @@ def start_with(builder: Builder, name: str) -> None:
         sample = _reshaped(rng, sample, builder.shape())
     builder.tame |= not sample.any_shape
     _apply(
-        builder, sample, dtype, [_operand(builder, operand, dtype) for operand in sample.operands]
+        builder,
+        sample,
+        dtype,
+        [new_operand(builder, operand, dtype) for operand in sample.operands],
     )
 
 
@@ -61,7 +64,7 @@ def _reshaped(rng: random.Random | None, sample: Sample, shape: Shape) -> Sample
     )
 
 
-def _operand(builder: Builder, operand: Operand, dtype: str) -> Value:
+def new_operand(builder: Builder, operand: Operand, dtype: str) -> Value:
     """A new input, which may reach the op through a view or a computation inside the function."""
     rng, shape, dtype = builder.rng, operand.shape, operand.dtype or dtype
     free = not operand.values and len(builder.nodes) < 2 and not operand.written

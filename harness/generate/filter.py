@@ -30,13 +30,13 @@ class Filter:
         dtypes = {storage.dtype for storage in case.calls[0].storages if not storage.holds_indices}
         layouts = LAYOUTS.keys() & self.traits
         return (
-            (not self.ops or any(self._names(op) for op in case.program.ops))
+            (not self.ops or any(self.names(op) for op in case.program.ops))
             and (not self.dtypes or not dtypes.isdisjoint(self.dtypes))
             and (not layouts or not layouts.isdisjoint(case.traits))
             and all(FEATURES[name](case) for name in self.traits if name not in layouts)
         )
 
-    def _names(self, op: str) -> bool:
+    def names(self, op: str) -> bool:
         return any(
             name in (op, op.rpartition(".")[2], base_label(op), base_label(op).rpartition(".")[2])
             for name in self.ops
@@ -46,14 +46,16 @@ class Filter:
         self, seed: int, draw: Callable[[int, int], GeneratedCase] = generate_case, start: int = 0
     ) -> Iterator[tuple[int, GeneratedCase]]:
         # A catalogued op is rare outside the cases that are built around it.
-        aimed, misses = DRAWN.intersection(self.traits), 0
+        is_usual, misses = draw is generate_case, 0
+        aimed = DRAWN.intersection(self.traits * is_usual)
         rare = (
-            bool(self.ops)
+            is_usual
+            and bool(self.ops)
             and not aimed
-            and all(any(map(Filter((op,))._names, registry.catalogue())) for op in self.ops)
+            and all(any(map(Filter((op,)).names, registry.catalogue())) for op in self.ops)
         )
         for index in itertools.count(start):
-            if rare and index % 50 and not self._names(featured_op(seed, index)):
+            if rare and index % 50 and not self.names(featured_op(seed, index)):
                 continue
             if aimed and index % 50 and not aimed.issubset(drawn_features(seed, index)):
                 continue
@@ -68,10 +70,13 @@ class Filter:
                 raise InputError(f"no generated case has all of this: {wanted}")
 
 
-def parse_ops(text: str | None) -> tuple[str, ...]:
-    labels = registry.labels()
+def parse_ops(text: str | None, custom: Collection[str] = ()) -> tuple[str, ...]:
+    """`custom` has the labels of the user's ops."""
+    labels = (*registry.labels(), *custom)
     known = {*labels, *(label.rpartition(".")[2] for label in labels)}
-    return _parse("op", [part.removeprefix("aten.") for part in _parts(text)], known)
+    return _parse(
+        "op", [part.removeprefix("ops.").removeprefix("aten.") for part in _parts(text)], known
+    )
 
 
 def parse_dtypes(text: str | None) -> tuple[str, ...]:
@@ -94,5 +99,6 @@ def _parse(noun: str, names: list[str], known: Collection[str]) -> tuple[str, ..
             near = difflib.get_close_matches(name, known, n=1)
             hint = f" Did you mean {near[0]!r}?" if near else ""
             choices = f" Choose from {', '.join(known)}." if len(known) < 100 else ""
+            choices += " Your own ops need --op-file." * (noun == "op" and "." in name)
             raise InputError(f"unknown {noun} {name!r}.{hint}{choices}")
     return tuple(names)

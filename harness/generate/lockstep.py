@@ -22,6 +22,7 @@ def applied(builders: Builders, rule: Callable[[Builder], object]) -> Builders |
             if state:
                 rng.setstate(state)
             rule(trial)
+            trial.require_scope()
         if state:
             _unify(trials)
     except MisfitError:

@@ -59,6 +59,7 @@ class Profile:
     chained: bool = False  # each step builds on the last, and no output keeps them from fusing
     catalogued: bool = False
     opening: Callable[[Builder], object] | None = None  # the lengths then count it as one step
+    needs_opening: bool = False  # if that does not fit, there is no program
     shortest: int = 1
     most_steps: int = 6
     most_inputs: int = 8

@@ -14,16 +14,24 @@ from harness.generate.profiles import Profile, Rules
 from harness.generate.swarm import Swarm
 from harness.ir.dtypes import INEXACT, INTEGER
 from harness.ir.program import Program
+from harness.ir.scope import Scope
 
 _SPARE_INPUTS = 3  # for the constructs
 
 
 def draw_program(
-    rng: random.Random, profile: Profile, op: str, swarm: Swarm
+    rng: random.Random, profile: Profile, op: str, swarm: Swarm, scope: Scope
 ) -> tuple[Program, Builders]:
     """A program, and the builders that know what it needs of each call's inputs."""
     empty = tuple(
-        Builder(rng, variation, wide=profile.wide, large=profile.large, inputs=profile.most_inputs)
+        Builder(
+            rng,
+            variation,
+            wide=profile.wide,
+            large=profile.large,
+            inputs=profile.most_inputs,
+            scope=scope,
+        )
         for variation in swarm.variations(rng)
     )
     builders = _with_numbers(_with_steps(rng, _started(empty, profile, op), profile), swarm)
@@ -47,7 +55,8 @@ def _started(empty: Builders, profile: Profile, op: str) -> Builders:
         opening(builder)
 
     own = functools.partial(start_with, name=op) if op else profile.opening
-    for opening in (*[own] * 10, functools.partial(_first_inputs, profile)):
+    plain = None if profile.needs_opening else functools.partial(_first_inputs, profile)
+    for opening in (*[own] * 10, plain):
         if opening and (builders := applied(empty, functools.partial(start, opening))):
             return builders
     raise MisfitError

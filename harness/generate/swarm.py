@@ -79,8 +79,13 @@ class Swarm:
         if not _AUTOCAST.isdisjoint(drawn) and FEATURED.keys().isdisjoint(drawn):
             drawn.append(rng.choice(_MATRIX_PRODUCTS))
         drawn += ["threads"] * ("large" in drawn or rng.random() < 0.015)
+        return cls.of(drawn)
+
+    @classmethod
+    def of(cls, names: list[str]) -> "Swarm":
+        """Without each that an earlier one excludes."""
         kept: list[str] = []
-        for name in dict.fromkeys(filter(None, drawn)):
+        for name in dict.fromkeys(filter(None, names)):
             kept += [name] * all(_go_together(name, other) for other in kept)
         return cls(tuple(kept))
 

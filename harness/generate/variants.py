@@ -1,10 +1,13 @@
-"""A case file with its inputs laid out in other ways."""
+"""A case with its inputs laid out in other ways."""
 
 import random
 from dataclasses import replace
 
 from harness.generate.layouts import odd_layout
-from harness.ir.case import FileCase, Relayout
+from harness.ir.case import FileCase, GeneratedCase, Relayout
+from harness.ir.dtypes import FLOAT, INTEGER
+from harness.ir.input_edits import resized, retyped, sizes_in, with_storages
+from harness.ops.op import Tag
 
 
 def layout_variants(case: FileCase, seed: int, count: int) -> list[FileCase]:
@@ -26,3 +29,21 @@ def layout_variants(case: FileCase, seed: int, count: int) -> list[FileCase]:
         if relayouts and len(variants) < count:
             variants[replace(case, relayouts=tuple(relayouts))] = None
     return list(variants)
+
+
+def varied(rng: random.Random, case: GeneratedCase) -> GeneratedCase | None:
+    """The same program with other layouts and values, and at times another size or dtype."""
+    needs = {Tag.READS_LAYOUT, Tag.NEEDS_LAYOUT}
+    try:
+        if sizes := sorted(size for size in sizes_in(case) if size > 1 and rng.random() < 0.3):
+            case = resized(case, {sizes[0]: rng.choice((2, 5, 9, 17, 33))}, arguments=True)
+        if all(needs.isdisjoint(step.op.tags) for step in case.program.steps):
+            case = case.unshared().with_layouts(
+                lambda layout: odd_layout(rng, layout.shape, writable=True)[0]
+            )
+        if rng.random() < 0.3:
+            kind = rng.choice((FLOAT, INTEGER))
+            case = retyped(case, kind, rng.choice(sorted(kind)))
+        return with_storages(case, lambda storage: replace(storage, seed=rng.randrange(1000)))
+    except ValueError:  # beyond the limits of a case
+        return None

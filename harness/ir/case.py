@@ -10,10 +10,12 @@ from typing import ClassVar, Literal, TypeVar
 from harness.codec import digest, encode
 from harness.ir import source
 from harness.ir.constructs.registry import CONSTRUCTS
+from harness.ir.external import aten_name
 from harness.ir.inputs import Call
 from harness.ir.layout import Layout, Placed
 from harness.ir.layouts.registry import layouts_in
 from harness.ir.limits import MOST_ELEMENTS_IN_ALL, MOST_PARTS, MOST_THREADS, at_most
+from harness.ir.node import Node
 from harness.ir.program import Program
 
 Gradient = Literal["", "dense", "permuted", "stepped", "expanded"]
@@ -41,6 +43,15 @@ class _Case(abc.ABC):
     @property
     def ops(self) -> tuple[str, ...]:
         return ()
+
+    @property
+    def externals(self) -> tuple[Node, ...]:
+        return ()
+
+    @property
+    def custom_ops(self) -> list[str]:
+        """The spellings of the ops that come from an op file."""
+        return [node.spelling for node in self.externals if not aten_name(node.spelling)]
 
     @property
     def may_compile_again(self) -> bool:
@@ -149,6 +160,10 @@ class GeneratedCase(_Case):
     @property
     def ops(self) -> tuple[str, ...]:
         return self.program.ops
+
+    @property
+    def externals(self) -> tuple[Node, ...]:
+        return self.program.externals
 
     @property
     def may_compile_again(self) -> bool:

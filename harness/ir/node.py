@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from harness.ir.dtypes import ITEMSIZE
+from harness.ir.external import External, aten_name, op_of
 from harness.ops import registry
 from harness.ops.op import ROLES, Op, Role, Tag
 
@@ -91,9 +92,12 @@ class Node:
     kwargs: tuple[tuple[str, "Argument"], ...] = ()
     results: tuple[str, ...] = ()
     blocks: tuple[Block, ...] = ()
+    external: External | None = None
 
     @property
     def op(self) -> Op:
+        if self.external:
+            return op_of(self.spelling, self.external)
         return registry.spellings().get(self.spelling) or Op(f"::{self.spelling or 'opaque'}")
 
     @property
@@ -191,6 +195,16 @@ def call(spelling: str, /, *args: Any, **kwargs: Any) -> Node:
     slots = spelling.count("{}")
     if (len(args) != slots or kwargs) if slots else (spelling.startswith(".") and not args):
         raise ValueError(f"{spelling} cannot take these arguments")
+    return _typed_node(spelling, op, args, kwargs)
+
+
+def external_call(spelling: str, external: External, /, *args: Any, **kwargs: Any) -> Node:
+    external.check(spelling)
+    op = registry.op_named(f"aten::{aten_name(spelling)}")
+    return replace(_typed_node(spelling, op, args, kwargs), external=external)
+
+
+def _typed_node(spelling: str, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Node:
     for key in kwargs:
         if not key.isidentifier() or keyword.iskeyword(key):
             raise ValueError(f"{key!r:.60} cannot name an argument")

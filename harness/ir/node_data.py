@@ -3,14 +3,28 @@
 import math
 from typing import Any
 
+from harness.codec import decode, encode
 from harness.ir.constructs.registry import CONSTRUCTS
+from harness.ir.external import External
 from harness.ir.limits import MOST_NESTING, at_most
-from harness.ir.node import OPAQUE, Argument, Items, Node, Slice, Symbol, Torch, Var, call, typed
+from harness.ir.node import (
+    OPAQUE,
+    Argument,
+    Items,
+    Node,
+    Slice,
+    Symbol,
+    Torch,
+    Var,
+    call,
+    external_call,
+    typed,
+)
 from harness.ir.parser import parse_step
 from harness.ir.printer import lines_of
 
 _WORDS = {"None": None, "Ellipsis": ..., "inf": math.inf, "-inf": -math.inf, "nan": math.nan}
-_FIELDS = {"call", "args", "kwargs", "results", "blocks"}
+_FIELDS = {"call", "args", "kwargs", "results", "blocks", "external"}
 
 
 def node_to_data(node: Node) -> Any:
@@ -22,6 +36,7 @@ def node_to_data(node: Node) -> Any:
         "args": [_to_data(argument) for argument in node.args],
         "kwargs": {key: _to_data(value) for key, value in node.kwargs},
         "blocks": [[node_to_data(inner) for inner in block] for block in node.blocks],
+        "external": encode(node.external),
     }
     return {name: value for name, value in fields.items() if value}
 
@@ -63,6 +78,9 @@ def node_from_data(data: Any, depth: int = 0) -> Node:
             if blocks or spelling in CONSTRUCTS:
                 return _construct(spelling, values, blocks, depth).into(*results)
             named = {key: _from_data(value, depth + 1) for key, value in kwargs.items()}
+            if "external" in data:
+                external = decode(External, data["external"])
+                return external_call(spelling, external, *values, **named).into(*results)
             return call(spelling, *values, **named).into(*results)
     raise ValueError(
         f"expected a node, such as {{'call': '.neg', 'args': ['a']}}, found {data!r:.60}"

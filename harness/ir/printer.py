@@ -90,6 +90,8 @@ def _literal(value: object) -> str:
 
 def _call(node: Node) -> str:
     spelling, args = node.spelling, node.args
+    if node.external and node.external.is_value:
+        return spelling
     if spelling in (GETITEM, SETITEM):
         return spelling.format(_primary(args[0]), _subscript(args[1]), *map(expression, args[2:]))
     if "{}" in spelling:

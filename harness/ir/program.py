@@ -124,6 +124,12 @@ class Program:
         return tuple(node for node in walk(self.nodes) if node.blocks)
 
     @functools.cached_property
+    def externals(self) -> tuple[Node, ...]:
+        """The steps and arguments that the registry lacks."""
+        terms = (term for node in walk(self.nodes) for term in (node, *node.terms()))
+        return tuple(term for term in terms if isinstance(term, Node) and term.external)
+
+    @functools.cached_property
     def ops(self) -> tuple[str, ...]:
         return tuple(step.label for step in self.steps)
 

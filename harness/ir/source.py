@@ -77,7 +77,8 @@ def generated_source(case: "GeneratedCase") -> str:
 
 def imports_of(program: Program) -> list[str]:
     needed = (name for node in program.constructs for name in CONSTRUCTS[node.spelling].imports)
-    return list(dict.fromkeys(("torch", *needed)))
+    modules = (node.external.module for node in program.externals if node.external)
+    return list(dict.fromkeys(("torch", *needed, *modules)))
 
 
 def file_source(case: "FileCase") -> str:

@@ -15,6 +15,7 @@ from harness.ops.samples import Sample
 
 OPINFO = Path(__file__).with_name("opinfo.jsonl")
 SAMPLES = Path(__file__).with_name("samples.jsonl")
+DISPATCHED = Path(__file__).with_name("dispatched.json")
 _MODULES = (
     "spellings",
     "aliasing",
@@ -51,6 +52,18 @@ def spellings() -> dict[str, Op]:
 def labels() -> dict[str, Op]:
     """The ops that a program can call, by label."""
     return {op.label: op for op in spellings().values()}
+
+
+@functools.cache
+def short_labels() -> frozenset[str]:
+    """Such as `conv2d` for `nn.functional.conv2d`."""
+    return frozenset(label.rpartition(".")[2] for label in labels())
+
+
+@functools.cache
+def dispatched() -> dict[str, tuple[str, ...]]:
+    """By label, the ATen ops that a call reaches in eager, as `tools/dispatched_ops.py` found."""
+    return {label: (*names,) for label, names in json.loads(DISPATCHED.read_bytes()).items()}
 
 
 @functools.cache

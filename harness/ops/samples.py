@@ -1,7 +1,7 @@
 """Valid calls of an op, from which the generator builds cases."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 # "special" holds NaN, infinities and zeros of both signs, and "large" integers beyond 2**24.
 # "positive", "unit" and "above-one" are the domains of ops. The rest are drawn for their own sake.
@@ -43,3 +43,13 @@ class Sample:
     out: bool = False
     view: bool = False
     any_shape: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class CustomSample:
+    """A call that a user's op has accepted."""
+
+    step: Any  # a node as data, on the operands x0, x1 and so on; `sample` has no `call`
+    sample: Sample
+    dtype: str  # that of the sample which the user gave
+    returns_nothing: bool = False

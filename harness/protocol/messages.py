@@ -21,6 +21,24 @@ AsIf = Literal[
 ]
 
 
+PRELOAD = "STRIDEDIFF_PRELOAD"
+
+
+@dataclass(frozen=True, slots=True)
+class Preload:
+    """The user's code that every worker loads first."""
+
+    imports: tuple[str, ...] = ()
+    op_files: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.imports or self.op_files)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {PRELOAD: json.dumps(encode(self))}
+
+
 @dataclass(frozen=True, slots=True)
 class Availability:
     """A fork server's first message: whether its backend can run, and on what."""
@@ -35,6 +53,9 @@ class Availability:
     batches: bool = False
     builds_every_isa: bool = False  # so a script need not spend seconds on finding that out
     kernel_cache: str = ""  # the folder for this torch's headers and C++ compiler
+    torch_folder: str = ""
+    only: tuple[str, ...] = ()  # what the backend declares of the cases that it takes
+    without: tuple[str, ...] = ()
 
     @property
     def located(self) -> str:
@@ -73,6 +94,9 @@ class Job:
     script: ScriptRequest | None = None
     as_if: AsIf = ""  # the reference imitates a backend of which this is true
     guard_pages: bool = True  # False: as a control, the calls are repeated without them
+    watched: tuple[str, ...] = ()  # functions, each as its file below torch, a colon and its name
+    # In place of a verdict: the samples of the op file at the case's path, or the case's graph.
+    asks_for: Literal["", "samples", "graph"] = ""
 
 
 @dataclass(frozen=True, slots=True)

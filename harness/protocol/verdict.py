@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from harness.ir.case import GeneratedCase
 from harness.ir.layout import Placed
+from harness.ops.samples import CustomSample
 
 
 class _Text(str, enum.Enum):
@@ -43,6 +45,7 @@ class Kind(_Text):
     DTYPE = "dtype"
     STALE_OUTPUT = "stale-output"
     OUT_OF_BOUNDS = "out-of-bounds"
+    CONTRACT = "contract"
     ERROR = "error"
     CRASH = "crash"
     TIMEOUT = "timeout"
@@ -51,10 +54,18 @@ class Kind(_Text):
     FLAGS = "flags"
     MISSING_ERROR = "missing-error"
     VIEW_OR_COPY = "view-or-copy"
+    REJECTED_LAYOUT = "rejected-layout"
 
 
 _BROKEN = {Kind.ERROR, Kind.CRASH, Kind.TIMEOUT}
-_DRIFT = {Kind.STRIDE, Kind.OFFSET, Kind.FLAGS, Kind.MISSING_ERROR, Kind.VIEW_OR_COPY}
+_DRIFT = {
+    Kind.STRIDE,
+    Kind.OFFSET,
+    Kind.FLAGS,
+    Kind.MISSING_ERROR,
+    Kind.VIEW_OR_COPY,
+    Kind.REJECTED_LAYOUT,
+}
 
 
 # The `actual` of an access that a guard page has caught, by the side of the storage.
@@ -166,6 +177,10 @@ class Verdict:
     inputs: tuple[tuple[Placed, ...], ...] = ()  # each call's tensors; only with details
     applied: tuple[str, ...] = ()  # what a job's switch saw the compiler do, in order
     script: str = ""  # only for a job that asks for one
+    samples: tuple[CustomSample, ...] = ()  # only for a job that reads an op file
+    reached: tuple[str, ...] = ()  # those of the job's watched functions that were executed
+    fallbacks: tuple[str, ...] = ()  # where dynamo left the function to eager, and why
+    graph: GeneratedCase | None = None  # only for a job that asks for it
 
     def __post_init__(self) -> None:
         if self.status == Status.DIVERGED and not self.diffs:

@@ -109,7 +109,7 @@ def plainer_calls(case: GeneratedCase) -> Edits:
     for step in case.program.steps:
         optional = [key for key, _ in step.kwargs if key != "out"]
         spelling = f"torch.{step.spelling.rpartition('.')[2]}"
-        if step.spelling.count(".") > 1 and spelling in spellings():
+        if step.spelling.count(".") > 1 and spelling in spellings() and not step.external:
             for node in (step, _without_keywords(step, optional)):
                 yield steps.replacing(case, step, replace(node, spelling=spelling))
         for keys in (optional, *([key] for key in optional)):

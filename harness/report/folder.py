@@ -29,6 +29,7 @@ def write_reports(run: Run, folder: Path) -> None:
         "by_layout": tables.by_layout(results),
         "by_feature": tables.by_feature(results),
         "by_kind": tables.by_kind(results),
+        **tables.of_own_code(run),
     }
     about = {
         "version": RUN_JSON_VERSION,

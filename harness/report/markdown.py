@@ -50,6 +50,8 @@ def report(run: Run, results: pd.DataFrame, findings: pd.DataFrame, coverage: pd
     for state in ("new", "fixed", "known"):
         if (findings.state == state).any():
             parts += [f"## {state.capitalize()} findings", table(shown[findings.state == state])]
+    for heading, frame in tables.abridged(run).items():
+        parts += [f"## {heading}", table(frame)]
     if runs := summary.trend(run):
         parts += ["## Trend", table(pd.DataFrame(map(asdict, reversed(runs[-_MOST_RUNS:]))))]
     for status, heading in (

@@ -43,6 +43,7 @@ def page(run: Run, results: pd.DataFrame, coverage: pd.DataFrame) -> str:
         layouts=_grid(tables.by_layout(results), "backend", "layout"),
         features=_grid(tables.by_feature(results), "feature", "backend"),
         kinds=tables.by_kind(results),
+        own_code=tables.abridged(run),
         skips=tables.skips(run),
         coverage=coverage.to_numpy().tolist(),
         untested=tables.untested_ops(coverage),

@@ -3,6 +3,8 @@
 from collections import Counter
 
 from harness.protocol.verdict import Status
+from harness.report.changed import reach_warnings
+from harness.report.support import declarations
 from harness.store.records import RunSummary
 from harness.store.run import Run
 
@@ -39,11 +41,13 @@ def warnings(run: Run) -> list[str]:
         )
     named = run.header.options.backends
     missing = [a for a in run.backends.values() if a.missing and a.backend not in named]
+    found += reach_warnings(run)
     return found + [f"{a.backend} was left out: {a.missing}." for a in missing]
 
 
 def properties(run: Run) -> list[str]:
-    return [f"{a.backend}: {text}." for a in run.backends.values() for text in a.properties]
+    own = [f"{a.backend}: {text}." for a in run.backends.values() for text in a.properties]
+    return [*own, *declarations(run)]
 
 
 def environment(run: Run) -> dict[str, str]:

@@ -13,6 +13,8 @@ from harness.ops.op import base_label
 from harness.ops.registry import catalogue
 from harness.protocol.names import DEFAULT_BACKENDS
 from harness.protocol.verdict import Status, Verdict, backend_label
+from harness.report.changed import reach_rows
+from harness.report.support import support_rows
 from harness.store.finding import Finding
 from harness.store.run import Run
 
@@ -20,6 +22,7 @@ _RESULTS = (
     "case_id case backend status severity kinds detail emulated finding traits ops seed index "
     "seconds batched features"
 )
+_MOST_OPS = 20
 _FINDINGS = "finding state severity backend stage kinds cases repro emulated location explanation repro_state upstream"
 _FIELDS = "case_id case backend emulated call field kind severity expected actual note"
 
@@ -204,6 +207,24 @@ def by_kind(results: pd.DataFrame) -> pd.DataFrame:
         .size()
         .reset_index(name="diverged")
     )
+
+
+def of_own_code(run: Run) -> dict[str, pd.DataFrame]:
+    """Those that the run has: `support` for a user's backend, and `changed` for a patch."""
+    frames = {
+        "support": _table("backend by name cases executed refused diverged", support_rows(run)),
+        "changed": _table("function cases diverged", iter(reach_rows(run))),
+    }
+    return {name: frame for name, frame in frames.items() if len(frame)}
+
+
+def abridged(run: Run) -> dict[str, pd.DataFrame]:
+    """The same by their headings. Of the ops, only those that were refused most are left."""
+    frames, found = of_own_code(run), {}
+    if (support := frames.get("support")) is not None:
+        ops = support[(support.by == "op") & (support.refused > 0)].nlargest(_MOST_OPS, "refused")
+        found["Support"] = pd.concat([ops, support[support.by.isin(["dtype", "layout"])]])
+    return found | ({"Changed functions": frames["changed"]} if "changed" in frames else {})
 
 
 def skips(run: Run) -> pd.DataFrame:

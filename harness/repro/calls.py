@@ -83,7 +83,7 @@ class Calls:
 
     @property
     def has_backward(self) -> bool:
-        matters = self.diff.kind in (*FAILURES, Kind.GRAD)
+        matters = self.diff.kind in (*FAILURES, Kind.GRAD) and self.diff.kind != Kind.CONTRACT
         return self.loaded.backward and self.backend.contract.gradients and matters
 
     def lines(self) -> list[str]:

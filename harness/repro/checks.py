@@ -12,7 +12,15 @@ from harness.oracle.state import state_of
 from harness.protocol.verdict import Diff, Kind, Spot
 from harness.repro.quoting import Preamble
 
-FAILURES = (Kind.ERROR, Kind.CRASH, Kind.TIMEOUT, Kind.MISSING_ERROR, Kind.OUT_OF_BOUNDS)
+FAILURES = (
+    Kind.ERROR,
+    Kind.CRASH,
+    Kind.TIMEOUT,
+    Kind.MISSING_ERROR,
+    Kind.OUT_OF_BOUNDS,
+    Kind.CONTRACT,
+    Kind.REJECTED_LAYOUT,
+)
 _BOTH = r'f"{actual=}\n{expected=}"'
 _WIDTH = 100
 _NUMERIC = (Kind.VALUES, Kind.MUTATION, Kind.GUARD, Kind.GRAD, Kind.STALE_OUTPUT)
@@ -95,6 +103,8 @@ def comparison(
         return [f"with {modes}:", f"    {line}"] if modes else [line]
 
     expected, actual = sides
+    if diff.kind == Kind.CONTRACT:
+        return [f"{actual}  # fails"]
     if diff.kind == Kind.MISSING_ERROR:
         check = preamble.name(raises)
         expected, actual = (f"{check}(lambda: {side})" for side in sides)

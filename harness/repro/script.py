@@ -14,6 +14,7 @@ from harness.ir.case import GeneratedCase
 from harness.ir.constructs.construct import indented
 from harness.oracle.guard_pages import guarded
 from harness.oracle.loading import Loaded
+from harness.oracle.preloaded import IMPORTED, folder_of, load_source, renamed_path
 from harness.oracle.state import captured_by
 from harness.protocol.messages import ScriptRequest
 from harness.protocol.verdict import Kind
@@ -21,12 +22,15 @@ from harness.repro.calls import Calls
 from harness.repro.checks import comparison
 from harness.repro.devices import module_lines
 from harness.repro.literals import literal
+from harness.repro.quoting import Preamble
 from harness.repro.single_call import single_call_lines
 
 
 def script_source(calls: Calls, route: Route, request: ScriptRequest) -> str:
     """`route` is the one by which the worker enters the backend."""
     backend, case, preamble = calls.backend, calls.case, calls.preamble
+    own = [node.external.module for node in case.externals if node.external]
+    loading = _loading([*IMPORTED, *own], preamble)
     preamble.need(*backend.imports)
     driver = _driver(calls, route, request)
     setup = [f"{name} = {value!r}" for name, value in backend.settings.items()]
@@ -34,7 +38,7 @@ def script_source(calls: Calls, route: Route, request: ScriptRequest) -> str:
     if threads := calls.loaded.namespace.get("INTRA_OP_THREADS"):
         setup.append(f"torch.set_num_threads({threads})")
     if isinstance(case, GeneratedCase):
-        preamble.need(*source.imports_of(case.program))
+        preamble.need(*(name for name in source.imports_of(case.program) if name not in own))
         future, blocks = "", source.definitions(replace(case, context=""), literal, modes=False)
         if calls.spelled_out or calls.inlined:
             blocks = [
@@ -48,7 +52,28 @@ def script_source(calls: Calls, route: Route, request: ScriptRequest) -> str:
         setup, blocks = [*setup, "torch.manual_seed(0)"], [rest.strip() + "\n"]
     title = (f"# {line}" for line in request.title.split("\n") if line.isprintable())
     head = future + _block([*title, *preamble.imports])
-    return "\n".join(filter(None, [head, _block(setup), *blocks, *preamble.definitions, *driver]))
+    return "\n".join(
+        filter(None, [head, *loading, _block(setup), *blocks, *preamble.definitions, *driver])
+    )
+
+
+def _loading(modules: list[str], preamble: Preamble) -> list[str]:
+    """The user's modules. A script takes them from where they are, and so passes once they are mended."""
+    modules = list(dict.fromkeys(modules))
+    folders = dict.fromkeys(filter(None, map(folder_of, modules)))
+    if not folders:
+        preamble.need(*modules)
+        return []
+    preamble.need("sys")
+    blocks, lines = [], [f"sys.path.append({folder!r})" for folder in folders]
+    for name in modules:
+        if path := renamed_path(name):
+            own = Preamble()
+            lines.append(f"{name} = {own.name(load_source)}({name!r}, {path!r})")
+            blocks = [_block(["import importlib.machinery", "import types"]), *own.definitions]
+        else:
+            lines.append(f"import {name}")
+    return [*blocks, _block(lines)]
 
 
 def _split_future(text: str) -> tuple[str, str]:

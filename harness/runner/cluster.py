@@ -13,7 +13,7 @@ from typing import Any
 
 import harness
 from harness.errors import InputError, UnavailableError
-from harness.protocol.messages import Availability, Job
+from harness.protocol.messages import Availability, Job, Preload
 from harness.protocol.verdict import Verdict
 from harness.runner import remote
 from harness.runner.pool import Isolation, Pool
@@ -30,7 +30,9 @@ class _LostError(Exception):
 
 
 class ClusterPool(Pool):
-    def __init__(self, address: str, limits: Limits, python: Sequence[str]) -> None:
+    def __init__(
+        self, address: str, limits: Limits, python: Sequence[str], preload: Preload
+    ) -> None:
         try:
             import distributed
         except ImportError:
@@ -42,7 +44,9 @@ class ClusterPool(Pool):
             )
         except (OSError, ValueError) as error:
             raise InputError(f"--scheduler {address}: {error}") from None
-        self._setup = remote.Setup(uuid.uuid4().hex, harness.__version__, limits, tuple(python))
+        self._setup = remote.Setup(
+            uuid.uuid4().hex, harness.__version__, limits, tuple(python), preload
+        )
         self._gone = (distributed.KilledWorker, CancelledError)
         self._offers: dict[str, dict[str, Availability]] = {}  # by backend, then by worker
         self._chosen: dict[str, Availability] = {}
@@ -53,7 +57,7 @@ class ClusterPool(Pool):
         except (TimeoutError, asyncio.TimeoutError):
             self._client.close()
             raise UnavailableError(f"--scheduler {address}: the cluster has no workers") from None
-        super().__init__(sum(self._workers().values()), limits)
+        super().__init__(sum(self._workers().values()), limits, preload=preload)
 
     def close(self) -> None:
         self._is_open = False

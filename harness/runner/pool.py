@@ -12,7 +12,7 @@ from typing import Literal, TypeVar
 
 from harness.errors import InputError, UnavailableError
 from harness.ir.case import FileCase
-from harness.protocol.messages import Availability, Job
+from harness.protocol.messages import Availability, Job, Preload
 from harness.protocol.names import BackendName
 from harness.protocol.verdict import GUARD_PAGE_FAULTS, Kind, Status, Verdict
 from harness.runner.cache import tidy_cache
@@ -27,7 +27,8 @@ R = TypeVar("R")
 # A fork's first case costs several times what a later one does, because it copies the pages that
 # it touches. "fresh": a process of its own. "clean": one that is dropped after a divergence, which
 # may have corrupted it. "any": one that is kept even then, for trials that get confirmed later.
-Isolation = Literal["fresh", "clean", "any"]
+# Code always gets a fresh one, but for "warm", which is as "clean".
+Isolation = Literal["fresh", "clean", "any", "warm"]
 
 
 def default_jobs() -> int:
@@ -43,10 +44,12 @@ class Pool:
         limits: Limits | None = None,
         python: Sequence[str] = (),
         start: Start | None = None,
+        preload: Preload | None = None,
     ) -> None:
         self.jobs, self.limits = jobs, limits or Limits()
         self.interpreters = Interpreters(python)
-        self._zygotes = Zygotes()
+        self.preload = preload or Preload()
+        self._zygotes = Zygotes(self.preload)
         self._start = start or self._zygotes.start
         self._slots = threading.Semaphore(jobs)
         self._lock = threading.Lock()
@@ -91,7 +94,7 @@ class Pool:
 
     def _execute(self, job: Job, isolation: Isolation) -> Verdict:
         blank = Verdict(job.case.id, job.case.name, job.backend, Status.SKIPPED)
-        if not job.case.is_data or job.switch or job.artifacts:
+        if not (job.case.is_data or isolation == "warm") or job.switch or job.artifacts:
             isolation = "fresh"  # these leave their traces in the process
         for _ in range(
             2
@@ -135,10 +138,10 @@ class Pool:
             pending = [pending[at] for at in innocent]
         return seen
 
-    def loaded(self, case: FileCase, backend: str) -> FileCase:
+    def loaded(self, case: FileCase, backend: str, isolation: Isolation = "fresh") -> FileCase:
         """`case` with the layouts of its own tensors."""
         job = Job(case.as_written, backend, details=True, stop_after="load")
-        return replace(case, inputs=self.execute(job).inputs)
+        return replace(case, inputs=self.execute(job, isolation).inputs)
 
     def run_script(self, source: str, backend: str, cached: bool = False) -> tuple[int, str]:
         """Its exit status, negative for a signal, and its output.
@@ -216,6 +219,6 @@ class Pool:
 def _run(supervisor: Supervisor, server: ForkServer, isolation: Isolation) -> Verdict:
     with server.borrow(fresh=isolation == "fresh") as fork:
         verdict = supervisor.run(fork)
-        trusted = {"fresh": False, "clean": not verdict.diffs, "any": True}[isolation]
+        trusted = {"fresh": False, "any": True}.get(isolation, not verdict.diffs)
         fork.is_reusable &= trusted and verdict.status != Status.HARNESS_ERROR
         return verdict

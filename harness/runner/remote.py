@@ -7,6 +7,7 @@ from typing import Any
 
 import harness
 from harness.errors import UnavailableError
+from harness.protocol.messages import Preload
 from harness.runner.pool import Pool
 from harness.runner.supervise import Limits
 
@@ -22,6 +23,7 @@ class Setup:
     version: str
     limits: Limits
     python: tuple[str, ...]
+    preload: Preload
 
 
 def call(setup: Setup, method: str, *arguments: Any) -> Any:
@@ -30,7 +32,9 @@ def call(setup: Setup, method: str, *arguments: Any) -> Any:
         raise UnavailableError(f"the Dask worker on {os.uname().nodename} has {found}")
     with _lock:
         if setup.token not in _pools:
-            _pools[setup.token] = Pool(os.cpu_count() or 1, setup.limits, setup.python)
+            _pools[setup.token] = Pool(
+                os.cpu_count() or 1, setup.limits, setup.python, preload=setup.preload
+            )
         pool = _pools[setup.token]
         if timer := _timers.get(setup.token):
             timer.cancel()

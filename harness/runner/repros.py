@@ -57,7 +57,7 @@ def shows_symptom(diff: Diff, status: int, output: str) -> bool:
         return status == -signal.SIGSEGV
     if status != 1:  # memory that the bug corrupts may kill the script before it compares
         return status < 0
-    if not diff.raised:
+    if not (diff.raised or diff.kind in (Kind.CONTRACT, Kind.REJECTED_LAYOUT)):
         return any(line.startswith("AssertionError: actual=") for line in exceptions_in(output))
     kind, *words = without_numbers(diff.actual).split()
     return kind[:-1] in output and 2 * sum(word in output for word in words) >= len(words)

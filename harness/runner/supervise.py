@@ -15,6 +15,7 @@ import psutil
 from harness.codec import decode
 from harness.errors import InputError
 from harness.protocol.messages import Batch, Job, Phase, Progress, to_line
+from harness.protocol.names import BackendName
 from harness.protocol.verdict import GUARD_PAGE_FAULTS, Diff, Kind, Status, Verdict
 from harness.runner.fork_server import Fork, last_line, signal_group
 
@@ -122,6 +123,8 @@ class Supervisor:
     def run(self, fork: Fork) -> Verdict:
         watch = _Watch(fork, self._limits)
         for news in watch.news(self._job):
+            if news.turn is not None:  # each of an op file's samples has the whole limit
+                watch.started = time.monotonic()
             self._phase = news.phase or self._phase
             self._guarding = news if news.guarding else self._guarding
             self._blank = replace(self._blank, traits=news.traits or self._blank.traits)
@@ -152,12 +155,14 @@ class Supervisor:
             return replace(so_far, status=Status.DIVERGED, diffs=diffs, reason="")
         if self._phase == "load" and not case.is_data:
             raise InputError(f"{case.path or case.name}: does not load: {told}")
-        if self._phase == "reference":
+        # A user's op that dies on dense inputs is a finding, of the backend for eager's own bugs.
+        is_own_bug = case.custom_ops and BackendName.parse(self._job.backend).path == "contiguous"
+        if self._phase == "reference" and not is_own_bug:
             return replace(
                 self._blank, status=Status.SKIPPED, reason=f"eager itself failed: {told}"
             )
         # A backend that corrupts the heap may only die afterwards, while its results are compared.
-        if self._phase == "backend" or (self._phase == "compare" and not stopped):
+        if self._phase in ("reference", "backend") or (self._phase == "compare" and not stopped):
             diff = Diff(kind, "the call", "a result", cause, note=told)
             return replace(self._blank, status=Status.DIVERGED, diffs=(diff,))
         return replace(self._blank, reason=f"the worker failed outside the backend: {told}")

@@ -14,6 +14,7 @@ from pathlib import Path
 from harness.codec import encode
 from harness.errors import InputError
 from harness.ir.case import Case, FileCase
+from harness.protocol.messages import Preload
 from harness.protocol.names import BackendName
 from harness.runner.cache import cache_folder
 from harness.store.case_files import corpus_folder, read_cases
@@ -68,6 +69,10 @@ class Trust:
         if trusted is None:
             raise _refusal(folder, f"the case file {case.name}")
         return trusted
+
+    def require_preload(self, folder: Path, preload: Preload) -> None:
+        if preload and not self.knows(preload):
+            raise _refusal(folder, (*preload.imports, *preload.op_files)[0])
 
     def require_backends(self, folder: Path, names: Iterable[str]) -> None:
         for name in sorted(names):

@@ -10,6 +10,7 @@ from typing import IO
 
 import psutil
 
+from harness.protocol.messages import Preload
 from harness.runner.fork_server import last_line, signal_group
 from harness.runner.launch import backend_environment, interpreter_environment, worker_command
 
@@ -66,14 +67,17 @@ class _Child:
 
 
 class Zygotes:
-    def __init__(self) -> None:
+    def __init__(self, preload: Preload) -> None:
+        self._preload = preload
         self._started: dict[str, _Zygote] = {}
 
     def start(self, python: str, backend: str, control: int, log: IO[bytes]) -> _Child:
         if python not in self._started or self._started[python].process.poll() is not None:
             self._started[python] = _Zygote(python)
         zygote, (ours, theirs) = self._started[python], socket.socketpair()
-        request = json.dumps([backend, backend_environment(backend)]).encode()
+        request = json.dumps(
+            [backend, backend_environment(backend) | self._preload.environment]
+        ).encode()
         with theirs, contextlib.suppress(OSError):  # if it is dead, the fork server stays silent
             socket.send_fds(zygote.requests, [request], [control, log.fileno(), theirs.fileno()])
         return _Child(zygote, ours)

@@ -34,6 +34,8 @@ _SYMPTOMS = {
     Kind.DTYPE: "gives a wrong dtype",
     Kind.STALE_OUTPUT: "overwrites an earlier result",
     Kind.OUT_OF_BOUNDS: "reaches outside a storage",
+    Kind.CONTRACT: "breaks a contract:",
+    Kind.REJECTED_LAYOUT: "is rejected with",
     Kind.ERROR: "raises",
     Kind.CRASH: "crashes",
     Kind.TIMEOUT: "does not finish",
@@ -48,8 +50,9 @@ _SYMPTOMS = {
 def headline(diff: Diff) -> str:
     """The symptom, as the rest of a sentence."""
     text = _SYMPTOMS[diff.kind].format(f"`{diff.field.removeprefix('input ').removeprefix('fn.')}`")
-    if diff.kind == Kind.ERROR:
+    if diff.kind in (Kind.ERROR, Kind.REJECTED_LAYOUT):
         text += " " + textwrap.shorten(diff.actual, _LONGEST_ERROR, placeholder=" ...")
+    text += f" {diff.note}" * (diff.kind == Kind.CONTRACT)
     return (
         text + f" on call {diff.call}" * (diff.call > 1) + " after a dynamo reset" * diff.recompiled
     )

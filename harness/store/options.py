@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 
+from harness.protocol.messages import Preload
 from harness.protocol.verdict import Severity
 from harness.store.finding import Finding
 
@@ -34,6 +35,15 @@ class Options:
     shards: int = 1
     scheduler: str | None = None
     trust: bool = False
+    imports: tuple[str, ...] = ()
+    op_files: tuple[str, ...] = ()  # absolute
+    only: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()
+    changed: str | None = None
+
+    @property
+    def preload(self) -> Preload:
+        return Preload(self.imports, self.op_files)
 
     def owns(self, number: int) -> bool:
         """Whether the case or finding with this number belongs to this shard."""

@@ -59,6 +59,14 @@ class BaselineStatistics:
 
 
 @dataclass(frozen=True, slots=True)
+class Changes:
+    """What the diff of `--changed` touches."""
+
+    functions: tuple[str, ...] = ()  # each as its file below torch, a colon and its name
+    untraced: tuple[str, ...] = ()  # the other changes, in words
+
+
+@dataclass(frozen=True, slots=True)
 class Record:
     """One line. Exactly one field is set."""
 
@@ -71,5 +79,6 @@ class Record:
     ending: Ending | None = None
     fault: str = ""  # triage itself has failed, on a row that then stays unreduced
     baseline: BaselineStatistics | None = None
+    changes: Changes | None = None
     clock: float = 0.0  # the seconds used so far
     resumed: Literal["", "with triage", "before triage"] = ""  # the second discards the findings

@@ -9,7 +9,15 @@ from harness.protocol.messages import Availability
 from harness.protocol.names import stages_through
 from harness.protocol.verdict import Status, Verdict
 from harness.store.finding import Assignment, Finding
-from harness.store.records import BaselineStatistics, Ending, Entry, Header, Record, RunSummary
+from harness.store.records import (
+    BaselineStatistics,
+    Changes,
+    Ending,
+    Entry,
+    Header,
+    Record,
+    RunSummary,
+)
 from harness.store.untriaged import grouped
 
 _RELEASE = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})+")
@@ -33,6 +41,7 @@ class Run:
     reduced_only: set[Row] = field(default_factory=set)
     ending: Ending | None = None
     baseline: BaselineStatistics | None = None
+    changes: Changes | None = None
     clock: float = 0.0
 
     def apply(self, record: Record) -> None:
@@ -42,6 +51,7 @@ class Run:
             self.assignments = {row: names for row, names in self.assignments.items() if not names}
             self.findings, self.faults, self.reduced_only = {}, [], set()
         self.baseline = record.baseline or self.baseline
+        self.changes = record.changes or self.changes
         self.clock = record.ending.seconds if record.ending else record.clock or self.clock
         if record.backend:
             self.backends[record.backend.backend] = record.backend
@@ -69,6 +79,7 @@ class Run:
     def records(self) -> Iterator[Record]:
         """All that it takes to rebuild the run, but for its header and its ending."""
         yield from [Record(baseline=self.baseline)] if self.baseline else ()
+        yield from [Record(changes=self.changes)] if self.changes else ()
         yield from (Record(backend=found) for found in self.backends.values())
         yield from (Record(entry=entry) for entry in self.entries.values())
         yield from (Record(verdict=verdict) for verdict in self.verdicts.values())

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import pytest
 
 from harness.campaign.conformance import REQUIREMENTS
-from harness.campaign.plan import generated_entries
+from harness.campaign.generation import Generation
 from harness.errors import InputError
 from harness.protocol.names import DEFAULT_BACKENDS, stages_through
 from harness.store.case_files import (
@@ -111,9 +111,8 @@ class SuiteCollector(pytest.Collector):
             return
         seed, cases = (self.config.getoption(f"stridediff_{name}") for name in ("seed", "cases"))
         seed = (self._suite.seed or 0) if seed is None else seed
-        for entry in generated_entries(
-            Options(seed=seed, cases=self._suite.cases if cases is None else cases)
-        ):
+        options = Options(seed=seed, cases=self._suite.cases if cases is None else cases)
+        for entry in Generation(options).entries():
             yield from _rows(self, f"seed{seed}-{entry.index}", entry)
         yield from self._known_rows(state_of(self.config).options)
 

@@ -47,17 +47,24 @@ def execute_together(
 ) -> None:
     """Announces whose turn it is, and each verdict. A case that fails to give one stays silent."""
 
-    def coroutine_for(job: Job) -> _Coroutine:
+    executors: dict[int, Executor] = {}
+
+    def coroutine_for(at: int, job: Job) -> _Coroutine:
         def work() -> None:
             with contextlib.suppress(BaseException):  # it runs again alone, where the cause shows
-                verdict = Executor(job, backend, lambda _: None).run_with_guard_pages()
+                executors[at] = Executor(job, backend, lambda _: None)
+                verdict = executors[at].run_with_guard_pages()
                 announce(Progress(verdict=replace(verdict, batched=True)))
 
         return _Coroutine(work)
 
-    waiting = dict(enumerate(map(coroutine_for, jobs)))
+    def pause() -> None:
+        with executors[turn].reached.watching(False):
+            waiting[turn].pause()
+
+    waiting = {at: coroutine_for(at, job) for at, job in enumerate(jobs)}
     turn = 0
-    with backend.batch(lambda: waiting[turn].pause()) as build:
+    with backend.batch(pause) as build:
         while waiting:
             for turn in waiting:
                 announce(Progress(turn=turn))

@@ -13,7 +13,10 @@ from typing import Any
 import torch
 
 from harness.backends.base import Backend, default_device, holds_cpu_tensor, on_device, place_on
+from harness.backends.op_contracts import CHECKS, under
+from harness.backends.route import Route
 from harness.errors import DISK_FULL, InputError, OutOfBoundsError, SkipError
+from harness.ir.case import GeneratedCase
 from harness.ir.layout import Placed
 from harness.ir.layouts.registry import layouts_in
 from harness.ops.registry import labels
@@ -31,11 +34,14 @@ from harness.oracle.reshapes import Reshapes
 from harness.oracle.schedule import Schedule
 from harness.oracle.shadow import Shadow
 from harness.oracle.shadow_run import ShadowRun
-from harness.protocol.messages import Job, Progress
+from harness.protocol.messages import Job, Progress, ScriptRequest
 from harness.protocol.verdict import GUARD_PAGE_FAULTS, Diff, Kind, Severity, Status, Verdict
 from harness.repro.calls import Calls
 from harness.repro.quoting import Preamble
 from harness.repro.script import script_source
+from harness.worker.contracts import Checked, check_contracts
+from harness.worker.op_samples import is_allowed
+from harness.worker.reached import Reached
 
 _MOST_DIFFS = 40
 _NOT_THE_BACKEND = ("autograd's threading in combination with fork", DISK_FULL)
@@ -55,6 +61,7 @@ class Executor:
             case.id, case.name, job.backend, Status.MATCH, emulated=backend.emulated
         )
         self.error: BaseException | None = None  # what the backend raised, for a debugger
+        self.reached = Reached(job.watched)
         self._observer: Observer | None = None  # of the backend, if every call has returned
 
     def run(self, before_backend: Callable[[], None] = lambda: None) -> Verdict:
@@ -64,6 +71,7 @@ class Executor:
             self.verdict = replace(
                 self.verdict, status=Status.SKIPPED, reason=str(reason), diffs=()
             )
+        self.verdict = replace(self.verdict, reached=self.reached.functions())
         return self.verdict
 
     def run_with_guard_pages(self) -> Verdict:
@@ -88,6 +96,8 @@ class Executor:
     def _run(self, before_backend: Callable[[], None]) -> None:
         job = self._job
         self._announce(Progress(phase="load"))
+        if foreign := [node for node in job.case.externals if not is_allowed(node)]:
+            raise SkipError(f"no --op-file of this run has {foreign[0].spelling}")
         for name in job.case.needs:
             if not callable(_lookup(name.removeprefix("torch."))):
                 raise SkipError(f"this release lacks {name}")
@@ -106,6 +116,9 @@ class Executor:
         self._require_fit(loaded)
         self._announce(Progress(phase="reference", traits=self.verdict.traits))
         self._backend.connect()
+        if job.script and job.case.custom_ops and job.script.diff.kind == Kind.CRASH:
+            self._write_script(job.script, loaded, [])  # eager may be what crashes
+            return
         expected = self._reference()
         error = expected[-1].error
         if isinstance(error, InputError):
@@ -117,28 +130,62 @@ class Executor:
         if job.details:
             outputs = tuple(Placed(s.dtype, s.layout) for s in expected[0].outputs)
             self.verdict = replace(self.verdict, outputs=outputs)
+        checked = self._check_contracts(loaded)
+        if checked.diffs:
+            self.verdict = replace(self.verdict, status=Status.DIVERGED, diffs=checked.diffs)
+            return
         if error and job.needs_result:
             self.verdict = replace(self.verdict, reference_raised=True)
             raise SkipError(f"eager raises {describe_error(error)}")
         if job.script:
-            placed, route = self._schedule.placed, self._backend.route(loaded, expected)
-            diff = replace(job.script.diff, kind=job.script.diff.shown_as or job.script.diff.kind)
-            calls = Calls(job.case, loaded, placed, self._backend, diff, Preamble(), expected)
-            self.verdict = replace(self.verdict, script=script_source(calls, route, job.script))
+            self._write_script(job.script, loaded, expected)
         elif job.stop_after != "reference":
-            self._announce(Progress(phase="backend"))
-            self._backend.empty_caches(used=job.case.may_compile_again)
-            self._examine(expected, before_backend)
-            wants_more = self.verdict.severity in (None, Severity.DRIFT) and not self.error
-            if (
-                wants_more
-                and self._backend.has_caches
-                and loaded.namespace.get("RECOMPILE", not job.case.is_data)
-            ):
-                self._examine_again(expected)
+            try:
+                self._examine_backend(loaded, expected, before_backend)
+            except SkipError as reason:
+                if error or not checked.calls:
+                    raise
+                note = f"only its custom ops were checked, since the rest is {reason}"
+                self.verdict = replace(self.verdict, notes=(note,))
+
+    def _check_contracts(self, loaded: Loaded) -> Checked:
+        job = self._job
+        may_have_ops = job.case.custom_ops or not job.case.is_data
+        if job.script or job.stop_after or not (self._backend.checks_ops and may_have_ops):
+            return Checked()
+        return check_contracts(
+            functools.partial(self._reference, None),
+            backward=loaded.backward,
+            is_sampled=job.case.is_data,
+        )
+
+    def _write_script(
+        self, request: ScriptRequest, loaded: Loaded, expected: list[Observation]
+    ) -> None:
+        backend, route = self._backend, self._backend.route(loaded, expected)
+        diff = replace(request.diff, kind=request.diff.shown_as or request.diff.kind)
+        if diff.kind == Kind.CONTRACT:
+            backend, route = Backend(backend.name), Route(under, {"mode": CHECKS[diff.site]})
+        placed = self._schedule.placed
+        calls = Calls(self._job.case, loaded, placed, backend, diff, Preamble(), expected)
+        self.verdict = replace(self.verdict, script=script_source(calls, route, request))
+
+    def _examine_backend(
+        self, loaded: Loaded, expected: list[Observation], ready: Callable[[], None]
+    ) -> None:
+        case = self._job.case
+        self._announce(Progress(phase="backend"))
+        self._backend.empty_caches(used=case.may_compile_again)
+        self._examine(expected, ready)
+        wants_more = self.verdict.severity in (None, Severity.DRIFT) and not self.error
+        recompiles = loaded.namespace.get("RECOMPILE", not case.is_data)
+        if wants_more and self._backend.has_caches and recompiles:
+            self._examine_again(expected)
 
     def _require_fit(self, loaded: Loaded) -> None:
-        backend = self._backend
+        backend, case = self._backend, self._job.case
+        if isinstance(case, GeneratedCase) and (breaches := backend.scope.breaches(case)):
+            raise SkipError(f"its declaration excludes the {' '.join(breaches[0])}")
         if loaded.feed_back and not self._contract.aliasing:
             raise SkipError("it cannot take an output back, whose memory it does not keep track of")
         is_elsewhere = backend.device != "cpu" or backend.inputs == "uploaded"
@@ -148,7 +195,8 @@ class Executor:
             )
 
     def _examine(self, expected: list[Observation], ready: Callable[[], None]) -> None:
-        actual, notes = self._execute(expected, ready)
+        with self.reached.watching():
+            actual, notes = self._execute(expected, ready)
         self._announce(Progress(phase="compare"))
         if lasting := self._backend.device_error():
             self._conclude_without_device(expected, len(actual), lasting)
@@ -248,6 +296,7 @@ class Executor:
             self.verdict,
             diffs=tuple(sorted(diffs, key=lambda d: (d.severity.rank, d.call))[:_MOST_DIFFS]),
             notes=tuple(notes),
+            fallbacks=tuple(backend.fallbacks()) * (not self._job.case.is_data),
             reference_raised=expected[-1].error is not None,
         )
         self._add_evidence(expected, actual, outcome)
@@ -277,11 +326,21 @@ class Executor:
             yield Diff(Kind.MISSING_ERROR, "the call", describe_error(want), "a result", call)
         elif is_stray:
             yield Diff(Kind.OUT_OF_BOUNDS, "the call", "a result", str(got), call, str(got))
+        elif got and not want and self._is_rejection(got):
+            message = describe_error(got)
+            yield Diff(Kind.REJECTED_LAYOUT, "the call", "a result", message, call, message)
         elif got and not want and not self._backend.refusal(got):
             kind = Kind.STALE_OUTPUT if self._backend.is_stale_output(got) else Kind.ERROR
             message = describe_error(got)
             diff = Diff(kind, "the call", "a result", message, call, message, raised=True)
             yield replace(diff, site=site_of(got, self._filename))
+
+    def _is_rejection(self, error: BaseException) -> bool:
+        """Whether a user's op has refused a layout with a clean error."""
+        frames = traceback.extract_tb(error.__traceback__)
+        line = next((f.line or "" for f in reversed(frames) if f.filename == self._filename), "")
+        is_own = any(f"{spelling}(" in line for spelling in self._job.case.custom_ops)
+        return self._backend.varies_layout and is_own and "INTERNAL ASSERT" not in str(error)
 
     def _add_evidence(
         self, expected: list[Observation], actual: list[Observation], outcome: Outcome

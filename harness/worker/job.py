@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import traceback
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
@@ -12,12 +13,17 @@ import torch
 from harness.backends.base import Backend
 from harness.backends.devices import has_context
 from harness.codec import decode
-from harness.errors import DISK_FULL, InputError
+from harness.errors import DISK_FULL, InputError, SkipError
+from harness.ops.samples import CustomSample
 from harness.oracle.loading import describe_error
+from harness.oracle.preloaded import OP_FILES
 from harness.protocol.messages import Batch, Job, Progress, to_line
-from harness.protocol.verdict import Status
+from harness.protocol.verdict import Status, Verdict
 from harness.worker.batch import execute_together
 from harness.worker.executor import Executor
+from harness.worker.graphs import captured_case
+from harness.worker.op_samples import samples_in
+from harness.worker.op_variations import variations
 from harness.worker.startup import poison_fresh_memory
 
 _OLDEST, _NEWEST = (2, 9), (2, 16)
@@ -37,10 +43,32 @@ def serve(backend: Backend, channel: socket.socket) -> None:
                 execute_together(decode(Batch, request).jobs, backend, announce)
                 announce(Progress(phase="done", reusable=True))
                 continue
-            executor = Executor(decode(Job, request), backend, announce)
+            job = decode(Job, request)
+            if job.asks_for:
+                announce(replace(_describe(job, announce), reusable=job.asks_for == "graph"))
+                continue
+            executor = Executor(job, backend, announce)
             ending = answer(executor)
             reusable = backend.is_reusable(executor.error) and not backend.device_error()
             announce(replace(ending, reusable=reusable, has_context=has_context()))
+
+
+def _describe(job: Job, announce: Callable[[Progress], None]) -> Progress:
+    verdict = Verdict(job.case.id, job.case.name, job.backend, Status.SKIPPED)
+    announce(Progress(phase="load" if job.asks_for == "samples" else "reference"))
+    try:
+        if job.asks_for == "graph":
+            return Progress(verdict=replace(verdict, graph=captured_case(job.case)))
+        module = next(name for name, file in OP_FILES.items() if file.path == job.case.path)
+        samples: list[CustomSample] = []
+        for number, given in enumerate(samples_in(module)):
+            announce(Progress(turn=number))
+            samples += variations(given)
+    except InputError as error:
+        return Progress(bad_input=str(error))
+    except SkipError as reason:
+        return Progress(verdict=replace(verdict, reason=str(reason)))
+    return Progress(verdict=replace(verdict, samples=tuple(samples)))
 
 
 def answer(executor: Executor) -> Progress:

@@ -2,6 +2,8 @@
 
 import ctypes
 import importlib
+import json
+import os
 import pkgutil
 import platform
 import sys
@@ -11,13 +13,15 @@ import torch
 
 from harness.backends.base import Backend
 from harness.backends.devices import has_context
+from harness.codec import decode
 from harness.errors import InputError, UnavailableError
 from harness.oracle.answers.choices import Choices
 from harness.oracle.loading import describe_error
+from harness.oracle.preloaded import preload
 from harness.oracle.shadow import Shadow
 from harness.oracle.shadow_run import ShadowRun
 from harness.oracle.values import judge
-from harness.protocol.messages import Availability
+from harness.protocol.messages import PRELOAD, Availability, Preload
 from harness.protocol.names import BackendName
 from harness.worker.fingerprints import compiler_fingerprint, key_kernel_cache
 
@@ -32,6 +36,8 @@ def open_backend(text: str) -> tuple[Backend | None, Availability]:
         if name.device_module:
             importlib.import_module(name.device_module)
         kernels = key_kernel_cache()
+        asked = decode(Preload, json.loads(os.environ.get(PRELOAD, "{}")))
+        preload(asked.imports, asked.op_files)
         backend: Backend = pkgutil.resolve_name(name.registration.target)(name)
         backend.prepare()
         _warm_oracle()
@@ -65,6 +71,9 @@ def open_backend(text: str) -> tuple[Backend | None, Availability]:
         builds_every_isa=backend.builds_every_isa,
         python=sys.executable,
         kernel_cache=kernels,
+        torch_folder=os.path.dirname(torch.__file__),
+        only=backend.only,
+        without=backend.without,
     )
 
 

@@ -29,7 +29,7 @@ def main(channel: str) -> None:
             importlib.import_module(module)
     signal.signal(signal.SIGCHLD, _reap)
     while True:
-        request, descriptors, _, _ = socket.recv_fds(requests, 4096, 3)
+        request, descriptors, _, _ = socket.recv_fds(requests, 1 << 17, 3)
         if not descriptors:
             os._exit(0)
         if not os.fork():

@@ -76,9 +76,19 @@ def test_each_reduction_and_scan_gives_what_eager_does(verdict_of, values):
 
 
 def test_indexing_atomics_and_a_looped_reduction_give_what_eager_does(verdict_of):
-    body = "return x[y], x[:5].index_add(0, y, x[5:8]), x.sum(), torch.bucketize(x[:4], x[2:9])"
+    body = (
+        "return x[y], x[:5].index_add(0, y, x[5:8]), x.sum(), torch.bucketize(x[3:9] - 0.5, x[:7])"
+    )
     verdict = verdict_of(BACKEND, body, "torch.arange(5000.0), torch.tensor([4, 0, 4])")
     assert (verdict.status, verdict.reference_raised) == ("match", False), verdict.diffs
+
+
+def test_boundaries_at_an_offset_show_the_bug_of_torch_2_9(verdict_of, pool):
+    verdict = verdict_of(BACKEND, "return torch.bucketize(x[:4], x[2:9])", "torch.arange(12.0),")
+    if pool.availability(BACKEND).environment["torch"].startswith("2.9."):
+        assert verdict.kinds == "values"  # its kernel searches from the start of the storage
+    else:
+        assert verdict.executed
 
 
 def test_bad_index_raises_as_on_a_gpu(verdict_of):

@@ -2,7 +2,7 @@ import copy
 import itertools
 
 from harness.campaign.budget import NEVER
-from harness.campaign.plan import generated_entries
+from harness.campaign.generation import Generation
 from harness.campaign.steering import Steering
 from harness.generate.cases import featured_op
 from harness.protocol.verdict import Diff, Kind, Status, Verdict
@@ -10,7 +10,7 @@ from harness.store.finding import Signature
 from harness.store.options import Options
 from harness.store.versions import SIGNATURE_VERSION
 
-DRAWN = itertools.tee(generated_entries(Options(budget=1)), 1)[0]
+DRAWN = itertools.tee(Generation(Options(budget=1)).entries(), 1)[0]
 
 
 def entries(backend=""):

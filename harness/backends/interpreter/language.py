@@ -73,9 +73,14 @@ def _mend_arithmetic() -> None:
 
     builder.binary_op, builder.unary_op = binary_op, unary_op
     builder.cast_impl = builder.create_fp_to_fp = _cast
+    builder.get_all_ones_value = lambda dtype: _all_ones(dtype.scalar)
     builder.get_bf16 = lambda value: _cast(builder.get_fp32(value), tl.bfloat16)
     builder.create_minnumf = lambda left, right: binary_op(left, right, np.fmin)
     builder.create_maxnumf = lambda left, right: binary_op(left, right, np.fmax)
+
+
+def _all_ones(dtype: Any) -> Any:
+    return interpreter.TensorHandle(~np.zeros(1, interpreter._get_np_dtype(dtype)), dtype)
 
 
 def _widened(handle: Any) -> Any:

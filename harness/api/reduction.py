@@ -1,0 +1,69 @@
+"""Triage for `harness.check`: the captured graph of each failing row goes through a run of its own."""
+
+import contextlib
+from dataclasses import replace
+from pathlib import Path
+
+from harness.campaign.budget import Budget
+from harness.campaign.execution import Execution
+from harness.campaign.generation import Generation
+from harness.ir.case import GeneratedCase
+from harness.ir.dtypes import FLOAT
+from harness.ir.inputs import Call
+from harness.protocol.messages import Job
+from harness.protocol.verdict import Verdict
+from harness.report.folder import write_reports
+from harness.runner.pool import Pool
+from harness.store.finding import Assignment, diff_showing, symptom_of
+from harness.store.folder import Store
+from harness.store.known import known_for
+from harness.store.records import Ending, Entry, Record
+from harness.store.run import Run
+
+
+class _Quiet:
+    def stage(self, text: str, total: int | None = None) -> None: ...
+    def row(self, verdict: Verdict) -> None: ...
+    def say(self, text: str) -> None: ...
+
+
+def explain(pool: Pool, run: Run, rows: list[Verdict], folder: Path) -> None:
+    """Gives each of `rows` its findings in `run`, or a note on why it has none."""
+    options = replace(run.header.options, paths=(), cases=0)
+    found = list(pool.each(lambda row: (row, *_graph(pool, run, row)), rows))
+    with contextlib.closing(Store.create(folder, replace(run.header, options=options))) as store:
+        for availability in run.backends.values():
+            store.add(Record(backend=availability))
+        budget = Budget(options)
+        execution = Execution(pool, store, known_for(options.known), _Quiet(), budget)
+        graphs = {graph.id: Entry(graph) for _, graph, _ in found if graph}
+        execution.run([graphs[name] for name in sorted(graphs)], Generation(options), {})
+        store.add(Record(ending=Ending(round(budget.used, 1), round(budget.triage_seconds, 1))))
+    write_reports(store.run, folder)
+    run.findings |= store.run.findings
+    for row, graph, obstacle in found:
+        if graph and (names := store.run.assignments.get((graph.id, row.backend))):
+            run.apply(Record(assignment=Assignment(row.case_id, row.backend, names)))
+        else:
+            note = f"not reduced: {obstacle or 'its captured graph does not fail every time'}"
+            run.apply(Record(verdict=replace(row, notes=(*row.notes, note))))
+
+
+def _graph(pool: Pool, run: Run, row: Verdict) -> tuple[GeneratedCase | None, str]:
+    """One that fails as the row does, or why there is none."""
+    assert row.worst is not None
+    answer = pool.execute(Job(run.entries[row.case_id].case, row.backend, asks_for="graph"))
+    if answer.graph is None:
+        return None, f"its graph cannot be captured ({answer.reason})"
+    for graph in (answer.graph.with_calls(_with_generated_floats), answer.graph):
+        verdict = pool.verdict(Job(graph, row.backend, needs_result=True))
+        if diff_showing(verdict, symptom_of(row.worst)):
+            return graph, ""
+    return None, "its captured graph does not fail so, which points at the capture of its Python"
+
+
+def _with_generated_floats(call: Call) -> Call:
+    views = (
+        replace(v, values=()) if call.storages[v.storage].dtype in FLOAT else v for v in call.views
+    )
+    return replace(call, views=tuple(views))

@@ -1,0 +1,34 @@
+"""Where dynamo left a function to eager, and why."""
+
+from typing import Any
+
+import torch._dynamo
+from torch._dynamo.exc import Unsupported
+
+
+class GraphBreaks:
+    """Dynamo's counters have the reasons, and only its exceptions have the places."""
+
+    def __init__(self) -> None:
+        self._places: dict[tuple[str, str], None] = {}
+        original = Unsupported.__init__
+
+        def init(error: Any, message: str, *args: Any, **kwargs: Any) -> None:
+            original(error, message, *args, **kwargs)
+            for frame in (getattr(error, "real_stack", None) or [])[-1:]:
+                self._places[message, f"{frame.filename}:{frame.lineno}"] = None
+
+        Unsupported.__init__ = init  # type: ignore[method-assign, assignment]
+
+    def clear(self) -> None:
+        self._places.clear()
+
+    def described(self) -> list[str]:
+        counters = torch._dynamo.utils.counters
+        counted = {*counters["graph_break"], *counters["unimplemented"]}
+        found = (
+            f"{place}: {why.strip().splitlines()[0]}"
+            for why, place in self._places
+            if why in counted
+        )
+        return list(dict.fromkeys(found))

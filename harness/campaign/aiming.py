@@ -1,0 +1,120 @@
+"""With `--changed`: searches for cases that execute the changed functions, and varies those."""
+
+import itertools
+import random
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from harness.campaign.budget import Deadline
+from harness.campaign.generation import Generation
+from harness.campaign.tasks import Task
+from harness.generate.scoped import scoped_case
+from harness.generate.variants import varied
+from harness.ir.case import GeneratedCase
+from harness.ir.scope import Name, Scope, names_in
+from harness.protocol.verdict import Verdict
+from harness.store.records import Entry
+from harness.store.run import Run
+
+_BATCH = 12  # small, so that each learns from the one before
+_PATIENCE = 6  # cases with a hinted op, before that hint is given up
+_EXPLORING = 0.12
+_CANDIDATES = 4
+
+
+class Aiming:
+    """The function that the fewest cases have reached is likeliest to get the next one."""
+
+    def __init__(
+        self,
+        run: Run,
+        generation: Generation,
+        hints: Mapping[str, Sequence[str]],
+        backends: Sequence[str],
+        batching: Collection[str],
+    ) -> None:
+        self._run, self._generation, self._hints = run, generation, hints
+        self._backends, self._batching = backends, batching
+        options = generation.options
+        self._rng = random.Random(f"{options.seed}/{options.shard}/{len(run.entries)}")
+        self._drawn = len(run.entries)
+        self._tried: Counter[Name] = Counter()
+        self._hits: dict[str, Counter[Name]] = {function: Counter() for function in hints}
+        self._reaching: dict[str, list[GeneratedCase]] = {function: [] for function in hints}
+        for verdict in run.verdicts.values():
+            self.note(verdict)
+
+    def tasks(self, deadline: Deadline) -> Iterator[Task]:
+        count = self._generation.count
+        while self._backends and not (deadline.has_passed and self._drawn):
+            size = _BATCH if count is None else min(_BATCH, count - self._drawn)
+            if size <= 0:
+                return
+            fresh = (case for case in iter(self._next, None) if case.id not in self._run.entries)
+            cases: dict[str, GeneratedCase] = {}
+            while len(cases) < size:
+                case = next(fresh)
+                cases[case.id] = case
+            self._drawn += size
+            for backend in self._backends:
+                is_batch = backend in self._batching
+                together = [Entry(c) for c in cases.values() if is_batch and c.is_batchable]
+                alone = (Entry(c) for c in cases.values() if not (is_batch and c.is_batchable))
+                yield from [Task(backend, tuple(together))] * bool(together)
+                yield from (Task(backend, (entry,)) for entry in alone)
+
+    def note(self, verdict: Verdict) -> None:
+        case = self._run.entries[verdict.case_id].case
+        if isinstance(case, GeneratedCase) and verdict.executed:
+            names = names_in(case)
+            self._tried.update(names)
+            for function in self._hits.keys() & verdict.reached:
+                self._hits[function].update(names)
+                self._reaching[function].append(case)
+
+    def _next(self) -> GeneratedCase:
+        rng, scope = self._rng, self._generation.scope
+        weights = [1 / (3 + len(cases)) for cases in self._reaching.values()]
+        if not weights or rng.random() < _EXPLORING:
+            return self._with(())
+        function = rng.choices(list(self._reaching), weights)[0]
+        reaching, hits = self._reaching[function], self._hits[function]
+        hinted = [
+            name
+            for name in (Name("op", label) for label in self._hints[function])
+            if name not in scope.banned and (hits[name] or self._tried[name] < _PATIENCE)
+        ]
+        way = rng.random()
+        if hinted and (not reaching or way < 0.25):
+            promise = [
+                (1 + 4 * hits[name]) / (1 + self._tried[name]) / (2 + at)
+                for at, name in enumerate(hinted)
+            ]
+            return self._with(rng.choices(hinted, promise))
+        if not reaching:
+            return self._with(())
+        case = min(rng.choices(reaching, k=2), key=lambda case: len(case.ops))
+        if way < 0.55 and (other := varied(rng, case)) and not scope.breaches(other):
+            return other
+        # What the cases that got there have, and the others mostly lack.
+        telling = sorted(names_in(case), key=lambda n: (-hits[n] / (1 + self._tried[n]), n))
+        return self._with(
+            [next(n for n in telling if n.group == "op"), telling[0]] if case.ops else ()
+        )
+
+    def _with(self, wanted: Sequence[Name]) -> GeneratedCase:
+        """Of a few with those, the one that costs least to compile and to reduce."""
+        generation, seed = self._generation, self._rng.randrange(10**9)
+        if not wanted:
+            return generation.draw(seed, 0)
+        scope = Scope(generation.scope.banned, frozenset(wanted))
+        cases = (scoped_case(scope, generation.custom, seed, at) for at in itertools.count())
+        return min(
+            itertools.islice(cases, _CANDIDATES),
+            key=lambda c: (
+                len(scope.wanted - names_in(c)),
+                not c.is_batchable,
+                len(c.ops) > 8,
+                len(c.calls) > 2,
+            ),
+        )

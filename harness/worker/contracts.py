@@ -1,0 +1,40 @@
+"""Runs a case in eager under each check of its custom ops' contracts."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from harness.backends.op_contracts import CHECKS, NO_FAKE_KERNEL, AutogradCheck, ContractError
+from harness.oracle.higher_order import uncompiled
+from harness.oracle.loading import describe_error
+from harness.oracle.observe import Observation
+from harness.protocol.verdict import Diff, Kind
+
+UnderModes = Callable[[Callable[[], Sequence[Any]]], list[Observation]]
+
+
+@dataclass(frozen=True, slots=True)
+class Checked:
+    calls: int = 0  # of custom ops
+    diffs: tuple[Diff, ...] = ()
+
+
+def check_contracts(run: UnderModes, *, backward: bool, is_sampled: bool) -> Checked:
+    """Only an op from an op file must have a fake kernel. A case file may use one that has none."""
+    calls, diffs = 0, []
+    for name, check in CHECKS.items():
+        if check is AutogradCheck and not backward:
+            continue
+        mode = check()
+        seen = run(lambda mode=mode: (mode, uncompiled()))  # type: ignore[misc]
+        calls, error = calls or getattr(mode, "calls", 0), seen[-1].error
+        if not calls:
+            break
+        if isinstance(error, ContractError):
+            if is_sampled or not any(phrase in str(error) for phrase in NO_FAKE_KERNEL):
+                told = describe_error(error)
+                note = told.partition(": ")[2]
+                diffs.append(
+                    Diff(Kind.CONTRACT, "the op", "no error", told, len(seen), note, site=name)
+                )
+    return Checked(calls, tuple(diffs))

@@ -1,0 +1,51 @@
+"""Which of some functions of torch a case executes."""
+
+import contextlib
+import cProfile
+import os
+from collections.abc import Iterator, Sequence
+from types import CodeType
+
+import torch
+
+from harness.oracle.preloaded import INSTALLED
+
+_TORCH = os.path.dirname(torch.__file__)
+_NOT_A_PATCH = (*INSTALLED, _TORCH, os.path.dirname(os.path.dirname(__file__)), "<frozen")
+
+
+class Reached:
+    """It uses a profiler that is written in C, since dynamo would compile one in Python."""
+
+    def __init__(self, watched: Sequence[str]) -> None:
+        self._watched = watched
+        self._profile = cProfile.Profile(subcalls=False, builtins=False)
+        self._is_on = False
+
+    @contextlib.contextmanager
+    def watching(self, is_on: bool = True) -> Iterator[None]:
+        was_on = self._is_on
+        self._switch(is_on and bool(self._watched))
+        try:
+            yield
+        finally:
+            self._switch(was_on)
+
+    def _switch(self, is_on: bool) -> None:
+        if is_on != self._is_on:
+            (self._profile.enable if is_on else self._profile.disable)()
+        self._is_on = is_on
+
+    def functions(self) -> tuple[str, ...]:
+        codes = [e.code for e in self._profile.getstats() if isinstance(e.code, CodeType)]
+        return tuple(name for name in self._watched if any(_is(code, name) for code in codes))
+
+
+def _is(code: CodeType, watched: str) -> bool:
+    """A module from `--import` may have put a function of its own in that place."""
+    file, _, name = watched.partition(":")
+    if code.co_name != name.rpartition(".")[2]:
+        return False
+    if code.co_filename == os.path.join(_TORCH, file):
+        return f".{name}".endswith(f".{getattr(code, 'co_qualname', code.co_name)}")
+    return not code.co_filename.startswith(_NOT_A_PATCH)

@@ -1,0 +1,56 @@
+"""Writes `harness/ops/dispatched.json`: the ATen ops that each catalogued op reaches in eager.
+
+python -m tools.dispatched_ops
+"""
+
+import contextlib
+import json
+import warnings
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from harness.ir.inputs import Storage, View
+from harness.ir.layout import Layout
+from harness.ir.tensor_source import storage_source, values_source
+from harness.ops import registry
+from harness.ops.op import base_label
+from harness.ops.samples import LETTERS
+
+OF_OPERATORS = {"getitem": ["index", "select", "slice"], "setitem": ["copy", "index_put"]}
+BOOKKEEPING = {"detach", "alias", "lift_fresh", "_local_scalar_dense", "empty", "promote_types"}
+
+
+class Watch(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.names = set()
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        self.names.add(base_label(op._schema.name.partition("::")[2]))
+        return op(*args, **kwargs or {})
+
+
+def tensor(operand, dtype):
+    dtype, layout = operand.dtype or dtype, Layout.dense(operand.shape)
+    source = storage_source(Storage(dtype, layout.numel, operand.fill))
+    source = values_source(View(0, layout, values=operand.values)) if operand.values else source
+    return eval(source).to(getattr(torch, dtype)).view(operand.shape)
+
+
+def reached(label):
+    watch = Watch()
+    for sample in registry.samples_of(label):
+        letters = sample.dtypes + sample.promoted
+        dtype = next(name for name in ("float32", *LETTERS) if LETTERS[name] in letters)
+        operands = {f"x{at}": tensor(operand, dtype) for at, operand in enumerate(sample.operands)}
+        with contextlib.suppress(Exception), watch:
+            exec(sample.call.format(*operands), {"torch": torch, **operands})
+    return sorted(watch.names - BOOKKEEPING)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    table = {label: reached(label) for label in registry.catalogue()} | OF_OPERATORS
+    lines = (f"{json.dumps(label)}: {json.dumps(names)}" for label, names in table.items() if names)
+    registry.DISPATCHED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
