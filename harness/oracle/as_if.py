@@ -30,6 +30,9 @@ def on_dense_copies(fn: Callable[..., Any]) -> Callable[..., Any]:
             if has_changed:
                 with contextlib.suppress(RuntimeError):  # if `x` is expanded
                     x.copy_(new)
+        for output in tensors_in(result):
+            if output.grad_fn:  # incoming gradients are inputs too
+                output.register_hook(lambda x: x if x is None else dense_copy(x))
         return result
 
     return call

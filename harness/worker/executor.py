@@ -23,6 +23,7 @@ from harness.ops.registry import labels
 from harness.oracle import evidence
 from harness.oracle.answers.choices import Choices
 from harness.oracle.as_if import IMITATIONS
+from harness.oracle.attention import attention_in_its_own_type
 from harness.oracle.guard_pages import guard
 from harness.oracle.higher_order import uncompiled
 from harness.oracle.judge import Judge, Outcome, Rerun
@@ -232,7 +233,7 @@ class Executor:
     def _rerun(self, choices: Choices, reversed_reshapes: Collection[int]) -> Rerun:
         shadow = Shadow()
         run, reshapes = ShadowRun(shadow, choices), Reshapes(shadow, reversed_reshapes)
-        calls = self._reference(shadow, lambda: (run, reshapes, uncompiled()))
+        calls = self._reference(shadow, lambda: (run, reshapes, uncompiled(), attention_in_its_own_type()))
         return Rerun(calls, shadow, choices, reshapes.met)
 
     def _reference(
