@@ -64,11 +64,15 @@ def measure(out, name):
         clock = record.get("clock", clock)
         finding = record.get("finding", {})
         named = finding.get("signature", {}).get("ops", ())
-        if finding.get("state") == "new" and any(op in label for label in named for op in ops.split()):
+        if finding.get("state") == "new" and any(
+            op in label for label in named for op in ops.split()
+        ):
             found.append(f"{finding['id']} after about {clock:.0f} s: {finding['explanation']}")
     with (folder / "run/changed.csv").open() as table:
         reached = [row["cases"] for row in csv.DictReader(table)]
-    print(name, f"reached by {'+'.join(reached)} cases;", found[0] if found else "missed", flush=True)
+    print(
+        name, f"reached by {'+'.join(reached)} cases;", found[0] if found else "missed", flush=True
+    )
 
 
 if __name__ == "__main__":

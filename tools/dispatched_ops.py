@@ -1,10 +1,13 @@
 """Writes `harness/ops/dispatched.json`: the ATen ops that each catalogued op reaches in eager.
+It also writes `aten_names.txt` there.
 
 python -m tools.dispatched_ops
 """
 
 import contextlib
 import json
+import re
+import textwrap
 import warnings
 
 import torch
@@ -54,3 +57,8 @@ if __name__ == "__main__":
     table = {label: reached(label) for label in registry.catalogue()} | OF_OPERATORS
     lines = (f"{json.dumps(label)}: {json.dumps(names)}" for label, names in table.items() if names)
     registry.DISPATCHED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    every = (
+        re.match(r"(?:aten|prims)::(\w+)", name) for name in torch._C._dispatch_get_all_op_names()
+    )
+    names = " ".join(sorted({found[1] for found in every if found}))
+    registry.ATEN_NAMES.write_text(textwrap.fill(names, 120) + "\n")

@@ -5,6 +5,9 @@ stridediff run -b benchmarks.own_code.ort_backend:compile_graph --cases 300
 
 import onnxruntime
 import torch
+from onnxscript.function_libs.torch_lib import ops, registration  # noqa: F401 (ops fills the registry)
+
+TRANSLATED = [name for name in registration.default_registry if name.startswith("aten::")]
 
 
 def compile_graph(graph, example_inputs):
@@ -29,5 +32,15 @@ compile_graph.stridediff = {
     "gradients": False,
     "input_metadata": False,
     "unsupported": ["NOT_IMPLEMENTED", "No ONNX function found", "INVALID_GRAPH"],
-    "without": ["write", "dynamic-shapes", "backward", "bfloat16", "complex"],
+    "only": ["float32", "int64", *TRANSLATED],
+    "without": [
+        "write",
+        "dynamic-shapes",
+        "backward",
+        "feed-back",
+        "as_strided",
+        "autocast",
+        "autocast-block",
+        "custom-op",
+    ],
 }

@@ -10,6 +10,7 @@ from harness.errors import InputError
 from harness.ir.scope import Scope
 from harness.oracle.contract import Contract
 from harness.oracle.loading import describe_error
+from harness.protocol.verdict import DECLARED
 
 
 class Custom(Compiled):
@@ -46,8 +47,10 @@ class Custom(Compiled):
 
     def refusal(self, error: BaseException) -> str:
         cause = getattr(error, "inner_exception", error)
-        is_listed = isinstance(cause, self._types) or any(p in str(cause) for p in self._phrases)
-        return declared(error) if is_listed else super().refusal(error)
+        for line in str(cause).splitlines():  # the one that tells may be far down
+            if any(phrase in line for phrase in self._phrases):
+                return f"{DECLARED}{type(cause).__name__}: {line.strip():.300}"
+        return declared(error) if isinstance(cause, self._types) else super().refusal(error)
 
 
 def _listed(value: Any) -> list[Any]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from harness.oracle.loading import describe_error
+from harness.protocol.verdict import DECLARED
 
 # AOTAutograd and dynamo word their limits so, and give them no type of their own.
 _PHRASES = (
@@ -25,7 +26,7 @@ _FUNCTIONALIZATION = (
 
 
 def declared(error: BaseException, by: str = "") -> str:
-    return f"declared unsupported{f' by {by}' if by else ''}: {describe_error(error)}"
+    return (f"declared unsupported by {by}: " if by else DECLARED) + describe_error(error)
 
 
 def misplaced(error: BaseException) -> str:

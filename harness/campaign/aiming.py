@@ -3,23 +3,27 @@
 import itertools
 import random
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from harness.campaign.budget import Deadline
 from harness.campaign.generation import Generation
-from harness.campaign.tasks import Task
+from harness.campaign.tasks import Batcher, Task
 from harness.generate.scoped import scoped_case
 from harness.generate.variants import varied
 from harness.ir.case import GeneratedCase
 from harness.ir.scope import Name, Scope, names_in
-from harness.protocol.verdict import Verdict
+from harness.protocol.verdict import Severity, Verdict
 from harness.store.records import Entry
 from harness.store.run import Run
 
-_BATCH = 12  # small, so that each learns from the one before
+_BATCH = 10  # small, so that each learns from the one before
 _PATIENCE = 6  # cases with a hinted op, before that hint is given up
 _EXPLORING = 0.12
 _CANDIDATES = 4
+
+
+def is_suspect(row: Verdict) -> bool:
+    return bool(row.reached) and row.severity != Severity.DRIFT
 
 
 class Aiming:
@@ -44,24 +48,17 @@ class Aiming:
         for verdict in run.verdicts.values():
             self.note(verdict)
 
-    def tasks(self, deadline: Deadline) -> Iterator[Task]:
+    def tasks(self, jobs: int, deadline: Deadline) -> list[Task]:
+        """A batch for each worker. None once the time or the number of cases is used up."""
         count = self._generation.count
-        while self._backends and not (deadline.has_passed and self._drawn):
-            size = _BATCH if count is None else min(_BATCH, count - self._drawn)
-            if size <= 0:
-                return
-            fresh = (case for case in iter(self._next, None) if case.id not in self._run.entries)
-            cases: dict[str, GeneratedCase] = {}
-            while len(cases) < size:
-                case = next(fresh)
+        size = _BATCH * jobs if count is None else min(_BATCH * jobs, count - self._drawn)
+        cases: dict[str, GeneratedCase] = {}
+        while len(cases) < size and not (deadline.has_passed and self._drawn):
+            if (case := self._next()).id not in self._run.entries:
                 cases[case.id] = case
-            self._drawn += size
-            for backend in self._backends:
-                is_batch = backend in self._batching
-                together = [Entry(c) for c in cases.values() if is_batch and c.is_batchable]
-                alone = (Entry(c) for c in cases.values() if not (is_batch and c.is_batchable))
-                yield from [Task(backend, tuple(together))] * bool(together)
-                yield from (Task(backend, (entry,)) for entry in alone)
+        self._drawn += len(cases)
+        entries, batcher = [*map(Entry, cases.values())], Batcher(self._run, self._batching)
+        return list(batcher.everywhere(entries, self._backends, _BATCH))
 
     def note(self, verdict: Verdict) -> None:
         case = self._run.entries[verdict.case_id].case

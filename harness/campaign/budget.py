@@ -81,6 +81,11 @@ class Budget:
             if end.remaining < min(20.0, self.seconds / 10):
                 return
 
+    def for_a_patch(self) -> tuple[Deadline, Deadline]:
+        """The end of the search, and that of reduction."""
+        end = self.end.at - min(20.0, self.seconds / 20)
+        return Deadline(end - min(60.0, self.seconds / 5), self._clock), Deadline(end, self._clock)
+
     def for_triage(self) -> Deadline:
         """Of a fixed set of cases, which have all run."""
         usual = max(_LEAST_TRIAGE_SECONDS, _TRIAGE_FACTOR * self.used)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
-from harness.campaign.aiming import Aiming
+from harness.campaign.aiming import Aiming, is_suspect
 from harness.campaign.budget import NEVER, Budget, Deadline
 from harness.campaign.changes import Earlier
 from harness.campaign.generation import Generation
@@ -80,22 +80,34 @@ class Execution:
         )
         self._execute(tasks, self._budget.end)
         usable = [name for name in self.backends if not self._run.backends[name].missing]
-        unseen = functools.partial(self._unseen_entries, generation)
-        source: Aiming | Steering = (
-            Aiming(self._run, generation, hints, usable, self._batching)
-            if is_aimed
-            else Steering(usable, unseen, self._triage.signatures, self._batching)
-        )
-        if count is None:
-            for turn in self._budget.rounds(self._triage.is_behind) if usable else ():
-                self._watcher.stage(f"running, {turn.finishing.remaining:.0f} s left")
-                self._execute(source.tasks(turn.generating), NEVER, source.note)
-                self._explain(turn.starting, turn.finishing)
-            self._triage.finish()
-            return
         if is_aimed:
-            self._execute(source.tasks(self._budget.end), NEVER, source.note)
-        self.triage_all()
+            self._aim(Aiming(self._run, generation, hints, usable, self._batching), count)
+        elif count is None:
+            unseen = functools.partial(self._unseen_entries, generation)
+            self._explore(Steering(usable, unseen, self._triage.signatures, self._batching), usable)
+        if count is None:
+            self._triage.finish()
+        else:
+            self.triage_all()
+
+    def _explore(self, steering: Steering, usable: Sequence[str]) -> None:
+        for turn in self._budget.rounds(self._triage.is_behind) if usable else ():
+            self._watcher.stage(f"running, {turn.finishing.remaining:.0f} s left")
+            self._execute(steering.tasks(turn.generating), NEVER, steering.note)
+            self._explain(turn.starting, turn.finishing)
+
+    def _aim(self, aiming: Aiming, count: int | None) -> None:
+        """What fails in a changed function is reduced at once. The other failures come last."""
+        searching, end = self._budget.for_a_patch()
+        while tasks := aiming.tasks(self._pool.jobs, searching):
+            self._execute(tasks, NEVER, aiming.note)
+            if count is None and self._options.triage:
+                with self._budget.counting_triage():
+                    self._triage.deduplicate(is_suspect)
+                    self._triage.reduce(end, end)
+                    self._tick()
+        if count is None:
+            self._explain(end, end)
 
     def triage_all(self) -> None:
         deadline = self._budget.for_triage()

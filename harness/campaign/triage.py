@@ -75,10 +75,10 @@ class Triage:
         if row.diffs or (row.executed and not self._budget.is_limited):
             self._trials.remember(row)
 
-    def deduplicate(self) -> None:
+    def deduplicate(self, chosen: Callable[[Verdict], bool] = lambda _: True) -> None:
         """Confirms the new divergent rows, and assigns those of the findings that we have."""
         rows = [v for v in self._run.unassigned if (v.case_id, v.backend) not in self._queue]
-        cases = ((self._run.entries[row.case_id].case, row) for row in rows)
+        cases = ((self._run.entries[row.case_id].case, row) for row in filter(chosen, rows))
         for failure in self._pool.each(lambda pair: self._dedup.examine(*pair), cases):
             self._update(failure)
 

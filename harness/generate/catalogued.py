@@ -29,6 +29,8 @@ def start_with(builder: Builder, name: str) -> None:
     sample = rng.choice([s for s in samples if s.differentiable or not builder.backward] or samples)
     builder.backward &= bool(sample.differentiable)
     letters = sample.differentiable if builder.backward else sample.dtypes + sample.promoted
+    if builder.scope.narrows("dtype"):  # the types of the results must be known
+        letters = "".join(letter for letter in letters if letter in sample.dtypes)
     dtype = builder.dtype([dtype for dtype in DTYPES if LETTERS[dtype] in letters])
     if sample.any_shape:
         sample = _reshaped(rng, sample, builder.shape())

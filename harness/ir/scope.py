@@ -24,6 +24,7 @@ class Name(NamedTuple):
     name: str
 
 
+_ATEN = r"(?:aten|prims)\.(\w+)(?:\.\w+)?"
 WRITE = Name("feature", "write")
 _FEATURES = [*(name for name in FEATURES if name not in CONSTRUCTS), WRITE.name]
 # Each of these makes dynamo use symbols, by itself or from the second call on.
@@ -56,9 +57,12 @@ class Scope:
         """`custom` has the labels of the user's ops. Raises ValueError."""
         universe = _universe(tuple(custom))
         wanted = {name for text in only for name in _meanings(text, universe, is_ban=False)}
+        listed = {found[1] for text in only if (found := re.fullmatch(_ATEN, _plain(text)))}
+        below = registry.dispatched()
+        wanted |= {n for n in universe if n.group == "op" and {*below.get(n.name, "?")} <= listed}
         kept = {name.name for name in wanted if name.group != "op"}
         kept |= _INCIDENTAL | {_IMPLIED.get(name, "") for name in kept}
-        groups = {name.group for name in wanted}
+        groups = {name.group for name in wanted} | ({"op"} if listed else set())
         banned = {
             name
             for name in universe - wanted
@@ -76,6 +80,9 @@ class Scope:
 
     def allows(self, group: Group, name: str) -> bool:
         return (group, name) not in self.banned
+
+    def narrows(self, group: Group) -> bool:
+        return any(name.group == group for name in self.banned)
 
     def wanted_of(self, *groups: Group) -> list[str]:
         return sorted(name.name for name in self.wanted if name.group in groups)
@@ -124,9 +131,13 @@ def _universe(custom: tuple[str, ...]) -> frozenset[Name]:
     return frozenset(Name(group, name) for group, names in groups.items() for name in names)
 
 
+def _plain(text: str) -> str:
+    return text.strip().removeprefix("torch.").removeprefix("ops.").replace("::", ".")
+
+
 def _meanings(text: str, universe: frozenset[Name], *, is_ban: bool) -> set[Name]:
     """`contiguous` is the layout and `bool` the dtype, unless they come as `aten.contiguous`."""
-    text = text.strip().removeprefix("torch.").removeprefix("ops.").replace("::", ".")
+    text = _plain(text)
     word = text.lower().replace("_", "-")
     if word in ("dynamic-shapes", *["dynamic"] * is_ban):
         return set(_DYNAMIC[: None if is_ban else 3])
@@ -139,6 +150,8 @@ def _meanings(text: str, universe: frozenset[Name], *, is_ban: bool) -> set[Name
     features = {Name("feature", word)} & universe
     if found := (ops | features) if is_ban else (ops or features):
         return found
+    if (aten := re.fullmatch(_ATEN, text)) and aten[1] in registry.aten_names():
+        return set()  # no case calls it
     known = {name.name for name in universe} | {"dynamic-shapes"}
     near = difflib.get_close_matches(text, sorted(known), n=1)
     hint = f" Did you mean {near[0]!r}?" if near else ""
@@ -148,7 +161,7 @@ def _meanings(text: str, universe: frozenset[Name], *, is_ban: bool) -> set[Name
 def _is_called(label: str, text: str, is_ban: bool) -> bool:
     """A name stands for an op's in-place form too, and an ATen name for what dispatches to it."""
     forms = {label, base_label(label)}
-    aten = re.fullmatch(r"aten\.(\w+)(\.\w+)?", text)
+    aten = re.fullmatch(_ATEN, text)
     if not aten and {text, text.removesuffix(".default")} & {
         *forms,
         *(f.rpartition(".")[2] for f in forms),

@@ -16,6 +16,7 @@ from harness.ops.samples import Sample
 OPINFO = Path(__file__).with_name("opinfo.jsonl")
 SAMPLES = Path(__file__).with_name("samples.jsonl")
 DISPATCHED = Path(__file__).with_name("dispatched.json")
+ATEN_NAMES = Path(__file__).with_name("aten_names.txt")
 _MODULES = (
     "spellings",
     "aliasing",
@@ -64,6 +65,12 @@ def short_labels() -> frozenset[str]:
 def dispatched() -> dict[str, tuple[str, ...]]:
     """By label, the ATen ops that a call reaches in eager, as `tools/dispatched_ops.py` found."""
     return {label: (*names,) for label, names in json.loads(DISPATCHED.read_bytes()).items()}
+
+
+@functools.cache
+def aten_names() -> frozenset[str]:
+    """Of every ATen and prims op, so that one which no case calls is told from a misspelling."""
+    return frozenset(ATEN_NAMES.read_text("utf-8").split())
 
 
 @functools.cache

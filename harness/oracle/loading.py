@@ -184,7 +184,8 @@ def innermost(error: BaseException) -> BaseException:
 def describe_error(error: BaseException) -> str:
     """An exception in one line."""
     error = innermost(error)
-    first = next((line.strip() for line in str(error).splitlines() if line.strip()), "")
+    lines = re.sub(r"\x1b\[[\d;]*m", "", str(error)).splitlines()  # without its colours
+    first = next((line.strip() for line in lines if line.strip()), "")
     # The rest of such a message is boilerplate.
     if cause := re.search(
         r"""with fake tensors: .*: got (\w+)\((['"]?)(.*?)(\\n|\2\)$|$)""", str(error), re.M

@@ -68,6 +68,7 @@ _DRIFT = {
 }
 
 
+DECLARED = "declared unsupported: "  # the start of the reason, if the backend itself refuses a case
 # The `actual` of an access that a guard page has caught, by the side of the storage.
 GUARD_PAGE_FAULTS = {
     "end": "an access past the end of an input's storage",

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from harness.ir.case import GeneratedCase
 from harness.ir.scope import Name, declarable, names_in
+from harness.ops.registry import dispatched
 from harness.protocol.names import HELPER, BackendName
-from harness.protocol.verdict import Kind, Status, Verdict
+from harness.protocol.verdict import DECLARED, Kind, Status, Verdict
 from harness.store.run import Run
 
-_DECLARED = "declared unsupported: "
 _WORDED_AS_A_LIMIT = re.compile(
     r"\b(un|not |n't )(currently |yet )?(support|implement)\w*|\bNOT_IMPLEMENTED\b", re.IGNORECASE
 )
@@ -32,7 +32,20 @@ class _Row(NamedTuple):
 
     @property
     def is_refused(self) -> bool:
-        return self.verdict.reason.startswith(_DECLARED) or bool(self.undeclared)
+        return self.verdict.reason.startswith(DECLARED) or bool(self.undeclared)
+
+    @property
+    def blamed(self) -> list[Name]:
+        """What the message names, or else the case's only op."""
+
+        def is_named(name: Name) -> bool:
+            words = (name.name.rpartition(".")[2], *dispatched().get(name.name, ())[:1])
+            pattern = rf"(?<![a-z])({'|'.join(map(re.escape, words))})(?![a-z])"
+            return bool(re.search(pattern, self.verdict.detail.lower()))
+
+        ops = [name for name in self.names if name.group == "op"]
+        kinds = [name for name in self.names if name.group == "dtype"]
+        return [*filter(is_named, (*ops, *kinds))] or ops * (len(ops) == 1)
 
     @property
     def has_run(self) -> bool:
@@ -82,24 +95,12 @@ def _cover(refused: list[_Row], executed: list[_Row]) -> tuple[list[str], list[_
     chosen = []
     while refused:
         counts = Counter(name for row in refused for name in row.names)
-        named = Counter(
-            name
-            for row in refused
-            for name in row.names
-            if re.search(
-                rf"(?<![a-z]){re.escape(name.name.rpartition('.')[2])}(?![a-z])",
-                row.verdict.detail.lower(),
-            )
-        )
-        # One case with a trait is chance. With an op, it is often all that a run has.
-        suspects = [
-            name
-            for name, count in counts.items()
-            if count > 5 * passing[name] and (count > 2 or named[name] or name.group == "op")
-        ]
+        blamed = Counter(name for row in refused for name in row.blamed)
+        # One or two cases with a thing are chance, unless there is more to point at it.
+        suspects = [n for n, k in counts.items() if k > 5 * passing[n] and (k > 2 or blamed[n])]
         if not suspects:
             break
-        best = max(suspects, key=lambda n: (counts[n] + 2 * named[n], n.group == "op", n))
+        best = max(suspects, key=lambda n: (counts[n] + 2 * blamed[n], n.group == "op", n))
         chosen.append(declarable(best))
         refused = [row for row in refused if best not in row.names]
     return sorted(chosen), refused

@@ -233,7 +233,9 @@ class Executor:
     def _rerun(self, choices: Choices, reversed_reshapes: Collection[int]) -> Rerun:
         shadow = Shadow()
         run, reshapes = ShadowRun(shadow, choices), Reshapes(shadow, reversed_reshapes)
-        calls = self._reference(shadow, lambda: (run, reshapes, uncompiled(), attention_in_its_own_type()))
+        calls = self._reference(
+            shadow, lambda: (run, reshapes, uncompiled(), attention_in_its_own_type())
+        )
         return Rerun(calls, shadow, choices, reshapes.met)
 
     def _reference(
