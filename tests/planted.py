@@ -322,3 +322,13 @@ def illegal_access(run, inputs, graph):
     if has_op(graph, "flip"):
         torch.Tensor.cpu = torch.Tensor.to = fail
     return outputs
+
+
+@planted
+def choosy(run, inputs, graph):
+    if has_op(graph, "sin", "tanh"):
+        raise RuntimeError("It failed.\nno kernel for sin" if has_op(graph, "sin") else "oops")
+    return each(run(*inputs), spoiled)
+
+
+choosy.stridediff = {"without": [torch.ops.aten.cos.default], "unsupported": ["no kernel for"]}

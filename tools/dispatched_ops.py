@@ -20,7 +20,22 @@ from harness.ops import registry
 from harness.ops.op import base_label
 from harness.ops.samples import LETTERS
 
-OF_OPERATORS = {"getitem": ["index", "select", "slice"], "setitem": ["copy", "index_put"]}
+OF_OPERATORS = {
+    "getitem": ([], ["index", "select", "slice"]),
+    "setitem": ([], ["copy", "index_put"]),
+}
+MOVES = {
+    "view",
+    "_unsafe_view",
+    "t",
+    "transpose",
+    "permute",
+    "expand",
+    "squeeze",
+    "unsqueeze",
+    "clone",
+    "_to_copy",
+}
 BOOKKEEPING = {"detach", "alias", "lift_fresh", "_local_scalar_dense", "empty", "promote_types"}
 
 
@@ -42,20 +57,25 @@ def tensor(operand, dtype):
 
 
 def reached(label):
-    watch = Watch()
+    """What every sample needs, views and copies aside, and what any sample does."""
+    each = []
     for sample in registry.samples_of(label):
-        letters = sample.dtypes + sample.promoted
+        letters, watch = sample.dtypes + sample.promoted, Watch()
         dtype = next(name for name in ("float32", *LETTERS) if LETTERS[name] in letters)
         operands = {f"x{at}": tensor(operand, dtype) for at, operand in enumerate(sample.operands)}
         with contextlib.suppress(Exception), watch:
             exec(sample.call.format(*operands), {"torch": torch, **operands})
-    return sorted(watch.names - BOOKKEEPING)
+        each += [watch.names - BOOKKEEPING] * bool(watch.names - BOOKKEEPING)
+    always = set.intersection(*each) if each else set()
+    return sorted(always - MOVES or always), sorted(set().union(*each))
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     table = {label: reached(label) for label in registry.catalogue()} | OF_OPERATORS
-    lines = (f"{json.dumps(label)}: {json.dumps(names)}" for label, names in table.items() if names)
+    lines = (
+        f"{json.dumps(label)}: {json.dumps(names)}" for label, names in table.items() if names[1]
+    )
     registry.DISPATCHED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
     every = (
         re.match(r"(?:aten|prims)::(\w+)", name) for name in torch._C._dispatch_get_all_op_names()

@@ -3,8 +3,10 @@
 import contextlib
 import inspect
 import io
+import marshal
 import pickle
 import sys
+import types
 from collections.abc import Iterator
 from typing import Any
 
@@ -29,6 +31,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: Any) -> Any:
         self.last = value
+        if isinstance(value, types.CodeType):  # cloudpickle may drop the name of its file
+            return marshal.loads, (marshal.dumps(value),)
         if type(value) not in (Tensor, torch.nn.Parameter) or not has_memory(value):
             return super().reducer_override(value)
         if storage_key(value) not in self._buffers:

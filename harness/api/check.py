@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -193,6 +194,7 @@ def _tell_fallbacks(run: Run, name: str) -> None:
     lines: dict[str, None] = {}
     for row in tables.ordered_verdicts(run):
         lines |= dict.fromkeys(f"{name} fell back to eager at {place}" for place in row.fallbacks)
-        lines |= dict.fromkeys([f"{row.label} skipped {name}: {row.reason}"] * bool(row.reason))
+        if re.search("(in|to) eager", row.reason):
+            lines[f"{name} was skipped on {row.label}: {row.reason}"] = None
     for line in lines:
         print(f"stridediff: {line}", file=sys.stderr)

@@ -52,14 +52,15 @@ def explain(pool: Pool, run: Run, rows: list[Verdict], folder: Path) -> None:
 def _graph(pool: Pool, run: Run, row: Verdict) -> tuple[GeneratedCase | None, str]:
     """One that fails as the row does, or why there is none."""
     assert row.worst is not None
-    answer = pool.execute(Job(run.entries[row.case_id].case, row.backend, asks_for="graph"))
-    if answer.graph is None:
-        return None, f"its graph cannot be captured ({answer.reason})"
-    for graph in (answer.graph.with_calls(_with_generated_floats), answer.graph):
-        verdict = pool.verdict(Job(graph, row.backend, needs_result=True))
-        if diff_showing(verdict, symptom_of(row.worst)):
-            return graph, ""
-    return None, "its captured graph does not fail so, which points at the capture of its Python"
+    answer = pool.execute(Job(run.entries[row.case_id].case, "dynamo", asks_for="graphs"))
+    if not answer.graphs:
+        return None, f"its graph cannot be taken apart ({answer.reason})"
+    for given in answer.graphs:
+        for graph in (given.with_calls(_with_generated_floats), given):
+            verdict = pool.verdict(Job(graph, row.backend, needs_result=True))
+            if diff_showing(verdict, symptom_of(row.worst)):
+                return graph, ""
+    return None, "no graph of it fails alone, so it may need its Python, or calls that differ"
 
 
 def _with_generated_floats(call: Call) -> Call:

@@ -1,5 +1,6 @@
 """Where dynamo left a function to eager, and why."""
 
+import re
 from typing import Any
 
 import torch._dynamo
@@ -26,9 +27,10 @@ class GraphBreaks:
     def described(self) -> list[str]:
         counters = torch._dynamo.utils.counters
         counted = {*counters["graph_break"], *counters["unimplemented"]}
-        found = (
-            f"{place}: {why.strip().splitlines()[0]}"
-            for why, place in self._places
-            if why in counted
-        )
+        found = (f"{place}: {_gist(why)}" for why, place in self._places if why in counted)
         return list(dict.fromkeys(found))
+
+
+def _gist(message: str) -> str:
+    explanation = re.search("Explanation: (.*)", message)
+    return explanation[1] if explanation else message.strip().partition("\n")[0]

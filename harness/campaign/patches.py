@@ -2,6 +2,7 @@
 
 import ast
 import difflib
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -116,20 +117,26 @@ def _changed_lines(hunk: Any, lines: Sequence[str]) -> list[int] | None:
     for context in range(len(rows), -1, -1):  # with less and less of it, as `patch` does
         edited = [at for at, row in enumerate(rows) if not row.is_context]
         near = rows[max(edited[0] - context, 0) : edited[-1] + context + 1] if edited else []
-        for absent in ("-", "+"):
+        places = []
+        for absent in "-+":
             text = [row.value.strip() for row in near if row.line_type != absent]
-            starts = [at for at, line in enumerate(lines) if any(text) and line == text[0]]
-            starts = [at for at in starts if lines[at : at + len(text)] == text]
-            if starts:
-                number = min(starts, key=lambda at: abs(at - hunk.target_start))
-                present: list[int] = []
-                beside: list[int] = []
-                for row in near:
-                    number += row.line_type != absent
-                    if not row.is_context:
-                        (beside if row.line_type == absent else present).append(max(number, 1))
-                return present or beside
+            starts = (at for at, line in enumerate(lines) if any(text) and line == text[0])
+            places += [(at, absent) for at in starts if lines[at : at + len(text)] == text]
+        if places:
+            start, absent = min(places, key=lambda place: abs(place[0] - hunk.target_start))
+            return _numbered(near, start, absent)
     return None
+
+
+def _numbered(rows: Sequence[Any], number: int, absent: str) -> list[int]:
+    """The edited lines that the file has, or if it has none, the lines before the others."""
+    present: list[int] = []
+    beside: list[int] = []
+    for row in rows:
+        number += row.line_type != absent
+        if not row.is_context:
+            (beside if row.line_type == absent else present).append(max(number, 1))
+    return present or beside
 
 
 def _hints(
@@ -148,7 +155,7 @@ def _hints(
     parts = (part for name, _ in around for part in re.findall("[A-Z]?[a-z0-9]{3,}", name))
     words = [part.lower() for part in parts]
     alike = difflib.get_close_matches(around[-1][1].name, sorted(registry.short_labels()), 3, 0.7)
-    return _labels([*alike, *words])
+    return _labels(alike) + _labels(words)
 
 
 def _mentions(function: Definition, names: set[str]) -> bool:
@@ -161,13 +168,21 @@ def _aten_names(tree: ast.AST) -> list[str]:
 
 def _labels(names: Sequence[str]) -> list[str]:
     """The ops of those names, and then the ones that dispatch to them."""
-
-    def plain(name: str) -> str:
-        return re.sub(r"_backward$|_", "", base_label(name.rpartition(".")[2]))
-
-    wanted = {*map(plain, names)}
-    own = [label for label in registry.labels() if plain(label) in wanted]
-    above = [k for k, below in registry.dispatched().items() if wanted & {*map(plain, below)}]
+    wanted = {*map(_plain, names)}
+    own = [label for name in names for label in _by_plain_name().get(_plain(name), ())]
+    above = [k for k, below in registry.dispatched().items() if wanted & {*map(_plain, below)}]
     return list(
         dict.fromkeys((*own, *sorted(above, key=lambda k: len(registry.dispatched()[k]))[:8]))
     )
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"_backward$|_", "", base_label(name.rpartition(".")[2]))
+
+
+@functools.cache
+def _by_plain_name() -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for label in registry.labels():
+        found.setdefault(_plain(label), []).append(label)
+    return found

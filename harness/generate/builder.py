@@ -157,7 +157,10 @@ class Builder:
     def dtype(self, choices: Sequence[str]) -> str:
         choices = [dtype for dtype in choices if self.scope.allows("dtype", dtype)]
         require(choices)
-        at = self.rng.choices(range(len(choices)), [DTYPES[dtype] for dtype in choices])[0]
+        weights = [
+            100 if ("dtype", name) in self.scope.wanted else DTYPES[name] for name in choices
+        ]
+        at = self.rng.choices(range(len(choices)), weights)[0]
         return choices[(at + self._variation.dtype) % len(choices)]
 
     def float_type(self) -> str:

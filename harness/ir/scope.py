@@ -58,8 +58,10 @@ class Scope:
         universe = _universe(tuple(custom))
         wanted = {name for text in only for name in _meanings(text, universe, is_ban=False)}
         listed = {found[1] for text in only if (found := re.fullmatch(_ATEN, _plain(text)))}
-        below = registry.dispatched()
-        wanted |= {n for n in universe if n.group == "op" and {*below.get(n.name, "?")} <= listed}
+        below = registry.dispatched(always=True)
+        wanted |= {
+            n for n in universe if n.group == "op" and {*(below.get(n.name) or "?")} <= listed
+        }
         kept = {name.name for name in wanted if name.group != "op"}
         kept |= _INCIDENTAL | {_IMPLIED.get(name, "") for name in kept}
         groups = {name.group for name in wanted} | ({"op"} if listed else set())
@@ -160,19 +162,15 @@ def _meanings(text: str, universe: frozenset[Name], *, is_ban: bool) -> set[Name
 
 def _is_called(label: str, text: str, is_ban: bool) -> bool:
     """A name stands for an op's in-place form too, and an ATen name for what dispatches to it."""
-    forms = {label, base_label(label)}
-    aten = re.fullmatch(_ATEN, text)
-    if not aten and {text, text.removesuffix(".default")} & {
-        *forms,
-        *(f.rpartition(".")[2] for f in forms),
-    }:
-        return True
-    op = registry.labels().get(label) or registry.labels().get(base_label(label))
-    name, below = aten[1] if aten else text, registry.dispatched().get(base_label(label), ())
-    if op and name in (own := op.name.partition("::")[2], base_label(own)):
-        return True
-    if not aten and name in registry.short_labels():
-        return False
-    return (
-        name in below if is_ban or (op and op.name.startswith("operator::")) else below == (name,)
-    )
+    labels, forms, aten = registry.labels(), {label, base_label(label)}, re.fullmatch(_ATEN, text)
+    if is_ban or text not in labels:
+        forms |= {form.rpartition(".")[2] for form in forms}
+    if not aten and (text in labels or text in registry.short_labels() or text in forms):
+        return text in forms
+    op = labels.get(label) or labels.get(base_label(label))
+    if op is None:
+        return text.removesuffix(".default") in forms
+    name, own = aten[1] if aten else text, op.name.partition("::")[2]
+    takes_any = is_ban or op.name.startswith("operator::")
+    below = registry.dispatched(always=not takes_any).get(base_label(label), ())
+    return name in (own, base_label(own)) or (name in below if takes_any else below == (name,))

@@ -1,7 +1,8 @@
 """Looks up an op. A stored case may call only what is registered here, which keeps it data.
 
 `opinfo.jsonl` and `samples.jsonl` are what `tools/extract_catalogue.py` finds in PyTorch's OpInfo
-database. Each module in `_MODULES` adds ops, or facts about them, in its `OPS`.
+database, and `tools/dispatched_ops.py` writes the two lists of ATen names. Each module in `_MODULES`
+adds ops, or facts about them, in its `OPS`.
 """
 
 import functools
@@ -62,9 +63,10 @@ def short_labels() -> frozenset[str]:
 
 
 @functools.cache
-def dispatched() -> dict[str, tuple[str, ...]]:
-    """By label, the ATen ops that a call reaches in eager, as `tools/dispatched_ops.py` found."""
-    return {label: (*names,) for label, names in json.loads(DISPATCHED.read_bytes()).items()}
+def dispatched(*, always: bool = False) -> dict[str, tuple[str, ...]]:
+    """By label, the ATen ops that a call may reach in eager, or those that it `always` needs."""
+    table = json.loads(DISPATCHED.read_bytes())
+    return {label: (*(needed if always else met),) for label, (needed, met) in table.items()}
 
 
 @functools.cache

@@ -95,8 +95,8 @@ class Job:
     as_if: AsIf = ""  # the reference imitates a backend of which this is true
     guard_pages: bool = True  # False: as a control, the calls are repeated without them
     watched: tuple[str, ...] = ()  # functions, each as its file below torch, a colon and its name
-    # In place of a verdict: the samples of the op file at the case's path, or the case's graph.
-    asks_for: Literal["", "samples", "graph"] = ""
+    # In place of a verdict: the samples of the op file at the case's path, or the case's graphs.
+    asks_for: Literal["", "samples", "graphs"] = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -181,7 +181,7 @@ class Verdict:
     samples: tuple[CustomSample, ...] = ()  # only for a job that reads an op file
     reached: tuple[str, ...] = ()  # those of the job's watched functions that were executed
     fallbacks: tuple[str, ...] = ()  # where dynamo left the function to eager, and why
-    graph: GeneratedCase | None = None  # only for a job that asks for it
+    graphs: tuple[GeneratedCase, ...] = ()  # only for a job that asks for them
 
     def __post_init__(self) -> None:
         if self.status == Status.DIVERGED and not self.diffs:

@@ -36,16 +36,15 @@ class _Row(NamedTuple):
 
     @property
     def blamed(self) -> list[Name]:
-        """What the message names, or else the case's only op."""
+        """The ops and dtypes that the message names."""
 
         def is_named(name: Name) -> bool:
-            words = (name.name.rpartition(".")[2], *dispatched().get(name.name, ())[:1])
+            words = (name.name.rpartition(".")[2], *dispatched(always=True).get(name.name, ()))
+            words += ("complex",) * name.name.startswith("complex")
             pattern = rf"(?<![a-z])({'|'.join(map(re.escape, words))})(?![a-z])"
             return bool(re.search(pattern, self.verdict.detail.lower()))
 
-        ops = [name for name in self.names if name.group == "op"]
-        kinds = [name for name in self.names if name.group == "dtype"]
-        return [*filter(is_named, (*ops, *kinds))] or ops * (len(ops) == 1)
+        return [name for name in self.names if name.group in ("op", "dtype") and is_named(name)]
 
     @property
     def has_run(self) -> bool:

@@ -199,7 +199,9 @@ class Calls:
 
     def _fed(self, number: int) -> dict[int, str]:
         """The arguments of a call that come from the result of the one before."""
-        pairs = self.loaded.feed_back.items() if number else ()
+        if not (number and self.loaded.feed_back):
+            return {}
+        pairs = self.loaded.feed_back.items()
         outputs = [s for s in self.expected[0].outputs if s.values is not None and not s.is_number]
         copy = ".clone()" * (not self.backend.contract.keeps_outputs)
         return {at: spot_source(outputs[of].spot, self.preamble) + copy for at, of in pairs}

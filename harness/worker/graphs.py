@@ -1,95 +1,75 @@
-"""A case file's function as a program of ATen ops, which the reducer can take apart."""
+"""The graphs that dynamo captures from a case file, as cases that the reducer can take apart."""
 
-import operator
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, fx
 from torch.fx.experimental.proxy_tensor import make_fx
-from torch.utils import _pytree as pytree
 
 from harness.errors import SkipError
 from harness.ir.case import Case, Context, GeneratedCase
 from harness.ir.dtypes import REAL
-from harness.ir.external import External
 from harness.ir.inputs import Call, Lazy, Storage, View
-from harness.ir.node import Node, Var, call, external_call
 from harness.ir.program import Program
 from harness.ir.program_edits import rewritten
-from harness.ops.spellings import GETITEM
-from harness.oracle.loading import Loaded, describe_error, load
-from harness.oracle.tensors import dtype_name, layout_of, storage_key, tensors_in
-from harness.worker.op_samples import declared_writes, literal
+from harness.oracle.loading import describe_error, load
+from harness.oracle.tensors import dtype_name, layout_of, storage_key
+from harness.worker.fx_programs import program_of
 from harness.worker.op_variations import MOST_VALUES, fill_like
 
-_USUAL = {"device": torch.device("cpu"), "layout": torch.strided, "pin_memory": False}
+_MOST_GRAPHS = 12
 
 
-def captured_case(case: Case) -> GeneratedCase:
-    """The graph of the first call. Raises SkipError if a program cannot say what that does."""
+def captured_cases(case: Case) -> tuple[GeneratedCase, ...]:
+    """Raises SkipError if no program can say what any of them does."""
     loaded = load(case.code, case.path)
+    calls: dict[tuple[Program, Context], list[Call]] = {}
+    obstacles = ["dynamo captures no graph"]
+
+    def backend(module: fx.GraphModule, _: Any) -> Callable[..., Any]:
+        def run(*inputs: Tensor) -> Any:
+            try:
+                calls.setdefault((_program(module, inputs), _context()), []).append(_call(inputs))
+            except Exception as error:  # a program has its limits, and tracing may fail
+                obstacles.append(describe_error(error))
+            return module(*inputs)
+
+        return run
+
+    torch.compiler.reset()
+    compiled = torch.compile(loaded.fn, backend=backend, dynamic=False)
+    for number, arguments in enumerate(loaded.make_calls()):
+        with contextlib.suppress(Exception), loaded.context(number):  # which is the bug, perhaps
+            compiled(*arguments)
+    cases = []
+    for (program, context), made in list(calls.items())[:_MOST_GRAPHS]:
+        gradient, dynamic = "dense" if loaded.backward else "", bool(loaded.options.get("dynamic"))
+        try:
+            whole = GeneratedCase(program, tuple(made), gradient, dynamic, context)  # type: ignore[arg-type]
+            cases.append(rewritten(whole, program.nodes, program.outputs) or whole)
+        except ValueError as error:
+            obstacles.append(str(error))
+    if not cases:
+        raise SkipError(obstacles[-1])
+    return tuple(cases)
+
+
+def _context() -> Context:
+    if torch.is_inference_mode_enabled():
+        return "inference_mode"
+    return "" if torch.is_grad_enabled() else "no_grad"
+
+
+def _program(module: fx.GraphModule, inputs: Sequence[Tensor]) -> Program:
+    """In the user's own words if the registry has them all, and otherwise in ATen's."""
     try:
-        return _captured(loaded)
-    except Exception as error:  # tracing runs the user's code, and a program has its limits
-        raise SkipError(describe_error(error)) from None
-
-
-def _captured(loaded: Loaded) -> GeneratedCase:
-    leaves, tree = pytree.tree_flatten(loaded.make_calls()[0])
-
-    def flat(*tensors: Tensor) -> list[Tensor]:
-        given = iter(tensors)
-        arguments = [next(given) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
-        return tensors_in(loaded.fn(*pytree.tree_unflatten(arguments, tree)))
-
-    with loaded.context(0):
-        context: Context = "" if torch.is_grad_enabled() else "no_grad"
-        context = "inference_mode" if torch.is_inference_mode_enabled() else context
-    with torch.no_grad():
-        module = make_fx(flat, pre_dispatch=True)(*tensors_in(leaves))
-    nodes = list(module.graph.nodes)
-    held = [node for node in nodes if node.op == "get_attr"]
-    members = [operator.attrgetter(str(node.target))(module) for node in held]
-    inputs = [*(node for node in nodes if node.op == "placeholder"), *held]
-    calls = tuple(_call([*tensors_in(given), *members]) for given in loaded.make_calls())
-    names = {node: f"n{at}" for at, node in enumerate(nodes)}
-    steps = tuple(s for node in nodes if node.op == "call_function" for s in _steps(node, names))
-    outputs = tuple(names[node] for node in nodes[-1].all_input_nodes)
-    program = Program(tuple(names[node] for node in inputs), steps, outputs)
-    dynamic = bool(loaded.options.get("dynamic"))
-    whole = GeneratedCase(program, calls, "dense" if loaded.backward else "", dynamic, context)
-    return rewritten(whole, steps, outputs) or whole
-
-
-def _steps(node: fx.Node, names: dict[fx.Node, str]) -> list[Node]:
-    op, source = node.target, node.args[0] if node.args else None
-    if op is operator.getitem and isinstance(source, fx.Node):
-        if len(source.meta["val"]) == 1:
-            return [call(GETITEM, Var(names[source]), 0).into(names[node])]
-        names[node] = f"{names[source]}_{node.args[1]}"
-        return []
-    if not isinstance(op, torch._ops.OpOverload) or op.namespace != "aten":
-        raise ValueError(f"it calls {getattr(op, '__name__', op)}, which is no ATen op")
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return [*map(plain, value)]
-        term = Var(names[value]) if isinstance(value, fx.Node) else literal(value)
-        if term is None:
-            raise ValueError(f"it passes a {type(value).__name__} to {op}")
-        return value if type(value) is int else term  # the op says which are dims or sizes
-
-    keywords = {k: plain(v) for k, v in node.kwargs.items() if k not in _USUAL or v != _USUAL[k]}
-    external = External("torch", declared_writes(op), op.is_view)
-    step = external_call(f"torch.ops.{op}", external, *map(plain, node.args), **keywords)
-    value = node.meta.get("val")
-    if step.targets and isinstance(value, Tensor):
-        names[node] = step.targets[0]
-        return [step]
-    if isinstance(value, list | tuple) and len(value) > 1:
-        return [step.into(*(f"{names[node]}_{at}" for at in range(len(value))))]
-    return [step.into(*[names[node]] * bool(op._schema.returns))]
+        return program_of(module.graph)
+    except ValueError:
+        with torch.no_grad():
+            traced = make_fx(module, pre_dispatch=True)(*(x.clone() for x in inputs))
+        return program_of(traced.graph)
 
 
 def _call(tensors: Sequence[Tensor]) -> Call:

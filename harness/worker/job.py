@@ -21,7 +21,7 @@ from harness.protocol.messages import Batch, Job, Progress, to_line
 from harness.protocol.verdict import Status, Verdict
 from harness.worker.batch import execute_together
 from harness.worker.executor import Executor
-from harness.worker.graphs import captured_case
+from harness.worker.graphs import captured_cases
 from harness.worker.op_samples import samples_in
 from harness.worker.op_variations import variations
 from harness.worker.startup import poison_fresh_memory
@@ -45,7 +45,7 @@ def serve(backend: Backend, channel: socket.socket) -> None:
                 continue
             job = decode(Job, request)
             if job.asks_for:
-                announce(replace(_describe(job, announce), reusable=job.asks_for == "graph"))
+                announce(_describe(job, announce))
                 continue
             executor = Executor(job, backend, announce)
             ending = answer(executor)
@@ -57,8 +57,8 @@ def _describe(job: Job, announce: Callable[[Progress], None]) -> Progress:
     verdict = Verdict(job.case.id, job.case.name, job.backend, Status.SKIPPED)
     announce(Progress(phase="load" if job.asks_for == "samples" else "reference"))
     try:
-        if job.asks_for == "graph":
-            return Progress(verdict=replace(verdict, graph=captured_case(job.case)))
+        if job.asks_for == "graphs":
+            return Progress(verdict=replace(verdict, graphs=captured_cases(job.case)))
         module = next(name for name, file in OP_FILES.items() if file.path == job.case.path)
         samples: list[CustomSample] = []
         for number, given in enumerate(samples_in(module)):

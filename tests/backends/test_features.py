@@ -138,3 +138,12 @@ def test_view_made_under_no_grad_leaves_the_other_gradients_to_compare(verdict_o
     body = "with torch.no_grad():\n    v = x[1:]\nreturn v, x * 2"
     verdict = verdict_of(backend, body, "s.requires_grad_(),", "BACKWARD = True")
     assert not verdict.reference_raised and kinds in verdict.kinds.split("+")
+
+
+@pytest.mark.parametrize(("backend", "kinds"), [("aot_eager", ""), ("tests.planted:grad", "grad")])
+def test_attention_may_round_as_its_fused_kernel_does_and_no_further(verdict_of, backend, kinds):
+    body = "return torch.nn.functional.scaled_dot_product_attention(x, y.mT, y.mT * 0.5)"
+    inputs = "torch.randn(2, 1, 4, 5).mT.requires_grad_(), torch.randn(2, 1, 4, 5)"
+    extra = "BACKWARD = True\nCONTEXT = lambda: torch.autocast('cpu', torch.float16)"
+    verdict = verdict_of(backend, body, inputs, extra)
+    assert verdict.executed and verdict.kinds == kinds

@@ -1,0 +1,99 @@
+"""`--changed` and `--import`."""
+
+import difflib
+
+import pytest
+
+from harness.campaign.patches import changes_in, read_patch
+from harness.errors import InputError
+from harness.protocol.messages import Job
+from tests.examples import case_of
+from tests.test_docs import blocks, save_files, shell
+
+OLD = """\
+LIMIT = 1
+
+def helper(x):
+    return x + 1
+
+@register_lowering(aten.slice_scatter)
+def lower(x):
+    def inner_fn(index):
+        return index - 1
+    return helper(inner_fn)
+
+class Overrides:
+    def floor_div(a, b):
+        return a // b
+"""
+NEW = OLD.replace("= 1", "= 2").replace("+ 1", "+ 2").replace("- 1", "- 2").replace("//", "/")
+
+
+def patch_for(folder, installed, text=None):
+    (folder / "_inductor").mkdir()
+    (folder / "_inductor/lowering.py").write_text(installed)
+    names = (f"{side}/torch/_inductor/lowering.py" for side in "ab")
+    diff = "".join(difflib.unified_diff(OLD.splitlines(True), NEW.splitlines(True), *names))
+    (folder / "my.diff").write_text(text or diff, "utf-8-sig", newline="\r\n")
+    return read_patch(str(folder / "my.diff"))
+
+
+@pytest.mark.unit
+@pytest.mark.parametrize(
+    "installed", [OLD, NEW, "import os\n" * 40 + NEW], ids=["old", "new", "moved"]
+)
+def test_functions_are_found_with_the_ops_that_lead_to_them(tmp_path, installed):
+    changes, hints = changes_in(patch_for(tmp_path, installed), str(tmp_path))
+    assert {name.partition(":")[2]: ops[0] for name, ops in hints.items()} == {
+        "helper": "slice_scatter",
+        "lower.<locals>.inner_fn": "slice_scatter",
+        "Overrides.floor_div": "floor_divide",
+    }
+    assert ["outside any function" in text for text in changes.untraced] == [True]
+
+
+@pytest.mark.unit
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("hello", "no unified diff"),
+        ("--- a/x.cpp\n+++ b/x.cpp\n@@ -1 +1 @@\n-a\n+b\n", "only x.cpp"),
+        (None, "does not fit the torch under test"),
+    ],
+)
+def test_diff_that_cannot_be_used_is_named_with_the_cause(tmp_path, text, cause):
+    with pytest.raises(InputError, match=f"my.diff: .*{cause}"):
+        changes_in(patch_for(tmp_path, "x = 1", text), str(tmp_path))
+
+
+def test_each_case_of_a_batch_reports_what_it_reached_itself(pool):
+    watched = ("_inductor/lowering.py:rev.<locals>.loader", "_inductor/lowering.py:repeat")
+    cases = [case_of(f"v0 = a.{call}", a=(4,)) for call in ("flip(0)", "repeat(2)", "sin()")]
+    rows = pool.verdicts([Job(case, "inductor", watched=watched) for case in cases])
+    assert [(row.batched, row.reached) for row in rows] == [
+        (True, watched[:1]),
+        (True, watched[1:]),
+        (True, ()),
+    ]
+
+
+def test_recipe_reduces_the_patch_to_its_op_with_a_script_that_imports_it(tmp_path, table):
+    save_files("own-patch.md", tmp_path)
+    done = shell(blocks("own-patch.md", "sh")[0].strip(), tmp_path)
+    assert done.returncode == 1, done.stderr
+    (finding,) = (row for row in table("run/findings.csv") if row["state"] == "new")
+    assert (finding["ops"], finding["repro_state"]) == ("fmin", "reproduces")
+    (function,) = table("run/changed.csv")
+    assert function["function"].endswith(":fmin") and int(function["cases"]) > 4
+    assert shell(f"python run/{finding['repro']}", tmp_path).returncode == 1
+
+
+def test_function_that_no_case_reaches_is_named(cli, tmp_path):
+    save_files("own-patch.md", tmp_path)
+    done = cli("run", "--changed", "my.diff", "-b", "fake", "--cases", 3, "--no-triage")
+    assert "No case reached torch/_inductor/decomposition.py:fmin." in done.stdout
+
+
+def test_module_that_cannot_be_imported_is_bad_usage(cli):
+    done = cli("run", "--import", "no_such_patch", "-b", "fake", "--cases", 1, expect=2)
+    assert "--import no_such_patch: ModuleNotFoundError" in done.stderr
