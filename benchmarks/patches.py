@@ -59,15 +59,25 @@ def measure(out, name):
         environment = os.environ | {"PYTHONPATH": path}
         words = [sys.executable, *command.split()]
         subprocess.run(words, cwd=folder, env=environment, stdout=log, stderr=log)
-    clock, found = 0, []
+    report(folder, name, ops)
+
+
+def report(folder, name, ops):
+    """A finding counts if it names the op, and its script fails with the patch and passes without."""
+    clock, first, last = 0, {}, {}
     for record in map(json.loads, (folder / "run/records.jsonl").read_text().splitlines()):
-        clock = record.get("clock", clock)
-        finding = record.get("finding", {})
+        clock, finding = record.get("clock", clock), record.get("finding", {})
+        if finding.get("state") == "new" and finding.get("script_state") == "reproduces":
+            first.setdefault(finding["id"], clock)
+            last[finding["id"]] = finding
+    found = []
+    for key, finding in last.items():
         named = finding.get("signature", {}).get("ops", ())
-        if finding.get("state") == "new" and any(
-            op in label for label in named for op in ops.split()
-        ):
-            found.append(f"{finding['id']} after about {clock:.0f} s: {finding['explanation']}")
+        if any(op in label for label in named for op in ops.split()):
+            script = [sys.executable, folder / f"run/repros/{key}.py"]
+            if not subprocess.run(script, capture_output=True).returncode:
+                found.append(f"after about {first[key]:.0f} s: {finding['explanation']}")
+                break
     with (folder / "run/changed.csv").open() as table:
         reached = [row["cases"] for row in csv.DictReader(table)]
     print(

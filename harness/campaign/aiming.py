@@ -9,7 +9,7 @@ from harness.campaign.budget import Deadline
 from harness.campaign.generation import Generation
 from harness.campaign.tasks import Batcher, Task
 from harness.generate.scoped import scoped_case
-from harness.generate.variants import varied
+from harness.generate.variants import mutated, varied
 from harness.ir.case import GeneratedCase
 from harness.ir.scope import Name, Scope, names_in
 from harness.protocol.verdict import Severity, Verdict
@@ -91,13 +91,13 @@ class Aiming:
         if not reaching:
             return self._with(())
         case = min(rng.choices(reaching, k=2), key=lambda case: len(case.ops))
-        if way < 0.55 and (other := varied(rng, case)) and not scope.breaches(other):
-            return other
+        if way < 0.8:
+            other = mutated(rng, case, self._hints[function]) if way < 0.55 else case
+            if (other := other and varied(rng, other)) and not scope.breaches(other):
+                return other
         # What the cases that got there have, and the others mostly lack.
-        telling = sorted(names_in(case), key=lambda n: (-hits[n] / (1 + self._tried[n]), n))
-        return self._with(
-            [next(n for n in telling if n.group == "op"), telling[0]] if case.ops else ()
-        )
+        telling = sorted(names_in(case), key=lambda n: (-hits[n] / (2 + self._tried[n]), n))
+        return self._with([*[name for name in telling if name.group == "op"][:1], telling[0]])
 
     def _with(self, wanted: Sequence[Name]) -> GeneratedCase:
         """Of a few with those, the one that costs least to compile and to reduce."""

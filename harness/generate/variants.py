@@ -1,13 +1,18 @@
-"""A case with its inputs laid out in other ways."""
+"""Variations of a case: other layouts, sizes, types and arguments."""
 
 import random
+from collections.abc import Collection
 from dataclasses import replace
 
 from harness.generate.layouts import odd_layout
 from harness.ir.case import FileCase, GeneratedCase, Relayout
 from harness.ir.dtypes import FLOAT, INTEGER
 from harness.ir.input_edits import resized, retyped, sizes_in, with_storages
+from harness.ir.node import Const, Var, call
+from harness.ir.program_edits import replacing, rewritten
 from harness.ops.op import Tag
+
+_NUMBERS = (2, 2, 2, 1, 0, -1, 3, 0.5)
 
 
 def layout_variants(case: FileCase, seed: int, count: int) -> list[FileCase]:
@@ -29,6 +34,27 @@ def layout_variants(case: FileCase, seed: int, count: int) -> list[FileCase]:
         if relayouts and len(variants) < count:
             variants[replace(case, relayouts=tuple(relayouts))] = None
     return list(variants)
+
+
+def mutated(rng: random.Random, case: GeneratedCase, ops: Collection[str]) -> GeneratedCase | None:
+    """With a number for an operand of one of `ops`, and with its results used and not returned.
+
+    Compilers treat both otherwise, and the catalogue's samples have neither.
+    """
+    steps = [s for s in case.program.steps if s.op.label in ops] or list(case.program.steps)
+    step = rng.choice(steps) if steps else None
+    places = [
+        at
+        for at, term in enumerate(step.args if step else ())
+        if at and (isinstance(term, Var) or (isinstance(term, Const) and type(term.value) is int))
+    ]
+    if step and places and rng.random() < 0.7:
+        args, at = list(step.args), rng.choice(places)
+        args[at] = Const(rng.choice(_NUMBERS))
+        case = replacing(case, step, replace(step, args=tuple(args))) or case
+    program = case.program
+    used = [call("{} * {}", Var(name), 3).into(f"{name}_used") for name in program.outputs]
+    return rewritten(case, [*program.nodes, *used], (node.results[0] for node in used))
 
 
 def varied(rng: random.Random, case: GeneratedCase) -> GeneratedCase | None:
