@@ -12,18 +12,16 @@ from harness.generate.scoped import scoped_case
 from harness.generate.variants import mutated, varied
 from harness.ir.case import GeneratedCase
 from harness.ir.scope import Name, Scope, names_in
+from harness.ops.op import base_label
 from harness.protocol.verdict import Severity, Verdict
 from harness.store.records import Entry
 from harness.store.run import Run
 
 _BATCH = 10  # small, so that each learns from the one before
-_PATIENCE = 6  # cases with a hinted op, before that hint is given up
+_PATIENCE = 8  # cases with a hinted op, before that hint is given up
 _EXPLORING = 0.12
 _CANDIDATES = 4
-
-
-def is_suspect(row: Verdict) -> bool:
-    return bool(row.reached) and row.severity != Severity.DRIFT
+_DTYPES = ("int64", "int32", "uint8", "bool", "bfloat16", "float64")  # which have code of their own
 
 
 class Aiming:
@@ -60,6 +58,13 @@ class Aiming:
         entries, batcher = [*map(Entry, cases.values())], Batcher(self._run, self._batching)
         return list(batcher.everywhere(entries, self._backends, _BATCH))
 
+    def is_suspect(self, row: Verdict) -> bool:
+        """By its op too: a worker that dies cannot tell what it reached."""
+        ops = {*map(base_label, self._run.entries[row.case_id].case.ops)}
+        is_hinted = any(ops.intersection(labels[:_CANDIDATES]) for labels in self._hints.values())
+        is_unknown = row.severity == Severity.BROKEN or not any(self._reaching.values())
+        return row.severity != Severity.DRIFT and bool(row.reached or (is_hinted and is_unknown))
+
     def note(self, verdict: Verdict) -> None:
         case = self._run.entries[verdict.case_id].case
         if isinstance(case, GeneratedCase) and verdict.executed:
@@ -87,7 +92,8 @@ class Aiming:
                 (1 + 4 * hits[name]) / (1 + self._tried[name]) / (2 + at)
                 for at, name in enumerate(hinted)
             ]
-            return self._with(rng.choices(hinted, promise))
+            dtype = [Name("dtype", rng.choice(_DTYPES))] * (not reaching and way < 0.5)
+            return self._with([*rng.choices(hinted, promise), *dtype])
         if not reaching:
             return self._with(())
         case = min(rng.choices(reaching, k=2), key=lambda case: len(case.ops))
@@ -104,7 +110,7 @@ class Aiming:
         generation, seed = self._generation, self._rng.randrange(10**9)
         if not wanted:
             return generation.draw(seed, 0)
-        scope = Scope(generation.scope.banned, frozenset(wanted))
+        scope = Scope(generation.scope.banned) & Scope(wanted=frozenset(wanted))
         cases = (scoped_case(scope, generation.custom, seed, at) for at in itertools.count())
         return min(
             itertools.islice(cases, _CANDIDATES),

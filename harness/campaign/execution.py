@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
-from harness.campaign.aiming import Aiming, is_suspect
+from harness.campaign.aiming import Aiming
 from harness.campaign.budget import NEVER, Budget, Deadline
 from harness.campaign.changes import Earlier
 from harness.campaign.generation import Generation
@@ -103,7 +103,7 @@ class Execution:
             self._execute(tasks, NEVER, aiming.note)
             if count is None and self._options.triage:
                 with self._budget.counting_triage():
-                    self._triage.deduplicate(is_suspect)
+                    self._triage.deduplicate(aiming.is_suspect)
                     self._triage.reduce(end, end)
                     self._tick()
         if count is None:

@@ -124,7 +124,7 @@ def options_from(
 ) -> "Options":
     from harness.campaign.generation import scope_of
     from harness.campaign.patches import read_patch
-    from harness.generate.filter import parse_dtypes, parse_ops, parse_traits
+    from harness.generate.filter import op_names, parse_dtypes, parse_ops, parse_traits
     from harness.protocol.names import parse_backends
     from harness.runner.pool import default_jobs
     from harness.store.case_files import read_case
@@ -140,7 +140,7 @@ def options_from(
     fields["op_files"] = tuple(dict.fromkeys(map(os.path.abspath, fields.get("op_files") or ())))
     for path in fields["op_files"]:
         read_case(Path(path))
-        parsers["ops"] = lambda text: _names("ops", [text] if text else [])  # a worker knows them
+        parsers["ops"] = op_names
     fields |= {name: parse(fields.get(name)) for name, parse in parsers.items()}
     fields["jobs"] = fields.get("jobs") or default_jobs()
     backends = parse_backends(",".join(backend)) if backend else ()

@@ -74,9 +74,13 @@ def parse_ops(text: str | None, custom: Collection[str] = ()) -> tuple[str, ...]
     """`custom` has the labels of the user's ops."""
     labels = (*registry.labels(), *custom)
     known = {*labels, *(label.rpartition(".")[2] for label in labels)}
-    return _parse(
-        "op", [part.removeprefix("ops.").removeprefix("aten.") for part in _parts(text)], known
-    )
+    return _parse("op", [*op_names(text)], known)
+
+
+def op_names(text: str | None) -> tuple[str, ...]:
+    """Unchecked, since only a worker knows the ops of an op file."""
+    parts = (part.replace("::", ".").removesuffix(".default") for part in _parts(text))
+    return tuple(part.removeprefix("ops.").removeprefix("aten.") for part in parts)
 
 
 def parse_dtypes(text: str | None) -> tuple[str, ...]:
