@@ -87,7 +87,7 @@ class Aiming:
             if name not in scope.banned and (hits[name] or self._tried[name] < _PATIENCE)
         ]
         way = rng.random()
-        if hinted and (not reaching or way < 0.25):
+        if hinted and (not reaching or way < 0.4):
             promise = [
                 (1 + 4 * hits[name]) / (1 + self._tried[name]) / (2 + at)
                 for at, name in enumerate(hinted)
@@ -97,8 +97,8 @@ class Aiming:
         if not reaching:
             return self._with(())
         case = min(rng.choices(reaching, k=2), key=lambda case: len(case.ops))
-        if way < 0.8:
-            other = mutated(rng, case, self._hints[function]) if way < 0.55 else case
+        if way < 0.85:
+            other = mutated(rng, case, self._hints[function]) if way < 0.65 else case
             if (other := other and varied(rng, other)) and not scope.breaches(other):
                 return other
         # What the cases that got there have, and the others mostly lack.

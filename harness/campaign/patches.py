@@ -88,7 +88,9 @@ def changes_in(patch: Patch, torch_folder: str) -> tuple[Changes, dict[str, list
             for number in numbers:
                 around = [pair for pair in definitions if _holds(pair[1], number)]
                 if around:
-                    hints[f"{name}:{around[-1][0]}"] = _hints(around, definitions)
+                    key, own = f"{name}:{around[-1][0]}", _conditions(around[0][1], number)
+                    found = (*_labels(own), *hints.get(key, ()), *_hints(around, definitions))
+                    hints[key] = list(dict.fromkeys(found))
                 elif lines[number - 1] and not lines[number - 1].startswith("#"):
                     untraced.append(f"line {number} of {name} is outside any function")
     return Changes(tuple(hints), tuple(dict.fromkeys(untraced))), hints
@@ -139,6 +141,14 @@ def _numbered(rows: Sequence[Any], number: int, absent: str) -> list[int]:
     return present or beside
 
 
+def _conditions(function: Definition, line: int) -> list[str]:
+    """The names that the conditions around a line compare with, as in `if kind == "prod"`."""
+    branches = (node for node in ast.walk(function) if isinstance(node, ast.If))
+    tests = (b.test for b in branches if b.lineno <= line <= (b.body[-1].end_lineno or 0))
+    text = " ".join(map(ast.unparse, tests))
+    return [quoted or aten for quoted, aten in re.findall(r"'(\w+)'|\baten\.(\w+)", text)]
+
+
 def _hints(
     around: Sequence[tuple[str, Definition]], definitions: Sequence[tuple[str, Definition]]
 ) -> list[str]:
@@ -154,7 +164,7 @@ def _hints(
         functions = callers if len(callers) <= _MOST_CALLERS else []
     parts = (part for name, _ in around for part in re.findall("[A-Z]?[a-z0-9]{3,}", name))
     words = [part.lower() for part in parts]
-    alike = difflib.get_close_matches(around[-1][1].name, sorted(registry.short_labels()), 3, 0.7)
+    alike = difflib.get_close_matches(around[-1][1].name, sorted(registry.short_labels()), 3, 0.75)
     return _labels(alike) + _labels(words)
 
 

@@ -1,5 +1,6 @@
 """Gives a finding its repro script, and tries that script as a stranger would."""
 
+import re
 import signal
 import textwrap
 from dataclasses import replace
@@ -57,7 +58,9 @@ def shows_symptom(diff: Diff, status: int, output: str) -> bool:
         return status == -signal.SIGSEGV
     if status != 1:  # memory that the bug corrupts may kill the script before it compares
         return status < 0
-    if not (diff.raised or diff.kind in (Kind.CONTRACT, Kind.REJECTED_LAYOUT)):
+    if diff.kind == Kind.CONTRACT:  # by our check, or by one of torch's
+        return bool(re.search(r"ContractError: |/(schema_check_mode|fake_utils)\.py", output))
+    if not (diff.raised or diff.kind == Kind.REJECTED_LAYOUT):
         return any(line.startswith("AssertionError: actual=") for line in exceptions_in(output))
     kind, *words = without_numbers(diff.actual).split()
     return kind[:-1] in output and 2 * sum(word in output for word in words) >= len(words)

@@ -4,12 +4,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from harness.backends.op_contracts import CHECKS, NO_FAKE_KERNEL, AutogradCheck, ContractError
+from harness.backends.op_contracts import (
+    CHECKS,
+    NO_FAKE_KERNEL,
+    AutogradCheck,
+    ContractError,
+    under,
+)
+from harness.backends.route import Imported, Route
 from harness.oracle.higher_order import uncompiled
 from harness.oracle.loading import describe_error
 from harness.oracle.observe import Observation
 from harness.protocol.verdict import Diff, Kind
 
+_TORCHS_OWN = {
+    "SchemaCheck": "torch._subclasses.schema_check_mode:SchemaCheckMode",
+    "FakeKernelCheck": "torch._subclasses:CrossRefFakeMode",
+}
 UnderModes = Callable[[Callable[[], Sequence[Any]]], list[Observation]]
 
 
@@ -17,6 +28,14 @@ UnderModes = Callable[[Callable[[], Sequence[Any]]], list[Observation]]
 class Checked:
     calls: int = 0  # of custom ops
     diffs: tuple[Diff, ...] = ()
+
+
+def route_showing(diff: Diff, run: UnderModes) -> Route:
+    """Under the mode that `opcheck` uses, if that sees it too. Ours makes a far longer script."""
+    if own := _TORCHS_OWN.get(diff.site):
+        if not run(tuple)[-1].error and run(lambda: (Imported(own).resolve()(),))[-1].error:
+            return Route(under, {"mode": Imported(own)})
+    return Route(under, {"mode": CHECKS[diff.site]})
 
 
 def check_contracts(run: UnderModes, *, backward: bool, is_sampled: bool) -> Checked:

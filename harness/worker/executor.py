@@ -13,8 +13,6 @@ from typing import Any
 import torch
 
 from harness.backends.base import Backend, default_device, holds_cpu_tensor, on_device, place_on
-from harness.backends.op_contracts import CHECKS, under
-from harness.backends.route import Route
 from harness.errors import DISK_FULL, InputError, OutOfBoundsError, SkipError
 from harness.ir.case import GeneratedCase
 from harness.ir.layout import Placed
@@ -40,7 +38,7 @@ from harness.protocol.verdict import GUARD_PAGE_FAULTS, Diff, Kind, Severity, St
 from harness.repro.calls import Calls
 from harness.repro.quoting import Preamble
 from harness.repro.script import script_source
-from harness.worker.contracts import Checked, check_contracts
+from harness.worker.contracts import Checked, check_contracts, route_showing
 from harness.worker.op_samples import is_allowed
 from harness.worker.reached import Reached
 
@@ -166,7 +164,8 @@ class Executor:
         backend, route = self._backend, self._backend.route(loaded, expected)
         diff = replace(request.diff, kind=request.diff.shown_as or request.diff.kind)
         if diff.kind == Kind.CONTRACT:
-            backend, route = Backend(backend.name), Route(under, {"mode": CHECKS[diff.site]})
+            route = route_showing(diff, functools.partial(self._reference, None))
+            backend = Backend(backend.name)
         placed = self._schedule.placed
         calls = Calls(self._job.case, loaded, placed, backend, diff, Preamble(), expected)
         self.verdict = replace(self.verdict, script=script_source(calls, route, request))

@@ -25,8 +25,15 @@ def lower(x):
 class Overrides:
     def floor_div(a, b):
         return a // b
+
+def combine(kind, a, b):
+    if kind == "sum":
+        return a + b
+    if kind == "prod":
+        return a * b
 """
 NEW = OLD.replace("= 1", "= 2").replace("+ 1", "+ 2").replace("- 1", "- 2").replace("//", "/")
+NEW = NEW.replace("a * b", "a - b")
 
 
 def patch_for(folder, installed, text=None):
@@ -46,6 +53,7 @@ def test_functions_are_found_with_the_ops_that_lead_to_them(tmp_path, installed)
     changes, hints = changes_in(patch_for(tmp_path, installed), str(tmp_path))
     assert {name.partition(":")[2]: ops[0] for name, ops in hints.items()} == {
         "helper": "slice_scatter",
+        "combine": "prod",
         "lower.<locals>.inner_fn": "slice_scatter",
         "Overrides.floor_div": "floor_divide",
     }
