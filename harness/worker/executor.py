@@ -3,21 +3,15 @@
 import contextlib
 import functools
 import pathlib
-import re
 import sys
-import traceback
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-import torch
-
 from harness.backends.base import Backend, default_device, holds_cpu_tensor, on_device, place_on
-from harness.errors import DISK_FULL, InputError, OutOfBoundsError, SkipError
-from harness.ir.case import GeneratedCase
+from harness.errors import InputError, SkipError
 from harness.ir.layout import Placed
 from harness.ir.layouts.registry import layouts_in
-from harness.ops.registry import labels
 from harness.oracle import evidence
 from harness.oracle.answers.choices import Choices
 from harness.oracle.as_if import IMITATIONS
@@ -28,7 +22,6 @@ from harness.oracle.judge import Judge, Outcome, Rerun
 from harness.oracle.loading import Loaded, describe_error, load
 from harness.oracle.marks import UNDEFINED, Mark
 from harness.oracle.observe import Direct, Observation, Observer
-from harness.oracle.raise_site import site_of
 from harness.oracle.reshapes import Reshapes
 from harness.oracle.schedule import Schedule
 from harness.oracle.shadow import Shadow
@@ -39,12 +32,11 @@ from harness.repro.calls import Calls
 from harness.repro.quoting import Preamble
 from harness.repro.script import script_source
 from harness.worker.contracts import Checked, check_contracts, route_showing
-from harness.worker.op_samples import is_allowed
+from harness.worker.errors import Errors, raise_if_ours
 from harness.worker.reached import Reached
+from harness.worker.requirements import missing_ops, require_fit, require_parts
 
 _MOST_DIFFS = 40
-_NOT_THE_BACKEND = ("autograd's threading in combination with fork", DISK_FULL)
-_PACKAGE = f"{pathlib.Path(__file__).parents[1]}/"
 
 
 class Executor:
@@ -95,12 +87,7 @@ class Executor:
     def _run(self, before_backend: Callable[[], None]) -> None:
         job = self._job
         self._announce(Progress(phase="load"))
-        if foreign := [node for node in job.case.externals if not is_allowed(node)]:
-            raise SkipError(f"no --op-file of this run has {foreign[0].spelling}")
-        for name in job.case.needs:
-            if not callable(_lookup(name.removeprefix("torch."))):
-                raise SkipError(f"this release lacks {name}")
-            torch.compiler.reset()  # eager compiles these too, and has a limit for recompiling
+        require_parts(job.case)
         loaded = self._load()
         self._schedule = Schedule(loaded, self._contract.repeats)
         self.verdict = replace(self.verdict, traits=layouts_in(self._schedule.placed))
@@ -109,10 +96,7 @@ class Executor:
         if job.stop_after == "load":
             self._schedule.turns(self._load(), lambda frames: frames)  # is it the same each time?
             return
-        meant_for = loaded.namespace.get("BACKENDS")
-        if meant_for and not {job.backend, self._backend.name.path}.intersection(meant_for):
-            raise SkipError(f"the case is meant for {', '.join(map(str, meant_for))}")
-        self._require_fit(loaded)
+        require_fit(job, loaded, self._backend)
         self._announce(Progress(phase="reference", traits=self.verdict.traits))
         self._backend.connect()
         if job.script and job.case.custom_ops and job.script.diff.kind == Kind.CRASH:
@@ -124,7 +108,7 @@ class Executor:
             raise error
         if error and self._backend.device_error():
             raise SkipError(f"eager itself leaves the device unusable: {describe_error(error)}")
-        if error and (missing := list(filter(_is_missing, job.case.ops))):
+        if error and (missing := missing_ops(job.case)):
             raise SkipError(f"this release lacks {missing[0]}")
         if job.details:
             outputs = tuple(Placed(s.dtype, s.layout) for s in expected[0].outputs)
@@ -181,18 +165,6 @@ class Executor:
         recompiles = loaded.namespace.get("RECOMPILE", not case.is_data)
         if wants_more and self._backend.has_caches and recompiles:
             self._examine_again(expected)
-
-    def _require_fit(self, loaded: Loaded) -> None:
-        backend, case = self._backend, self._job.case
-        if isinstance(case, GeneratedCase) and (breaches := backend.scope.breaches(case)):
-            raise SkipError(f"its declaration excludes the {' '.join(breaches[0])}")
-        if loaded.feed_back and not self._contract.aliasing:
-            raise SkipError("it cannot take an output back, whose memory it does not keep track of")
-        is_elsewhere = backend.device != "cpu" or backend.inputs == "uploaded"
-        if is_elsewhere and self._job.case.uses_cpu_autocast:
-            raise SkipError(
-                "the case turns on the CPU's autocast, which does not reach this device"
-            )
 
     def _examine(self, expected: list[Observation], ready: Callable[[], None]) -> None:
         with self.reached.watching():
@@ -286,7 +258,7 @@ class Executor:
     ) -> None:
         backend = self._backend
         for side in (expected, actual):
-            _raise_if_ours(side[-1].error)
+            raise_if_ours(side[-1].error)
         if reason := backend.unfair():
             raise SkipError(reason)
         outcome = self._outcome(expected, actual)
@@ -314,35 +286,12 @@ class Executor:
     def _outcome(self, expected: list[Observation], actual: list[Observation]) -> Outcome:
         outcome = Judge(expected, actual, self._contract, self._rerun).outcome()
         call = len(actual)  # each side stops at the first call that raises
-        outcome.diffs += self._error_diffs(call, expected[call - 1].error, actual[-1].error)
+        errors = Errors(self._backend, self._job.case, self._filename)
+        outcome.diffs += errors.diffs(call, expected[call - 1].error, actual[-1].error)
         if [diff.kind for diff in outcome.diffs] == [Kind.ERROR]:
             if Mark.OVERLAP in self._rerun(Choices(), ()).shadow.met:
                 raise SkipError(f"it refuses {UNDEFINED[Mark.OVERLAP]}: {outcome.diffs[0].actual}")
         return outcome
-
-    def _error_diffs(
-        self, call: int, want: BaseException | None, got: BaseException | None
-    ) -> Iterator[Diff]:
-        is_stray = isinstance(got, OutOfBoundsError)  # on real hardware the call would go on
-        if want and (is_stray or not got):
-            yield Diff(Kind.MISSING_ERROR, "the call", describe_error(want), "a result", call)
-        elif is_stray:
-            yield Diff(Kind.OUT_OF_BOUNDS, "the call", "a result", str(got), call, str(got))
-        elif got and not want and self._is_rejection(got):
-            message = describe_error(got)
-            yield Diff(Kind.REJECTED_LAYOUT, "the call", "a result", message, call, message)
-        elif got and not want and not self._backend.refusal(got):
-            kind = Kind.STALE_OUTPUT if self._backend.is_stale_output(got) else Kind.ERROR
-            message = describe_error(got)
-            diff = Diff(kind, "the call", "a result", message, call, message, raised=True)
-            yield replace(diff, site=site_of(got, self._filename))
-
-    def _is_rejection(self, error: BaseException) -> bool:
-        """Whether a user's op has refused a layout with a clean error."""
-        frames = traceback.extract_tb(error.__traceback__)
-        line = next((f.line or "" for f in reversed(frames) if f.filename == self._filename), "")
-        is_own = any(f"{spelling}(" in line for spelling in self._job.case.custom_ops)
-        return self._backend.varies_layout and is_own and "INTERNAL ASSERT" not in str(error)
 
     def _add_evidence(
         self, expected: list[Observation], actual: list[Observation], outcome: Outcome
@@ -365,35 +314,3 @@ def _omissions(left_out: list[tuple[str, str]]) -> Iterator[str]:
     for why in sorted({why for why, _ in left_out}):
         first, *others = dict.fromkeys(name for of, name in left_out if of == why)
         yield f"left out: {why}, in {first}" + (f" and {len(others)} more" if others else "")
-
-
-def _raise_if_ours(error: BaseException | None) -> None:
-    """A slip in our own code around the call must not pass for the case's error, or the backend's."""
-    if error and any(phrase in str(error) for phrase in _NOT_THE_BACKEND):
-        raise error
-    if isinstance(error, SkipError):
-        raise error
-    if isinstance(error, NameError | AttributeError | KeyError | AssertionError | ImportError):
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        passing_on = place.name in ("__torch_function__", "__torch_dispatch__")
-        if (
-            place.filename.startswith(_PACKAGE)
-            and "cases" not in pathlib.Path(place.filename).parts[-3:]
-            and not passing_on
-        ):
-            raise error
-
-
-def _is_missing(label: str) -> bool:
-    """Whether this release lacks a spelling of an op."""
-    op = labels().get(label.removesuffix("(out=)"))
-    names = [name for name in (op.spellings if op else ()) if re.fullmatch(r"[\w.]+", name)]
-    paths = [f"Tensor{name}" if name[0] == "." else name.removeprefix("torch.") for name in names]
-    return any(_lookup(path) is None for path in paths)
-
-
-def _lookup(path: str) -> object:
-    found: object = torch
-    for name in path.split("."):
-        found = getattr(found, name, None)
-    return found

@@ -1,0 +1,54 @@
+"""What a case needs of this release and this backend."""
+
+import re
+
+import torch
+
+from harness.backends.base import Backend
+from harness.errors import SkipError
+from harness.ir.case import Case, GeneratedCase
+from harness.ops.registry import labels
+from harness.oracle.loading import Loaded
+from harness.protocol.messages import Job
+from harness.worker.op_samples import is_allowed
+
+
+def require_parts(case: Case) -> None:
+    """Before any of it is executed."""
+    if foreign := [node for node in case.externals if not is_allowed(node)]:
+        raise SkipError(f"no --op-file of this run has {foreign[0].spelling}")
+    for name in case.needs:
+        if not callable(_lookup(name.removeprefix("torch."))):
+            raise SkipError(f"this release lacks {name}")
+        torch.compiler.reset()  # eager compiles these too, and has a limit for recompiling
+
+
+def require_fit(job: Job, loaded: Loaded, backend: Backend) -> None:
+    case, meant_for = job.case, loaded.namespace.get("BACKENDS")
+    if meant_for and not {job.backend, backend.name.path}.intersection(meant_for):
+        raise SkipError(f"the case is meant for {', '.join(map(str, meant_for))}")
+    if isinstance(case, GeneratedCase) and (breaches := backend.scope.breaches(case)):
+        raise SkipError(f"its declaration excludes the {' '.join(breaches[0])}")
+    if loaded.feed_back and not backend.contract.aliasing:
+        raise SkipError("it cannot take an output back, whose memory it does not keep track of")
+    if case.uses_cpu_autocast and (backend.device != "cpu" or backend.inputs == "uploaded"):
+        raise SkipError("the case turns on the CPU's autocast, which does not reach this device")
+
+
+def missing_ops(case: Case) -> list[str]:
+    return list(filter(_is_missing, case.ops))
+
+
+def _is_missing(label: str) -> bool:
+    """Whether this release lacks a spelling of an op."""
+    op = labels().get(label.removesuffix("(out=)"))
+    names = [name for name in (op.spellings if op else ()) if re.fullmatch(r"[\w.]+", name)]
+    paths = [f"Tensor{name}" if name[0] == "." else name.removeprefix("torch.") for name in names]
+    return any(_lookup(path) is None for path in paths)
+
+
+def _lookup(path: str) -> object:
+    found: object = torch
+    for name in path.split("."):
+        found = getattr(found, name, None)
+    return found
