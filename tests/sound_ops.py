@@ -64,5 +64,6 @@ SAMPLES = [
     (cube, (torch.randn(3, 4, requires_grad=True),), {}),
     (dense_only, (torch.randn(3, 4),), {}),
     (centred, (torch.randn(3, 4), {"over": -1}), {}),
+    (torch.nn.Linear(4, 2), (torch.randn(3, 4),), {}),
     (functools.partial(torch.softmax, dim=0), (torch.randn(3, 4),), {}),
 ]

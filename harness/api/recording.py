@@ -41,7 +41,9 @@ def record(path: str | os.PathLike[str], *, imports: Sequence[str] = ()) -> Iter
         with recorder:
             yield
     finally:
-        recorder.write(imports)
+        recorder.write([imports] if isinstance(imports, str) else imports)
+    if not recorder.samples:
+        raise InputError(f"{path}: nothing is recorded, since the block called no custom op")
 
 
 class Recorder(TorchDispatchMode):
@@ -53,14 +55,16 @@ class Recorder(TorchDispatchMode):
         self.samples: dict[Any, dict[str, tuple[float, Any, Any]]] = {}
         if path.suffix != ".py" or not path.parent.is_dir():
             raise InputError(f"{path}: expected the name of a .py file in a folder that exists")
-        if path.exists() and not path.read_bytes().startswith(_HEAD[:40].encode()):
-            raise InputError(f"{path}: it exists, and is no recording; choose another name")
+        is_ours = path.is_file() and path.read_bytes().startswith(_HEAD[:40].encode())
+        for taken in (path, path.with_suffix(".pt")):
+            if taken.exists() and not is_ours:
+                raise InputError(f"{taken}: it exists, and is no recording; choose another name")
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         tensors = tensors_in((args, kwargs)) if is_custom(op) else []
         if not tensors or not all(
-            type(x) in (Tensor, torch.nn.Parameter) and has_memory(x) for x in tensors
+            map(_can_be_written, torch.utils._pytree.tree_leaves((args, kwargs)))
         ):
             return op(*args, **kwargs)
         kept = self.samples.get(op, {})
@@ -74,6 +78,8 @@ class Recorder(TorchDispatchMode):
         return result
 
     def write(self, imports: Sequence[str] = ()) -> None:
+        if not self.samples:
+            return
         tensors: list[Tensor] = []
 
         def source(value: Any) -> str:
@@ -86,7 +92,7 @@ class Recorder(TorchDispatchMode):
                 return f'float("{value}")'
             if isinstance(value, torch.device):
                 return 'torch.device("cpu")'
-            return repr(value) if isinstance(value, _LITERALS) else "None"
+            return "None" if isinstance(value, torch.Generator) else repr(value)
 
         lines = []
         for op in sorted(self.samples, key=str):
@@ -103,7 +109,11 @@ class Recorder(TorchDispatchMode):
             raise InputError(f"{self._path}: {error.strerror}") from None
 
 
-_LITERALS = (int, float, complex, str, torch.dtype, torch.layout, torch.memory_format)
+def _can_be_written(value: Any) -> bool:
+    if type(value) in (Tensor, torch.nn.Parameter):
+        return has_memory(value)
+    of_torch = (torch.dtype, torch.layout, torch.memory_format, torch.device, torch.Generator)
+    return value is None or isinstance(value, (int, float, complex, str, *of_torch))
 
 
 def _copy(x: Tensor) -> Tensor:

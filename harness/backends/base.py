@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -90,6 +90,9 @@ class Backend:
         if self.script_device != self.device:
             self.settings |= FULL_PRECISION
         _settle_autograd()
+
+    def note_custom_ops(self, custom_ops: Sequence[str]) -> None:
+        """Before `connect`: the spellings of the case's ops that come from an op file."""
 
     def connect(self) -> None:
         """The first thing for each case, before eager has run. Forget the case before it here."""

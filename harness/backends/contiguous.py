@@ -1,8 +1,10 @@
 """Eager on the odd layout, against eager on dense copies of the inputs. It finds eager's own bugs."""
 
 import contextlib
+import linecache
 import sys
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -39,12 +41,17 @@ class Contiguous(Backend):
         Imported("torch:clone"), {"memory_format": Imported("torch:contiguous_format")}
     )
 
+    _custom_ops: Sequence[str] = ()
+
+    def note_custom_ops(self, custom_ops: Sequence[str]) -> None:
+        self._custom_ops = custom_ops
+
     def connect(self) -> None:
-        self._dense, self._odd = _Watch(), _Watch()
+        self._dense, self._odd = _Watch(self._custom_ops), _Watch(self._custom_ops)
         self._frames: list[Frame] = []
 
     def as_reference(self, fn: Callable[..., Any]) -> Callable[..., Any]:
-        watch = self._dense = _Watch()
+        watch = self._dense = _Watch(self._custom_ops)
 
         def watched(*copies: Any) -> Any:
             tensors = [tensor for tensor in tensors_in(copies) if has_memory(tensor)]
@@ -71,8 +78,7 @@ class Contiguous(Backend):
         return stack
 
     def unfair(self) -> str:
-        calls = [*self._dense.calls, *self._odd.calls]
-        if named := sorted(op.label for op, _ in calls if Tag.READS_LAYOUT in op.tags):
+        if named := sorted(self._dense.layout_readers | self._odd.layout_readers):
             return f"its meaning depends on the layout, through {named[0]}"
         if self._dense.hides_draws:
             return "a custom op draws random numbers, in an order that may depend on the layout"
@@ -85,8 +91,9 @@ class Contiguous(Backend):
         if not (self._dense.writes or self._odd.writes):
             return ""
         # As in x.reshape(-1).add_(1), which writes to x or to a copy.
+        is_excused = not self._custom_ops or self._dense.has_written or self._odd.has_written
         for (op, dense), (_, odd) in zip(self._dense.calls, self._odd.calls, strict=False):
-            if dense != odd:
+            if dense != odd and is_excused:
                 return f"it writes, and whether {op.label} copies depends on the layout"
         for frame in self._frames:
             shared = len({placed.storage for placed in frame.placed}) < len(frame.placed)
@@ -113,9 +120,15 @@ class Contiguous(Backend):
 
 
 class _Watch(TorchFunctionMode):
-    """Notes each function, whether it returned a view of an argument, and what it wrote to."""
+    """Notes each function, whether it returned a view of an argument, and what it wrote to.
 
-    def __init__(self) -> None:
+    What a user's op does inside excuses nothing: that op is to give one result on every layout.
+    """
+
+    def __init__(self, custom_ops: Sequence[str]) -> None:
+        self._custom_ops = custom_ops
+        self.layout_readers: set[str] = set()
+        self.has_written = False
         self.calls: list[tuple[Op, bool]] = []
         self.writes: set[int] = set()
         self.may_overlap = False  # the operands of the latest call
@@ -129,6 +142,8 @@ class _Watch(TorchFunctionMode):
         given = [tensor for tensor in tensors_in((args, kwargs)) if has_memory(tensor)]
         versions = [version_of(tensor) for tensor in given]
         self.calls.append((op, False))
+        if Tag.READS_LAYOUT in op.tags and not self._is_in_custom_op():
+            self.layout_readers.add(op.label)
         homes = {storage_key(tensor) for tensor in given}
         self.may_overlap = len(homes) < len(given) or not all(map(_is_writable, given))
         is_opaque = not op.name.startswith(("aten::", "generated::"))
@@ -140,10 +155,16 @@ class _Watch(TorchFunctionMode):
             op,
             any(has_memory(t) and storage_key(t) in homes for t in tensors_in(result)),
         )
-        self.writes.update(
-            storage_key(t) for t, was in zip(given, versions, strict=True) if version_of(t) != was
-        )
+        pairs = zip(given, versions, strict=True)
+        written = {storage_key(tensor) for tensor, was in pairs if version_of(tensor) != was}
+        self.writes |= written
+        self.has_written |= bool(written) and not self._is_in_custom_op()
         return result
+
+    def _is_in_custom_op(self) -> bool:
+        stack = traceback.walk_stack(sys._getframe()) if self._custom_ops else ()
+        lines = (linecache.getline(frame.f_code.co_filename, at) for frame, at in stack)
+        return any(f"{spelling}(" in line for line in lines for spelling in self._custom_ops)
 
 
 def _is_dynamo(caller: dict[str, Any]) -> bool:

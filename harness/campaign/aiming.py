@@ -1,6 +1,6 @@
 """With `--changed`: searches for cases that execute the changed functions, and varies those."""
 
-import itertools
+import functools
 import random
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -21,6 +21,7 @@ _BATCH = 10  # small, so that each learns from the one before
 _PATIENCE = 8  # cases with a hinted op, before that hint is given up
 _EXPLORING = 0.12
 _CANDIDATES = 4
+_SHORT = 8  # steps
 _DTYPES = ("int64", "int32", "uint8", "bool", "bfloat16", "float64")  # which have code of their own
 
 
@@ -108,16 +109,14 @@ class Aiming:
     def _with(self, wanted: Sequence[Name]) -> GeneratedCase:
         """Of a few with those, the one that costs least to compile and to reduce."""
         generation, seed = self._generation, self._rng.randrange(10**9)
-        if not wanted:
-            return generation.draw(seed, 0)
         scope = Scope(generation.scope.banned) & Scope(wanted=frozenset(wanted))
-        cases = (scoped_case(scope, generation.custom, seed, at) for at in itertools.count())
-        return min(
-            itertools.islice(cases, _CANDIDATES),
-            key=lambda c: (
-                len(scope.wanted - names_in(c)),
-                not c.is_batchable,
-                len(c.ops) > 8,
-                len(c.calls) > 2,
-            ),
+        draw = (
+            functools.partial(scoped_case, scope, generation.custom) if wanted else generation.draw
         )
+
+        def cost(case: GeneratedCase) -> tuple[int, ...]:
+            lacks = len(scope.wanted - names_in(case))
+            is_dear = (not case.is_batchable, len(case.calls) > 2) if wanted else ()
+            return lacks, len(case.ops) > _SHORT, *is_dear
+
+        return min((draw(seed, at) for at in range(_CANDIDATES if wanted else 2)), key=cost)

@@ -77,9 +77,12 @@ class Generation:
             return helper_case
         if not self.scope and not self.custom:
             return generate_case
-        named = Filter(self.options.ops)
-        wanted = frozenset(Name("op", label) for label in labels() if named.names(label))
-        return functools.partial(scoped_case, self.scope & Scope(wanted=wanted), self.custom)
+        options, named = self.options, Filter(self.options.ops)
+        wanted = {Name("op", label) for label in labels() if named.names(label)}
+        wanted |= {Name("dtype", name) for name in options.dtypes}
+        wanted |= Scope.parse(options.traits, ()).wanted
+        scope = self.scope & Scope(wanted=frozenset(wanted))
+        return functools.partial(scoped_case, scope, self.custom)
 
     def entries(self, start: int = 0) -> Iterator[Entry]:
         """Those of this shard, from the index `start` on."""

@@ -165,7 +165,9 @@ def _hints(
     parts = (part for name, _ in around for part in re.findall("[A-Z]?[a-z0-9]{3,}", name))
     words = [part.lower() for part in parts]
     alike = difflib.get_close_matches(around[-1][1].name, sorted(registry.short_labels()), 3, 0.75)
-    return _labels(alike) + _labels(words)
+    own = _plain(around[-1][1].name)  # `truncdiv` may be `div`
+    inside = [n for n in _by_plain_name() if len(n) > 2 and (own.startswith(n) or own.endswith(n))]
+    return _labels([*inside, *alike, *words])
 
 
 def _mentions(function: Definition, names: set[str]) -> bool:

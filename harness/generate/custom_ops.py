@@ -31,7 +31,7 @@ _AROUND = Profile(
     module=0.04,
 )
 _FEATURES = (
-    *("helper", "closure", "loop", "if", "list", "graph-break", "no-grad-block", "checkpoint"),
+    *("helper", "closure", "loop", "if", "list", "graph-break", "checkpoint"),
     *("same-tensor", "same-tensor", "sharing-change"),
 )
 
@@ -59,9 +59,16 @@ def _start(custom: CustomSample, builder: Builder) -> None:
         if operand.written:
             builder.note_write(x, *(other for other in operands if other is not x))
     results = [(result.shape, result.dtype or dtype) for result in sample.results]
+    for x in operands if custom.has_parameters else ():  # autograd may have saved them
+        x.memory.frozen = True
     if custom.returns_nothing:
         builder.nodes.append(node)
-    elif results and LETTERS[dtype] in sample.dtypes and all(len(s) <= 6 for s, _ in results):
+    elif (
+        results
+        and not custom.has_parameters
+        and LETTERS[dtype] in sample.dtypes
+        and all(len(s) <= 6 for s, _ in results)
+    ):
         builder.compute_several(node, results, *operands)
     else:
         builder.finish_with(node, *operands)

@@ -63,7 +63,7 @@ class Filter:
             misses = 0 if self.fits(case) else misses + 1
             if not misses:
                 yield index, case
-            elif misses > _PATIENCE / (10 if rare or self.traits else 1):
+            elif misses > _PATIENCE / (50 if not is_usual else 10 if rare or self.traits else 1):
                 wanted = "; ".join(
                     ", ".join(names) for names in (self.ops, self.dtypes, self.traits) if names
                 )

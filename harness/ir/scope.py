@@ -31,7 +31,7 @@ _FEATURES = [*(name for name in FEATURES if name not in CONSTRUCTS), WRITE.name]
 _DYNAMIC = (
     *(Name("feature", name) for name in ("dynamic", "mark-dynamic", "size-change", "rank-change")),
     *(Name("feature", name) for name in ("number", "attribute")),
-    Name("layout", "relaid"),
+    *(Name("layout", name) for name in ("relaid", "moved")),
 )
 # `--only` leaves these alone, because most programs have one in passing.
 _INCIDENTAL = {

@@ -53,3 +53,4 @@ class CustomSample:
     sample: Sample
     dtype: str  # that of the sample which the user gave
     returns_nothing: bool = False
+    has_parameters: bool = False  # its results require a gradient, whatever its operands do

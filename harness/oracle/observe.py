@@ -73,6 +73,7 @@ class Observation:
     written: set[int] = field(default_factory=set)  # positions among the tensor arguments
     repointed: set[str] = field(default_factory=set)  # inputs that now look at another storage
     later: dict[str, Tensor | BaseException] = field(default_factory=dict)  # outputs, at the end
+    roots: int = 0  # the outputs that the backward pass starts from
     generator: bytes = b""  # the state of the CPU's, if the forward pass drew from it
 
     @property
@@ -222,13 +223,13 @@ class Observer:
         seen.state = self._snapshots(self._state(frame))
         seen.sharing = set(_sharing({label.name: t for label, t in inputs.items()}, tensors))
         if self.loaded.backward and self.contract.gradients:
-            leaves = self._leaves(inputs)
+            leaves, seen.roots = self._leaves(inputs), sum(map(is_differentiable, tensors.values()))
             seen.gradients = self._snapshots(self._gradients(list(tensors.values()), leaves))
         return tensors
 
     def _gradients(self, outputs: list[Tensor], leaves: dict[Label, Tensor]) -> dict[Label, Tensor]:
         found: Sequence[Tensor | None] = [None] * len(leaves)
-        roots = [output for output in outputs if _is_differentiable(output)]
+        roots = [output for output in outputs if is_differentiable(output)]
         if roots and leaves:
             incoming = [self.loaded.incoming_gradient(output) for output in roots]
             found = self.path.backward(roots, list(leaves.values()), incoming)
@@ -324,7 +325,7 @@ class Observer:
         return Snapshot(name, spot, None, kind, text=repr(value) if plain else kind)
 
 
-def _is_differentiable(output: Tensor) -> bool:
+def is_differentiable(output: Tensor) -> bool:
     """A view that was made under no_grad takes its base's flag, but has no part in its graph."""
     base = output._base
     is_cut_off = output.grad_fn is None and base is not None and base.requires_grad

@@ -14,7 +14,7 @@ from harness.protocol.verdict import DECLARED, Kind, Status, Verdict
 from harness.store.run import Run
 
 _WORDED_AS_A_LIMIT = re.compile(
-    r"\b(un|not |n't )(currently |yet )?(support|implement)\w*|\bNOT_IMPLEMENTED\b", re.IGNORECASE
+    r"(\bun|\bnot |n't )(currently |yet )?(support|implement)\w*|\bNOT_IMPLEMENTED\b", re.IGNORECASE
 )
 _GROUPS = ("dtype", "layout", "construct", "feature", "op")
 

@@ -13,7 +13,7 @@ from harness.ir.node import Node
 from harness.ir.source import MODES, call_lines
 from harness.ir.tensor_source import lazy_source, storage_source, view_source
 from harness.oracle.loading import Loaded
-from harness.oracle.observe import Observation
+from harness.oracle.observe import Observation, is_differentiable
 from harness.oracle.tensors import tensors_in
 from harness.protocol.verdict import GUARD_PAGE_FAULTS, Diff, Kind
 from harness.repro.checks import FAILURES, leaf_behind, observed, spot_source, whole_storage
@@ -239,13 +239,19 @@ class Calls:
         )
         if not self.has_backward or not (is_asked or any(tracked for _, tracked in results)):
             return lines + ["return result"] * (returns and self.has_backward)
-        x, roots = ("result", "result") if results == {("output", True)} else ("x", "outputs")
+        tracked = (sum("requires_grad" in s.flags for s in call.outputs) for call in seen)
+        is_cut_off = any(not 0 < call.roots == n for call, n in zip(seen, tracked, strict=True))
+        is_single = results == {("output", True)} and not is_cut_off
+        x, roots = ("result", "result") if is_single else ("x", "outputs")
         incoming = f"torch.linspace(1, 2, {x}.numel()).view({x}.shape).to({x})"
         if self._has("lay_out_gradient"):
             incoming = f"lay_out_gradient({incoming})"
         if x != roots:
             tensors = self.preamble.name(tensors_in)
-            lines.append(f"outputs = [x for x in {tensors}(result) if x.requires_grad]")
+            test = (
+                f"{self.preamble.name(is_differentiable)}(x)" if is_cut_off else "x.requires_grad"
+            )
+            lines.append(f"outputs = [x for x in {tensors}(result) if {test}]")
             incoming = f"[{incoming} for x in outputs]"
         lines.append(f"incoming = {incoming}")
         if not is_asked:
@@ -254,6 +260,8 @@ class Calls:
         if self.diff.field.startswith("leaf"):
             leaf = f"{self.preamble.name(leaf_behind)}({leaf})"
         gradient = f"torch.autograd.grad({roots}, {leaf}, incoming, materialize_grads=True)"
+        if is_cut_off:  # there may be no root at all
+            gradient = f"torch.autograd.grad([*outputs, {leaf}], {leaf}, [*incoming, {leaf} * 0])"
         return [*lines, f"return {gradient}[0]" if returns else f"(gradient,) = {gradient}"]
 
     @property

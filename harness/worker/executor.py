@@ -98,6 +98,7 @@ class Executor:
             return
         require_fit(job, loaded, self._backend)
         self._announce(Progress(phase="reference", traits=self.verdict.traits))
+        self._backend.note_custom_ops(job.case.custom_ops)
         self._backend.connect()
         if job.script and job.case.custom_ops and job.script.diff.kind == Kind.CRASH:
             self._write_script(job.script, loaded, [])  # eager may be what crashes

@@ -50,6 +50,7 @@ class _Outcome:
     is_finite: bool = True
     is_view: bool = False
     written: frozenset[int] = frozenset()
+    is_tracked: bool = False
 
 
 def variations(given: Given) -> Iterator[CustomSample]:
@@ -91,7 +92,9 @@ def variations(given: Given) -> Iterator[CustomSample]:
         results = tuple(Result(shape, dtype * (dtype != main)) for shape, dtype in known)
         sample = replace(model, operands=marked(call).operands, results=results)
         step = _with_writes(call.step, written, is_view=outcome.is_view)
-        yield CustomSample(node_to_data(step), sample, main, outcome.results == ())
+        yield CustomSample(
+            node_to_data(step), sample, main, outcome.results == (), first.is_tracked
+        )
 
 
 def _letters(dtypes: Sequence[str]) -> str:
@@ -134,14 +137,25 @@ def _freed(own: _Call, tensors: Sequence[Tensor], first: _Outcome) -> _Call:
     """Generated values in the place of each operand's own, if the op takes them as well."""
     call = own
     for at, x in enumerate(tensors):
-        if not own.operands[at].values or _may_hold_indices(x, at, own.dtype):
+        values = _uneven(own, at) if _may_hold_indices(x, at, own.dtype) else ()
+        if values == own.operands[at].values:
             continue
         operands = [*call.operands]
-        operands[at] = replace(operands[at], values=())
+        operands[at] = replace(operands[at], values=values)
         (outcome,) = _outcomes([trial := replace(call, operands=tuple(operands))])
         if not isinstance(outcome, Death) and not outcome.error:
             call = trial if outcome.is_finite >= first.is_finite else call
     return call
+
+
+def _uneven(call: _Call, at: int) -> tuple[float, ...]:
+    """Equal values would hide a misread. A smaller index is as valid, and so is 1 for a longer dim."""
+    values = call.operands[at].values
+    sizes = {size for operand in call.operands for size in operand.shape}
+    if len(set(values)) != 1 or sum(values) in sizes or (not values[0] and 1 in sizes):
+        return values
+    other = values[0] - 1 if values[0] > 0 else values[0] + 1
+    return tuple(other if n % 7 in (0, 3, 5) else value for n, value in enumerate(values))
 
 
 def _resized(call: _Call) -> Iterator[_Call]:
@@ -273,6 +287,7 @@ def _attempt(call: _Call, own: Sequence[Tensor] = ()) -> _Outcome:
         all(bool(x.isfinite().all()) for x in (*outputs, *inputs) if dtype_name(x.dtype) in FLOAT),
         any(torch._C._is_alias_of(x, y) for x in outputs for y in inputs),  # type: ignore[attr-defined]
         frozenset(changed | declared),
+        any(x.requires_grad for x in outputs),
     )
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import harness
 from harness.campaign.generation import Generation
 from harness.codec import decode, encode
 from harness.errors import InputError
@@ -116,6 +117,37 @@ def test_crash_on_an_empty_tensor_is_a_finding_also_from_an_oddly_named_file(tmp
         assert (
             with_tried_script(pool, unreduced_finding(case, verdict)).script_state == "reproduces"
         )
+
+
+def test_plain_function_has_no_excuse_for_depending_on_the_layout(tmp_path):
+    path = tmp_path / "plain.py"
+    path.write_text("""
+import torch
+def on_a_copy(x):
+    x.contiguous().mul_(2)
+def misreads(x, zeros):
+    return x + zeros.as_strided(zeros.shape, sorted(zeros.stride(), reverse=True))
+def dense(x):
+    return x.contiguous() if x.stride() else x
+SAMPLES = [
+    (on_a_copy, (torch.randn(3, 4),), {}),
+    (misreads, (torch.randn(3, 3), torch.zeros(3, 3, dtype=torch.int32)), {}),
+    (dense, (torch.randn(3, 4),), {}),
+]""")
+    with Pool(1, preload=Preload(op_files=(str(path),))) as pool:
+        cases = [entry.case for entry in Generation.of(Options(cases=120), pool).entries()]
+        wrong = (c for c in cases if pool.execute(Job(c, "contiguous"), "any").severity == "wrong")
+        assert {case.custom_ops[0] for case in wrong} == {"plain.on_a_copy", "plain.misreads"}
+
+
+@pytest.mark.unit
+def test_recording_overwrites_no_other_file(tmp_path):
+    (tmp_path / "model.pt").write_text("weights")
+    with (
+        pytest.raises(InputError, match=r"model\.pt: it exists"),
+        harness.record(tmp_path / "model.py"),
+    ):
+        pass
 
 
 def test_bad_op_file_is_named_with_the_cause(tmp_path):

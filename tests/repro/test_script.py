@@ -6,6 +6,7 @@ from harness.protocol.messages import Job
 from harness.protocol.verdict import Diff, Kind
 from harness.runner.repros import shows_symptom, with_tried_script
 from harness.store.finding import unreduced_finding
+from tests.examples import file_of
 
 
 def test_script_keeps_the_layout_of_a_parameter(pool):
@@ -53,3 +54,11 @@ def test_picture_marks_every_element_that_the_text_counts(verdict_of):
         "...www......",
         "..XXXX......",
     )
+
+
+def test_script_shows_a_gradient_that_eager_cuts_off(pool):
+    body = "with torch.no_grad():\n    return x + 5, x.view_as(x)"
+    case = file_of(body, "torch.ones(3, requires_grad=True),", "BACKWARD = True")
+    verdict = pool.execute(Job(case, "aot_eager"))
+    assert verdict.worst.kind == "grad"
+    assert with_tried_script(pool, unreduced_finding(case, verdict)).script_state == "reproduces"
