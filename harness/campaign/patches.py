@@ -167,7 +167,7 @@ def _hints(
     alike = difflib.get_close_matches(around[-1][1].name, sorted(registry.short_labels()), 3, 0.75)
     own = _plain(around[-1][1].name)  # `truncdiv` may be `div`
     inside = [n for n in _by_plain_name() if len(n) > 2 and (own.startswith(n) or own.endswith(n))]
-    return _labels([*inside, *alike, *words])
+    return _labels([*alike, *inside, *words])
 
 
 def _mentions(function: Definition, names: set[str]) -> bool:
