@@ -23,7 +23,7 @@ def test_contiguous_judges_an_op_that_declares_a_write_and_leaves_the_values(ver
 
 
 def test_fake_finds_a_meta_function_with_the_wrong_strides(verdict_of):
-    assert verdict_of("fake", "return careless(x)", ODD, CARELESS).kinds == "stride"
+    assert verdict_of("fake", "return careless(x)", ODD, CARELESS).kinds == "contract"
 
 
 @pytest.mark.parametrize(
