@@ -51,7 +51,8 @@ def make_calls():
 
 
 def test_every_kind_has_a_planted_fault():
-    assert set(FAULTS) == {kind.value for kind in Kind}
+    of_ops = {"contract", "rejected-layout"}  # tests/own_code/test_ops.py has those
+    assert {*FAULTS, *of_ops} == {kind.value for kind in Kind}
 
 
 @pytest.mark.parametrize("kind", FAULTS)

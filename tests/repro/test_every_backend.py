@@ -80,9 +80,9 @@ def test_script_fails_with_the_fault_and_passes_without(pool, backend, tmp_path)
     )
 
     # Both in one interpreter, to save its start.
-    both = f"import os, runpy, torch; {EMULATED.format(backend) * found.emulated}" + (
+    both = f"import gc, os, runpy, torch; {EMULATED.format(backend) * found.emulated}" + (
         "os.environ['MENDED'] = '1'; runpy.run_path('repro.py'); print('passed', flush=True);"
-        "del os.environ['MENDED']; torch._dynamo.reset(); runpy.run_path('repro.py')"
+        "del os.environ['MENDED']; torch._dynamo.reset(); gc.collect(); runpy.run_path('repro.py')"
     )
     environment = {**os.environ, **script_environment(sys.executable, found)}
     done = subprocess.run(
