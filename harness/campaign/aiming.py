@@ -71,7 +71,9 @@ class Aiming:
         if isinstance(case, GeneratedCase) and verdict.executed:
             names = names_in(case)
             self._tried.update(names)
-            for function in self._hits.keys() & verdict.reached:
+            # More like a case that has failed would mostly show its bug again.
+            has_failed = verdict.severity in (Severity.WRONG, Severity.BROKEN)
+            for function in () if has_failed else self._hits.keys() & verdict.reached:
                 self._hits[function].update(names)
                 self._reaching[function].append(case)
 
@@ -94,7 +96,9 @@ class Aiming:
                 for at, name in enumerate(hinted)
             ]
             dtype = [Name("dtype", rng.choice(_DTYPES))] * (not reaching and way < 0.5)
-            return self._with([*rng.choices(hinted, promise), *dtype])
+            case = self._with([*rng.choices(hinted, promise), *dtype])
+            other = mutated(rng, case, self._hints[function]) if rng.random() < 0.4 else None
+            return other if other and not scope.breaches(other) else case
         if not reaching:
             return self._with(())
         case = min(rng.choices(reaching, k=2), key=lambda case: len(case.ops))

@@ -193,6 +193,8 @@ def _interpreters(
         served = [name] if name else [b for b in backends if {b, *paths([b])}.isdisjoint(asked)]
         xla = any(path.startswith("xla") for path in paths(served))
         chosen[name] = interpreter_for(value, tell, xla=xla) if is_release else value
+    if "eager" in backends and chosen.keys() - {""}:  # as a second opinion, it would follow another
+        chosen.setdefault("eager", chosen.get("", sys.executable))
     # Case files are first loaded by the default one.
     if backends and chosen.keys() >= set(backends):
         chosen.setdefault("", chosen[backends[0]])

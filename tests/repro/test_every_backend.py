@@ -79,14 +79,16 @@ def test_script_fails_with_the_fault_and_passes_without(pool, backend, tmp_path)
         script.replace('"cuda"', '"cpu"') if found.emulated else script
     )
 
-    # Both in one interpreter, to save its start.
-    both = f"import gc, os, runpy, torch; {EMULATED.format(backend) * found.emulated}" + (
-        "os.environ['MENDED'] = '1'; runpy.run_path('repro.py'); print('passed', flush=True);"
-        "del os.environ['MENDED']; torch._dynamo.reset(); gc.collect(); runpy.run_path('repro.py')"
-    )
+    start = f"import os, runpy, torch; {EMULATED.format(backend) * found.emulated}"
+    mended = "os.environ['MENDED'] = '1'; runpy.run_path('repro.py'); print('passed', flush=True);"
+    faulty = "os.environ['MENDED'] = ''; torch._dynamo.reset(); runpy.run_path('repro.py')"
     environment = {**os.environ, **script_environment(sys.executable, found)}
-    done = subprocess.run(
-        [sys.executable, "-c", both], cwd=tmp_path, env=environment, capture_output=True, text=True
-    )
-    assert (done.stdout, done.returncode) == ("passed\n", 1), done.stderr
-    assert "AssertionError" in done.stderr
+    # Both in one interpreter, to save its start. The emulated pool would outlive dynamo's reset.
+    parts = [mended, faulty] if backend == "cudagraph-trees" else [mended + faulty]
+    commands = ([sys.executable, "-c", start + part] for part in parts)
+    done = [
+        subprocess.run(c, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        for c in commands
+    ]
+    assert (done[0].stdout, done[-1].returncode) == ("passed\n", 1), done[-1].stderr
+    assert "AssertionError" in done[-1].stderr
