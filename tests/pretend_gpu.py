@@ -23,6 +23,7 @@ torch.cuda.is_available = lambda: True
 torch.cuda.is_initialized = lambda: bool(opened_by)
 torch.cuda.get_rng_state = lambda *_: open_device()
 torch.cuda.set_rng_state = lambda *_: None
+torch.cuda.device_count = lambda: 1
 torch.cuda.current_device = lambda: 0
 torch.cuda.get_device_properties = lambda *_: types.SimpleNamespace(major=9, minor=0)
 torch._C._accelerator_getAccelerator = lambda: None  # or a CUDA build asks the driver
