@@ -183,7 +183,8 @@ class Triage:
         return [f for f in findings if f.state == "new" and not (f.script or f.duplicate_of)]
 
     def _attempt(self, failure: Failure, trials: Trials) -> _Attempt:
-        began, dedup = self._budget.used, replace(self._dedup, trials=trials)
+        began = self._budget.used
+        dedup = replace(self._dedup, trials=trials, is_patched=bool(failure.row.reached))
         finding, is_finished = None, True
         try:
             case, verdict = dedup.without_known(*failure.unexplained[0])

@@ -15,7 +15,14 @@ from harness.protocol.messages import AsIf, Job
 from harness.protocol.names import stages_through, without_device
 from harness.protocol.verdict import Kind, Severity, Verdict
 from harness.runner.trials import SymptomTest, Trials
-from harness.store.finding import NO_ABLATION, Finding, diff_showing, symptom_of
+from harness.store.finding import (
+    NO_ABLATION,
+    WITHOUT_OP,
+    WITHOUT_TRAIT,
+    Finding,
+    diff_showing,
+    symptom_of,
+)
 
 _MOST_FINDINGS = 5  # in one row
 
@@ -40,6 +47,8 @@ class Deduplicator:
     trials: Trials
     known: KnownFindings
     recorded: Callable[[], Iterable[Finding]] = tuple
+    # The case runs patched code. That may break the very op of a known finding in another way.
+    is_patched: bool = False
 
     def findings(self) -> list[Finding]:
         """Those that a generated case could run into. A duplicate is another way into its original."""
@@ -53,7 +62,8 @@ class Deduplicator:
         again = row if row.batched else self.trials.alone(case, row.backend)
         if not again.diffs or again.severity == Severity.DRIFT != row.severity:
             return Failure(row)
-        failure = self.explained(Failure(row, ((case, again),)))
+        strict = replace(self, is_patched=bool(row.reached))
+        failure = strict.explained(Failure(row, ((case, again),)))
         if failure.unexplained and (own := eager_fault(self.trials, *failure.unexplained[0])):
             first = (failure.unexplained[0][0], own)
             return self.explained(replace(failure, unexplained=(first, *failure.unexplained[1:])))
@@ -150,8 +160,9 @@ class Deduplicator:
         """The most specific first. One that names no device is tried on this backend's."""
         stops = stages_through(self.trials.pool.located(backend))
         stages = {name: s for s in stops for name in (without_device(s), s)}
+        findings = map(_by_trait, self.findings()) if self.is_patched else self.findings()
         return sorted(
-            (replace(f, stage=stages[f.stage]) for f in self.findings() if f.stage in stages),
+            (replace(f, stage=stages[f.stage]) for f in findings if f.stage in stages),
             key=lambda f: (-len(signature_of(f).ops) - len(signature_of(f).traits), f.id),
         )
 
@@ -216,6 +227,13 @@ class Deduplicator:
 
     def _test(self, finding: Finding, symptom: Kind) -> SymptomTest:
         return SymptomTest(self.trials, finding.stage, symptom, isolation="clean")
+
+
+def _by_trait(finding: Finding) -> Finding:
+    """A known finding then explains only what goes away with its trait, and not with its op."""
+    traits = [name for name in TRAITS if name in signature_of(finding).traits]
+    is_by_op = finding.state == "known" and finding.ablation.startswith(WITHOUT_OP)
+    return replace(finding, ablation=WITHOUT_TRAIT + traits[0]) if is_by_op and traits else finding
 
 
 def _may_hold(finding: Finding, case: GeneratedCase) -> bool:

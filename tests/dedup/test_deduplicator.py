@@ -220,3 +220,13 @@ def test_known_finding_applies_on_a_device():
     backend, case = Simulated(FLIP), case_of("v0 = a.flip(0)", a=AT_OFFSET)
     row = backend.verdict(Job(case, "inductor@cuda"))
     assert backend.dedup(known).examine(case, row).findings == (known.id,)
+
+
+def test_patch_that_breaks_the_op_of_a_known_finding_does_not_hide_behind_it():
+    old = (lambda case: FLIP[0](case) and OFFSET[0](case), WRONG)
+    known = Simulated(old).find(case_of("v0 = a.flip(0)", a=AT_OFFSET))
+    case = case_of("v1 = a.flip(0)", "v0 = v1.sin()", a=AT_OFFSET)
+    for bug, findings in ((old, (known.id,)), (FLIP, ())):
+        backend = Simulated(bug)
+        row = replace(backend.verdict(Job(case, BACKEND)), reached=("lowering.py:rev",))
+        assert backend.dedup(known).examine(case, row).findings == findings
