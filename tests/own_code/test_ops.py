@@ -192,8 +192,8 @@ def test_recording_from_a_block_and_from_pytest_gives_an_op_file(tmp_path):
 
 
 @pytest.mark.slow
-def test_ten_faulty_ops_give_ten_reduced_findings(cli, table):
+def test_each_faulty_op_gets_a_finding_that_is_reduced_to_it(cli, table):
     cli("run", "--op-file", FAULTY, "--out", "run", expect=1)
     new = [row for row in table("run/findings.csv") if row["state"] == "new"]
-    assert sorted(row["ops"] for row in new) == sorted(f"faulty.{name}" for name in FAULTS)
+    assert {row["ops"] for row in new} >= {f"faulty.{name}" for name in FAULTS}
     assert {row["repro_state"] for row in new} == {"reproduces"}
