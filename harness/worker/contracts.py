@@ -9,6 +9,7 @@ from harness.backends.op_contracts import (
     NO_FAKE_KERNEL,
     AutogradCheck,
     ContractError,
+    FakeKernelCheck,
     under,
 )
 from harness.backends.route import Imported, Route
@@ -26,7 +27,7 @@ UnderModes = Callable[[Callable[[], Sequence[Any]]], list[Observation]]
 
 @dataclass(frozen=True, slots=True)
 class Checked:
-    calls: int = 0  # of custom ops
+    has_faked: bool = False  # it called custom ops, and the fake kernel of each has run
     diffs: tuple[Diff, ...] = ()
 
 
@@ -40,7 +41,7 @@ def route_showing(diff: Diff, run: UnderModes) -> Route:
 
 def check_contracts(run: UnderModes, *, backward: bool, is_sampled: bool) -> Checked:
     """Only an op from an op file must have a fake kernel. A case file may use one that has none."""
-    calls, diffs = 0, []
+    calls, has_faked, diffs = 0, False, []
     for name, check in CHECKS.items():
         if check is AutogradCheck and not backward:
             continue
@@ -49,6 +50,7 @@ def check_contracts(run: UnderModes, *, backward: bool, is_sampled: bool) -> Che
         calls, error = calls or getattr(mode, "calls", 0), seen[-1].error
         if not calls:
             break
+        has_faked |= check is FakeKernelCheck and error is None
         if isinstance(error, ContractError):
             if is_sampled or not any(phrase in str(error) for phrase in NO_FAKE_KERNEL):
                 told = describe_error(error)
@@ -56,4 +58,4 @@ def check_contracts(run: UnderModes, *, backward: bool, is_sampled: bool) -> Che
                 diffs.append(
                     Diff(Kind.CONTRACT, "the op", "no error", told, len(seen), note, site=name)
                 )
-    return Checked(calls, tuple(diffs))
+    return Checked(has_faked, tuple(diffs))

@@ -127,7 +127,7 @@ class Executor:
             try:
                 self._examine_backend(loaded, expected, before_backend)
             except SkipError as reason:
-                if error or not checked.calls:
+                if error or not checked.has_faked:
                     raise
                 note = f"only its custom ops were checked, since the rest is {reason}"
                 self.verdict = replace(self.verdict, notes=(note,))

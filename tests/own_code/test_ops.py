@@ -197,3 +197,13 @@ def test_each_faulty_op_gets_a_finding_that_is_reduced_to_it(cli, table):
     new = [row for row in table("run/findings.csv") if row["state"] == "new"]
     assert {row["ops"] for row in new} >= {f"faulty.{name}" for name in FAULTS}
     assert {row["repro_state"] for row in new} == {"reproduces"}
+
+
+def test_op_of_a_case_file_with_no_fake_kernel_is_no_match(pool):
+    op = """
+if not hasattr(torch.ops.test, "bare"):
+    torch.library.define("test::bare", "(Tensor x) -> Tensor")
+    torch.library.impl("test::bare", "cpu", lambda x: x + 1)
+"""
+    verdict = pool.execute(Job(file_of("return torch.ops.test.bare(x)", extra=op), "fake"))
+    assert verdict.status == "skipped", verdict.detail
