@@ -13,12 +13,10 @@ import warnings
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from harness.ir.inputs import Storage, View
-from harness.ir.layout import Layout
-from harness.ir.tensor_source import storage_source, values_source
 from harness.ops import registry
 from harness.ops.op import base_label
 from harness.ops.samples import LETTERS
+from harness.worker.op_variations import tensor_for
 
 OF_OPERATORS = {
     "getitem": ([], ["index", "select", "slice"]),
@@ -49,20 +47,15 @@ class Watch(TorchDispatchMode):
         return op(*args, **kwargs or {})
 
 
-def tensor(operand, dtype):
-    dtype, layout = operand.dtype or dtype, Layout.dense(operand.shape)
-    source = storage_source(Storage(dtype, layout.numel, operand.fill))
-    source = values_source(View(0, layout, values=operand.values)) if operand.values else source
-    return eval(source).to(getattr(torch, dtype)).view(operand.shape)
-
-
 def reached(label):
     """What every sample needs, views and copies aside, and what any sample does."""
     each = []
     for sample in registry.samples_of(label):
         letters, watch = sample.dtypes + sample.promoted, Watch()
         dtype = next(name for name in ("float32", *LETTERS) if LETTERS[name] in letters)
-        operands = {f"x{at}": tensor(operand, dtype) for at, operand in enumerate(sample.operands)}
+        operands = {
+            f"x{at}": tensor_for(operand, dtype) for at, operand in enumerate(sample.operands)
+        }
         with contextlib.suppress(Exception), watch:
             exec(sample.call.format(*operands), {"torch": torch, **operands})
         each += [watch.names - BOOKKEEPING] * bool(watch.names - BOOKKEEPING)

@@ -24,6 +24,7 @@ from harness.protocol.names import parse_backends
 from harness.protocol.verdict import Severity, Status, Verdict
 from harness.report import tables
 from harness.report.failure import failure_text
+from harness.report.folder import write_reports
 from harness.runner.pool import Pool
 from harness.runner.supervise import Limits
 from harness.store.finding import Assignment, Finding
@@ -177,7 +178,9 @@ def _run(given: Given, options: Options, out: File | None) -> Run:
                 run.apply(Record(assignment=Assignment(verdict.case_id, verdict.backend)))
         _tell_fallbacks(run, case.name)
         if out or (_failing(run) and (options.triage or options.known != "")):
-            explain(pool, run, _failing(run), Path(out or folder / "run"))
+            graphs = explain(pool, run, _failing(run), Path(out or folder / "run"))
+            if out:
+                write_reports(graphs, Path(out))
     return run
 
 

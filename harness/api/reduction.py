@@ -12,7 +12,6 @@ from harness.ir.dtypes import FLOAT
 from harness.ir.inputs import Call
 from harness.protocol.messages import Job
 from harness.protocol.verdict import Verdict
-from harness.report.folder import write_reports
 from harness.runner.pool import Pool
 from harness.store.finding import Assignment, diff_showing, symptom_of
 from harness.store.folder import Store
@@ -27,8 +26,11 @@ class _Quiet:
     def say(self, text: str) -> None: ...
 
 
-def explain(pool: Pool, run: Run, rows: list[Verdict], folder: Path) -> None:
-    """Gives each of `rows` its findings in `run`, or a note on why it has none."""
+def explain(pool: Pool, run: Run, rows: list[Verdict], folder: Path) -> Run:
+    """Gives each of `rows` its findings in `run`, or a note on why it has none.
+
+    It returns the run of their graphs, which is recorded in `folder`.
+    """
     options = replace(run.header.options, paths=(), cases=0)
     found = list(pool.each(lambda row: (row, *_graph(pool, run, row)), rows))
     with contextlib.closing(Store.create(folder, replace(run.header, options=options))) as store:
@@ -39,7 +41,6 @@ def explain(pool: Pool, run: Run, rows: list[Verdict], folder: Path) -> None:
         graphs = {graph.id: Entry(graph) for _, graph, _ in found if graph}
         execution.run([graphs[name] for name in sorted(graphs)], Generation(options), {})
         store.add(Record(ending=Ending(round(budget.used, 1), round(budget.triage_seconds, 1))))
-    write_reports(store.run, folder)
     run.findings |= store.run.findings
     for row, graph, obstacle in found:
         if graph and (names := store.run.assignments.get((graph.id, row.backend))):
@@ -47,6 +48,7 @@ def explain(pool: Pool, run: Run, rows: list[Verdict], folder: Path) -> None:
         else:
             note = f"not reduced: {obstacle or 'its captured graph does not fail every time'}"
             run.apply(Record(verdict=replace(row, notes=(*row.notes, note))))
+    return store.run
 
 
 def _graph(pool: Pool, run: Run, row: Verdict) -> tuple[GeneratedCase | None, str]:

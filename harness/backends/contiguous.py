@@ -149,8 +149,9 @@ class _Watch(TorchFunctionMode):
         is_opaque = not op.name.startswith(("aten::", "generated::"))
         state = torch.get_rng_state() if is_opaque else None
         result = func(*args, **(kwargs or {}))
-        with _disable_current_modes() if is_opaque else contextlib.nullcontext():
-            self.hides_draws |= state is not None and not torch.equal(state, torch.get_rng_state())
+        if state is not None:
+            with _disable_current_modes():
+                self.hides_draws |= not torch.equal(state, torch.get_rng_state())
         self.calls[-1] = (
             op,
             any(has_memory(t) and storage_key(t) in homes for t in tensors_in(result)),

@@ -73,7 +73,7 @@ class Budget:
 
     def rounds(self, is_behind: Callable[[], bool]) -> Iterator[Round]:
         """Generating and triage take turns, and the first gets the time that the second leaves."""
-        end = Deadline(self.end.at - min(20.0, self.seconds / 20), self._clock)  # for the reports
+        end = self._before_reports
         while True:
             length = min(end.remaining, max(self.seconds / _ROUNDS, _LEAST_ROUND_SECONDS))
             share = 0.2 if is_behind() else 0.5 if self._options.triage else 0.85
@@ -83,8 +83,8 @@ class Budget:
 
     def for_a_patch(self) -> tuple[Deadline, Deadline]:
         """The end of the search, and that of reduction."""
-        end = self.end.at - min(20.0, self.seconds / 20)
-        return Deadline(end - min(60.0, self.seconds / 5), self._clock), Deadline(end, self._clock)
+        end = self._before_reports
+        return Deadline(end.at - min(60.0, self.seconds / 5), self._clock), end
 
     def for_triage(self) -> Deadline:
         """Of a fixed set of cases, which have all run."""
@@ -106,6 +106,10 @@ class Budget:
     def before_scripts(self, deadline: Deadline, scripts: float) -> Deadline:
         """Early enough for each worker to run that many repro scripts."""
         return Deadline(deadline.at - _SCRIPT_SECONDS * scripts * self.is_limited, self._clock)
+
+    @property
+    def _before_reports(self) -> Deadline:
+        return Deadline(self.end.at - min(20.0, self.seconds / 20), self._clock)
 
     def _in(self, seconds: float, within: Deadline = NEVER) -> Deadline:
         return Deadline(min(self._clock() + seconds, within.at), self._clock)

@@ -89,7 +89,10 @@ def changes_in(patch: Patch, torch_folder: str) -> tuple[Changes, dict[str, list
                 around = [pair for pair in definitions if _holds(pair[1], number)]
                 if around:
                     key, own = f"{name}:{around[-1][0]}", _conditions(around[0][1], number)
-                    found = (*_labels(own), *hints.get(key, ()), *_hints(around, definitions))
+                    found = (
+                        *_labels(own),
+                        *(hints[key] if key in hints else _hints(around, definitions)),
+                    )
                     hints[key] = list(dict.fromkeys(found))
                 elif lines[number - 1] and not lines[number - 1].startswith("#"):
                     untraced.append(f"line {number} of {name} is outside any function")
@@ -116,8 +119,8 @@ def _holds(function: Definition, line: int) -> bool:
 def _changed_lines(hunk: Any, lines: Sequence[str]) -> list[int] | None:
     """By its text, since the installed file may have the patch or not, and be of another commit."""
     rows = [row for row in hunk if row.is_context or row.is_added or row.is_removed]
+    edited = [at for at, row in enumerate(rows) if not row.is_context]
     for context in range(len(rows), -1, -1):  # with less and less of it, as `patch` does
-        edited = [at for at, row in enumerate(rows) if not row.is_context]
         near = rows[max(edited[0] - context, 0) : edited[-1] + context + 1] if edited else []
         places = []
         for absent in "-+":

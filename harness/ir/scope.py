@@ -55,6 +55,8 @@ class Scope:
         cls, only: Sequence[str], without: Sequence[str], custom: Collection[str] = ()
     ) -> "Scope":
         """`custom` has the labels of the user's ops. Raises ValueError."""
+        if not only and not without:
+            return cls()
         universe = _universe(tuple(custom))
         wanted = {name for text in only for name in _meanings(text, universe, is_ban=False)}
         listed = {found[1] for text in only if (found := re.fullmatch(_ATEN, _plain(text)))}

@@ -17,8 +17,6 @@ def reach_rows(run: Run) -> list[tuple[str, int, int]]:
 
 
 def reach_warnings(run: Run) -> Iterator[str]:
+    yield from (f"No case reached {name}." for name, cases, _ in reach_rows(run) if not cases)
     if run.changes:
-        reached = {name for verdict in run.verdicts.values() for name in verdict.reached}
-        missed = (name for name in run.changes.functions if name not in reached)
-        yield from (f"No case reached torch/{name}." for name in missed)
         yield from (f"Not traced: {text}." for text in run.changes.untraced)

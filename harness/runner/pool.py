@@ -138,10 +138,10 @@ class Pool:
             pending = [pending[at] for at in innocent]
         return seen
 
-    def loaded(self, case: FileCase, backend: str, isolation: Isolation = "fresh") -> FileCase:
+    def loaded(self, case: FileCase, backend: str) -> FileCase:
         """`case` with the layouts of its own tensors."""
         job = Job(case.as_written, backend, details=True, stop_after="load")
-        return replace(case, inputs=self.execute(job, isolation).inputs)
+        return replace(case, inputs=self.execute(job).inputs)
 
     def run_script(self, source: str, backend: str, cached: bool = False) -> tuple[int, str]:
         """Its exit status, negative for a signal, and its output.

@@ -55,6 +55,7 @@ def execute_together(
                 executors[at] = Executor(job, backend, lambda _: None)
                 verdict = executors[at].run_with_guard_pages()
                 announce(Progress(verdict=replace(verdict, batched=True)))
+            executors.pop(at, None)  # with the tensors that it holds
 
         return _Coroutine(work)
 

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -15,7 +14,7 @@ from torch import Tensor
 from harness.errors import InputError
 from harness.ir.dtypes import ITEMSIZE
 from harness.ir.external import External, aten_name, label_of
-from harness.ir.node import CONSTANTS, Argument, Const, Items, Node, Torch, Var, typed
+from harness.ir.node import CONSTANTS, Argument, Items, Node, Torch, Var, typed
 from harness.oracle.preloaded import OP_FILES, OpFile
 from harness.oracle.tensors import dtype_name, has_memory
 
@@ -102,8 +101,6 @@ def literal(value: Any) -> Argument | None:
     if isinstance(value, torch.dtype | torch.memory_format):
         name = str(value).removeprefix("torch.")
         return Torch(name) if name in CONSTANTS else None
-    if type(value) is float and math.isnan(value):
-        return Const(math.nan)
     return typed(value) if value is None or type(value) in (bool, int, float, str) else None
 
 

@@ -250,7 +250,7 @@ def _outcomes(calls: Sequence[_Call]) -> list["_Outcome | Death"]:
     return surviving(attempts)
 
 
-def _tensor(operand: Operand, dtype: str, seed: int) -> Tensor:
+def tensor_for(operand: Operand, dtype: str, seed: int = 0) -> Tensor:
     """As a case would make it."""
     dtype, layout = operand.dtype or dtype, Layout.dense(operand.shape)
     source = storage_source(Storage(dtype, layout.numel, operand.fill, seed))
@@ -261,7 +261,7 @@ def _tensor(operand: Operand, dtype: str, seed: int) -> Tensor:
 
 def _attempt(call: _Call, own: Sequence[Tensor] = ()) -> _Outcome:
     inputs = [x.clone() for x in own] or [
-        _tensor(o, call.dtype, at) for at, o in enumerate(call.operands)
+        tensor_for(o, call.dtype, at) for at, o in enumerate(call.operands)
     ]
     before = [x.clone() for x in inputs]
     for x, operand in zip(inputs, call.operands, strict=True):
