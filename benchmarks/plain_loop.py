@@ -2,11 +2,12 @@
 
     python -m benchmarks.plain_loop FOLDER
 
-It prints the CPU-seconds of the loop alone, after one compilation has warmed the process up. A case
-that kills the process is not run again, and a new process goes on after it.
+It prints its CPU-seconds, start-up included. A case that kills the process is not run again, and a
+new process goes on after it.
 """
 
 import contextlib
+import inspect
 import os
 import resource
 import runpy
@@ -14,6 +15,7 @@ import sys
 from pathlib import Path
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 
 def cpu_seconds():
@@ -24,18 +26,17 @@ def cpu_seconds():
 def results(path, compiled):
     case = runpy.run_path(str(path))
     fn = torch.compile(case["fn"], **case.get("COMPILE", {})) if compiled else case["fn"]
-    found = []
-    for arguments in case["make_calls"]() if "make_calls" in case else [case["make_inputs"]()]:
-        with case.get("CONTEXT", contextlib.nullcontext)():
+    torch.set_num_threads(case.get("INTRA_OP_THREADS", 1))
+    context, found = case.get("CONTEXT", contextlib.nullcontext), []
+    calls = case["make_calls"]() if "make_calls" in case else [case["make_inputs"]()]
+    for index, arguments in enumerate(calls):
+        case.get("before_call", lambda _: None)(index)
+        with context(index) if inspect.isfunction(context) else context():
             found.append(fn(*arguments))
-        outputs = [
-            x
-            for x in torch.utils._pytree.tree_leaves(found[-1])
-            if getattr(x, "requires_grad", False)
-        ]
+        outputs = [x for x in tree_leaves(found[-1]) if getattr(x, "requires_grad", False)]
         if case.get("BACKWARD") and outputs:
             torch.autograd.backward(outputs, [torch.ones_like(x) for x in outputs])
-            found.append([x.grad for x in arguments])
+            found.append([x.grad for x in arguments if torch.is_tensor(x)])
     return found
 
 
@@ -52,7 +53,7 @@ def loop(paths, report):
 
 def main(folder):
     torch.compile(lambda x: torch.sum(x.t() + 1, 0))(torch.ones(3, 40))
-    paths, total = sorted(Path(folder).glob("*.py")), 0.0
+    paths, total = sorted(Path(folder).glob("*.py")), cpu_seconds()
     while paths:
         reading, writing = os.pipe()
         if not os.fork():
