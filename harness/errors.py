@@ -23,6 +23,10 @@ class SkipError(Exception):
     """One case cannot be tested on one backend, for the reason given."""
 
 
+class UnbatchableError(BaseException):
+    """This case has to run alone. It is no Exception, so that it cannot pass for the case's own."""
+
+
 class EmulationError(RuntimeError):
     """An emulation cannot follow this case. That says nothing about PyTorch."""
 

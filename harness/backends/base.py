@@ -15,11 +15,11 @@ from harness.errors import InputError, SkipError
 from harness.ir.scope import Scope
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame, move, move_module
-from harness.oracle.loading import Loaded
+from harness.oracle.loading import Arguments, Loaded
 from harness.oracle.observe import Direct, Observation
 from harness.oracle.schedule import Turn
 from harness.oracle.tensors import sees_accelerator
-from harness.protocol.messages import Switch
+from harness.protocol.messages import Build, Switch
 from harness.protocol.names import BackendName
 
 
@@ -34,6 +34,7 @@ class Backend:
     contract = Contract()
     emulated = False
     batches = False  # whether `batch` works, once `prepare` has run
+    takes_extra_calls = False  # a call is cheap beside a compilation, and `without_compiling` works
     builds_every_isa = False
     has_caches = False  # PyTorch's graph caches may answer a compilation
     checks_ops = False  # it also holds each custom op to its own schema and fake kernel
@@ -113,10 +114,17 @@ class Backend:
         """Whether it works on the inputs' own bytes, so that a guard page would stop it."""
         return self.device == "cpu" and self.inputs != "uploaded" and self.contract.values
 
-    def batch(
-        self, wait: Callable[[], None]
-    ) -> contextlib.AbstractContextManager[Callable[[], None]]:
-        """In this context cases take turns: each may `wait` until the given function has run."""
+    def batch(self, wait_for: Callable[[Build], None]) -> contextlib.AbstractContextManager[None]:
+        """In this context it builds no kernel itself, and may raise UnbatchableError."""
+        raise NotImplementedError
+
+    @property
+    def compilations(self) -> int:
+        """Since `start`."""
+        return 0
+
+    def without_compiling(self, arguments: Arguments) -> Any:
+        """Calls what has been compiled, or raises SkipError if that takes no such arguments."""
         raise NotImplementedError
 
     def as_reference(self, fn: Callable[..., Any]) -> Callable[..., Any]:

@@ -17,17 +17,15 @@ from harness.backends.base import Backend
 from harness.backends.devices import hidden_accelerators
 from harness.backends.graph_breaks import GraphBreaks
 from harness.backends.graph_caches import GraphCaches
-from harness.backends.kernels import deferred_kernels
+from harness.backends.kernels import Kernels
 from harness.backends.refusals import declared, tracing_limit
 from harness.backends.route import Imported, Route
-from harness.backends.shortcuts import skip_guard_timing
+from harness.backends.shortcuts import batch_shortcuts, skip_guard_timing
 from harness.errors import SkipError
 from harness.oracle.contract import Contract
-from harness.oracle.loading import Loaded
+from harness.oracle.loading import Arguments, Loaded
 from harness.oracle.observe import Observation
-from harness.protocol.messages import Switch
-
-_SET_DURING_A_CALL = ("assume_static_by_default", "automatic_dynamic_shapes")  # by `dynamic=`
+from harness.protocol.messages import Build, Switch
 
 
 class Compiled(Backend):
@@ -41,7 +39,6 @@ class Compiled(Backend):
     _executions = 0
     _calls_in_eager = 0
     _artifacts: Path | None = None
-    _in_batch = False
 
     def prepare(self) -> None:
         super().prepare()
@@ -53,6 +50,10 @@ class Compiled(Backend):
         self._count_executions()
         self._breaks = GraphBreaks()
         self.warm_up()
+        if self.has_caches:
+            torch._inductor.codecache.torch_key()  # a hash of its sources, which takes half a second
+        if self.batches:
+            self._kernels = Kernels()
         torch._dynamo.reset()
 
     def empty_caches(self, *, used: bool) -> None:
@@ -67,36 +68,29 @@ class Compiled(Backend):
 
     def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
         self._compilations = self._executions = self._calls_in_eager = 0
-        if not self._in_batch:  # the others still need their code, and each has its own frames
-            torch._dynamo.reset()
+        torch._dynamo.reset()
         torch._dynamo.utils.counters.clear()
         self._breaks.clear()
         self._compiled = self.route(loaded, expected)(fn)
         self._function = self.run
 
     @contextlib.contextmanager
-    def batch(self, wait: Callable[[], None]) -> Iterator[Callable[[], None]]:
-        config, counters = torch._dynamo.config, torch._dynamo.utils.counters
-        usual = {name: getattr(config, name) for name in _SET_DURING_A_CALL}
+    def batch(self, wait_for: Callable[[Build], None]) -> Iterator[None]:
+        with self._kernels.deferred(wait_for), batch_shortcuts():
+            yield
 
-        def step_aside() -> None:
-            """Takes this case's share of the process's state with it, and brings it back."""
-            mine, counts, random = dict(vars(self)), dict(counters), torch.get_rng_state()
-            with config.patch(usual):
-                wait()
-            vars(self).update(mine)
-            self._caches.activate()
-            counters.clear()
-            counters.update(counts)
-            torch.set_rng_state(random)
+    @property
+    def compilations(self) -> int:
+        return self._compilations
 
-        torch._dynamo.reset()
-        self._in_batch = True
-        try:
-            with deferred_kernels(step_aside) as build:
-                yield build
-        finally:
-            self._in_batch = False
+    def without_compiling(self, arguments: Arguments) -> Any:
+        before = self._calls_in_eager
+        with torch.compiler.set_stance("eager_on_recompile"):
+            result = self.run(*arguments)
+        if self._calls_in_eager > before:
+            self._calls_in_eager = before
+            raise SkipError("the guards do not admit this call")
+        return result
 
     def route(self, loaded: Loaded, expected: list[Observation]) -> Route:
         return Route(Imported("torch:compile"), self.compile_options(loaded))

@@ -41,6 +41,7 @@ class Custom(Compiled):
             self.only, self.without = (_names(terms.pop(key, ())) for key in ("only", "without"))
             self.scope = Scope.parse(self.only, self.without)
             self.batches = bool(terms.pop("batches", False)) and self.device == "cpu"
+            self.takes_extra_calls = self.device == "cpu"
             self.contract = decode(Contract, encode(self.contract) | terms)
         except (TypeError, ValueError) as error:
             raise InputError(f"backend {self.name}: its `stridediff` attribute: {error}") from None

@@ -34,13 +34,15 @@ class Inductor(Compiled):
     contract = Contract(layout="order")
     takes_options = True
     has_caches = True
+    generates_cpp = True
 
     def prepare(self) -> None:
         require_device(self.device)
         require_compilers(self.device)
         if self.device == "cpu":
             self.builds_every_isa = remember_instruction_sets()
-            self.batches = not self.emulated and not self.name.config.get("cpp_wrapper")
+            self.batches = self.generates_cpp and not self.name.config.get("cpp_wrapper")
+            self.takes_extra_calls = not self.emulated
         self.settings = {f"{_CONFIG}.{key}": value for key, value in self.name.config.items()}
         self.imports += [_CONFIG] * bool(self.settings)
         super().prepare()
@@ -56,7 +58,6 @@ class Inductor(Compiled):
             warm_up_with("aot_eager")
         for module in _SLOW_IMPORTS:
             importlib.import_module(f"torch._inductor.{module}")
-        torch._inductor.codecache.torch_key()  # a hash of its sources
 
     def compile_options(self, loaded: Loaded) -> dict[str, Any]:
         dynamic = {"dynamic": True} if DYNAMIC in self.name.settings else {}

@@ -24,6 +24,8 @@ _NEEDS_GPU = ("no NVIDIA driver", "No CUDA GPUs", "not compiled with CUDA", "act
 
 
 class InductorTriton(Inductor):
+    generates_cpp = False
+
     def __init__(self, name: BackendName) -> None:
         super().__init__(name)
         self.emulated = torch.device(self.device).type == "cpu"

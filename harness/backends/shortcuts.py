@@ -1,23 +1,50 @@
 """Work that torch.compile repeats in every process or compilation, and that decides nothing."""
 
 import contextlib
+import functools
 import os
 import platform
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
+import sympy  # type: ignore[import-untyped]
 import torch
 import torch._dynamo.guards
-from torch._inductor import cpu_vec_isa
+from torch._inductor import codecache, cpu_vec_isa
 from torch._inductor.runtime.runtime_utils import cache_dir
 
 from harness.codec import digest
+
+_simplify = sympy.simplify
+_remembered = functools.lru_cache(20_000, typed=True)(_simplify)
 
 
 def skip_guard_timing() -> None:
     """After each compilation dynamo flushes the CPU's caches to time its guards, for a log line."""
     if hasattr(torch._dynamo.guards, "profile_guard_manager"):
         torch._dynamo.guards.profile_guard_manager = lambda *_: 0.0
+
+
+@contextlib.contextmanager
+def batch_shortcuts() -> Iterator[None]:
+    """Only for a batch, so that a divergence is confirmed without them."""
+    with (
+        mock.patch.object(sympy, "simplify", simplify),
+        mock.patch.object(codecache.FxGraphCachePickler, "debug_lines", lambda *_: []),
+        torch._dynamo.config.patch(run_gc_after_compile=False),
+    ):
+        yield
+
+
+def simplify(expression: Any, *args: Any, **kwargs: Any) -> Any:
+    """The code generator asks it about every index, and most are plain sums already."""
+    if args or kwargs or not isinstance(expression, sympy.Expr):
+        return _simplify(expression, *args, **kwargs)
+    terms = (term.as_coeff_Mul() for term in sympy.Add.make_args(expression))
+    is_linear = all(n.is_Integer and (x.is_Symbol or x == 1) for n, x in terms)
+    return expression if is_linear else _remembered(expression)
 
 
 def remember_instruction_sets() -> bool:

@@ -3,11 +3,10 @@
 import functools
 import random
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from harness.campaign.budget import Deadline
 from harness.campaign.generation import Generation
-from harness.campaign.tasks import Batcher, Task
 from harness.generate.scoped import scoped_case
 from harness.generate.variants import mutated, varied
 from harness.ir.case import GeneratedCase
@@ -33,11 +32,8 @@ class Aiming:
         run: Run,
         generation: Generation,
         hints: Mapping[str, Sequence[str]],
-        backends: Sequence[str],
-        batching: Collection[str],
     ) -> None:
         self._run, self._generation, self._hints = run, generation, hints
-        self._backends, self._batching = backends, batching
         options = generation.options
         self._rng = random.Random(f"{options.seed}/{options.shard}/{len(run.entries)}")
         self._drawn = len(run.entries)
@@ -47,7 +43,7 @@ class Aiming:
         for verdict in run.verdicts.values():
             self.note(verdict)
 
-    def tasks(self, jobs: int, deadline: Deadline) -> list[Task]:
+    def entries(self, jobs: int, deadline: Deadline) -> list[Entry]:
         """A batch for each worker. None once the time or the number of cases is used up."""
         count = self._generation.count
         size = _BATCH * jobs if count is None else min(_BATCH * jobs, count - self._drawn)
@@ -56,8 +52,7 @@ class Aiming:
             if (case := self._next()).id not in self._run.entries:
                 cases[case.id] = case
         self._drawn += len(cases)
-        entries, batcher = [*map(Entry, cases.values())], Batcher(self._run, self._batching)
-        return list(batcher.everywhere(entries, self._backends, _BATCH))
+        return [*map(Entry, cases.values())]
 
     def is_suspect(self, row: Verdict) -> bool:
         """By its op too: a worker that dies cannot tell what it reached."""
@@ -120,7 +115,7 @@ class Aiming:
 
         def cost(case: GeneratedCase) -> tuple[int, ...]:
             lacks = len(scope.wanted - names_in(case))
-            is_dear = (not case.is_batchable, len(case.calls) > 2) if wanted else ()
+            is_dear = (case.threads > 1 or bool(case.needs), len(case.calls) > 2) if wanted else ()
             return lacks, len(case.ops) > _SHORT, *is_dear
 
         return min((draw(seed, at) for at in range(_CANDIDATES if wanted else 2)), key=cost)

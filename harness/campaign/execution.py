@@ -4,14 +4,15 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Protocol
 
 from harness.campaign.aiming import Aiming
 from harness.campaign.budget import NEVER, Budget, Deadline
 from harness.campaign.changes import Earlier
+from harness.campaign.failed_calls import FailedCalls
 from harness.campaign.generation import Generation
 from harness.campaign.steering import Steering
-from harness.campaign.tasks import BATCH_SIZE, Batcher, Task, batch_size
 from harness.campaign.triage import Triage
 from harness.errors import DISK_FULL, StridediffError
 from harness.protocol.messages import Job
@@ -24,6 +25,7 @@ from harness.store.records import Entry, Record
 
 _CLOCK_SECONDS = 5
 
+Task = tuple[Entry, str]  # with a backend
 Replays = Mapping[str, Sequence[Entry]]  # by backend
 
 
@@ -49,14 +51,12 @@ class Execution:
         # A default backend that is missing is mentioned once. A named one gets its skipped rows.
         available = self._run.backends.items()
         self.backends = [name for name, a in available if self._options.backends or not a.missing]
-        self._batching = [name for name, a in available if a.batches and self._options.batch]
-        self._batcher = Batcher(self._run, self._batching)
 
     def replay(self, findings: Replays, passing: Replays) -> None:
         """The baseline's cases. Its findings get all the time that they need."""
         self._watcher.stage("replaying the baseline")
         for replays, deadline in ((findings, NEVER), (passing, self._budget.for_passing_cases())):
-            queues = [self._batcher.tasks(backend, entries) for backend, entries in replays.items()]
+            queues = [itertools.product(entries, [backend]) for backend, entries in replays.items()]
             self._execute(filter(None, itertools.chain(*itertools.zip_longest(*queues))), deadline)
 
     def note_earlier_rows(self) -> None:
@@ -72,35 +72,38 @@ class Execution:
         total = None if count is None else (len(files) + share) * len(self.backends)
         self._watcher.stage("running", total)
         generated = generation.entries() if count and not is_aimed else ()
-        # A batch cannot be cut short, so it must be small beside a budget.
-        size = int(min(batch_size(share, self._pool.jobs), max(1, self._budget.seconds / 10)))
-        tasks = itertools.chain(
-            self._batcher.everywhere(files, self.backends, BATCH_SIZE),
-            self._batcher.everywhere(generated, self.backends, size),
-        )
+        tasks = ((e, name) for e in itertools.chain(files, generated) for name in self.backends)
         self._execute(tasks, self._budget.end)
         usable = [name for name in self.backends if not self._run.backends[name].missing]
         if is_aimed:
-            self._aim(Aiming(self._run, generation, hints, usable, self._batching), count)
+            self._aim(Aiming(self._run, generation, hints), usable, count)
         elif count is None:
             unseen = functools.partial(self._unseen_entries, generation)
-            self._explore(Steering(usable, unseen, self._triage.signatures, self._batching), usable)
+            self._explore(Steering(usable, unseen, self._triage.signatures), usable)
         if count is None:
             self._triage.finish()
         else:
             self.triage_all()
 
     def _explore(self, steering: Steering, usable: Sequence[str]) -> None:
+        failed = FailedCalls(self._run)
+
+        def note(verdict: Verdict) -> None:
+            steering.note(verdict)
+            failed.note(verdict)
+
         for turn in self._budget.rounds(self._triage.is_behind) if usable else ():
             self._watcher.stage(f"running, {turn.finishing.remaining:.0f} s left")
-            self._execute(steering.tasks(turn.generating), NEVER, steering.note)
+            failed.start_round()
+            self._execute(failed.before(steering.tasks(turn.generating)), NEVER, note, extra=True)
+            self._execute(failed.waiting(), turn.finishing)
             self._explain(turn.starting, turn.finishing)
 
-    def _aim(self, aiming: Aiming, count: int | None) -> None:
+    def _aim(self, aiming: Aiming, usable: Sequence[str], count: int | None) -> None:
         """What fails in a changed function is reduced at once. The other failures come last."""
         searching, end = self._budget.for_a_patch()
-        while tasks := aiming.tasks(self._pool.jobs, searching):
-            self._execute(tasks, NEVER, aiming.note)
+        while entries := aiming.entries(self._pool.jobs, searching):
+            self._execute(itertools.product(entries, usable), NEVER, aiming.note)
             if count is None and self._options.triage:
                 with self._budget.counting_triage():
                     self._triage.deduplicate(aiming.is_suspect)
@@ -124,17 +127,20 @@ class Execution:
         tasks: Iterable[Task],
         deadline: Deadline,
         note: Callable[[Verdict], None] = lambda _: None,
+        *,
+        extra: bool = False,
     ) -> None:
         watched = self._run.changes.functions if self._run.changes else ()
 
-        def jobs() -> Iterator[list[Job]]:
-            for task in itertools.takewhile(lambda _: not deadline.has_passed, tasks):
-                for entry in task.entries:
-                    if entry.case.id not in self._run.entries:
-                        self._record(Record(entry=entry))
-                yield [Job(entry.case, task.backend, watched=watched) for entry in task.entries]
+        def jobs() -> Iterator[Job]:
+            for entry, backend in itertools.takewhile(lambda _: not deadline.has_passed, tasks):
+                if entry.case.id not in self._run.entries:
+                    self._record(Record(entry=entry))
+                if not self._run.has_done(entry.case.id, backend):
+                    job = Job(entry.case, backend, watched=watched, batched=self._options.batch)
+                    yield replace(job, extra_calls=extra and not entry.extra_call)
 
-        for verdict in itertools.chain.from_iterable(self._pool.each(self._pool.verdicts, jobs())):
+        for verdict in self._pool.verdicts(jobs()):
             if verdict.reason == DISK_FULL:
                 raise StridediffError(f"{verdict.backend}: {DISK_FULL}; {RESUME_ADVICE}")
             self._record(Record(verdict=verdict))

@@ -2,10 +2,9 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from harness.campaign.budget import Deadline
-from harness.campaign.tasks import BATCH_SIZE, Task
 from harness.dedup.ablation import could_have
 from harness.generate.cases import featured_op
 from harness.ir.case import GeneratedCase
@@ -16,8 +15,6 @@ from harness.store.records import Entry
 
 _CHOICES = {False: 2, True: 6}  # candidates for each case that runs, by whether it is expensive
 _EXPENSIVE_SECONDS = 0.1
-_BATCHED_SECONDS = 0.5  # for one case
-_LEAST_BATCH = 4
 # Cheap backends see thousands of the cases that are built around one catalogued op. Their novelty
 # must not take all of an expensive one's time, whose own bugs mostly need several steps.
 _SCREENED = 0.75
@@ -31,14 +28,14 @@ class _Stream:
         self.backend, self.entries = backend, entries
         name = BackendName.parse(backend)
         self.stages = stages_through(backend)
-        self.share = name.registration.share
+        self.share, self.least = name.registration.share, name.registration.least
         self.tried: Counter[tuple[str, str]] = Counter()
         self._risked: dict[
             str, list[Signature]
         ] = {}  # by running case: the bugs that it could meet
         self._exposed: Counter[Signature] = Counter()
         self._struck: Counter[Signature] = Counter()
-        self.started = self.finished = 0
+        self.started = self.finished = self.idle = 0
         self.seconds = 0.0
 
     @property
@@ -63,9 +60,11 @@ class _Stream:
         return entry
 
     def note(self, verdict: Verdict) -> None:
-        self.finished += 1
         self.seconds += verdict.seconds
-        signatures = self._risked.pop(verdict.case_id, ())
+        if (signatures := self._risked.pop(verdict.case_id, None)) is None:
+            return  # it was made of an extra call
+        self.finished += 1
+        self.idle += not verdict.executed
         self._exposed.update(signatures)
         self._struck.update(signatures if verdict.diffs else ())
 
@@ -86,12 +85,11 @@ class Steering:
         backends: Sequence[str],
         entries: Callable[[str], Iterator[Entry]],
         findings: Callable[[], list[Signature]],
-        batching: Collection[str] = (),
     ) -> None:
         self._streams = {backend: _Stream(backend, entries(backend)) for backend in backends}
-        self._findings, self._batching = findings, batching
+        self._findings = findings
 
-    def tasks(self, deadline: Deadline) -> Iterator[Task]:
+    def tasks(self, deadline: Deadline) -> Iterator[tuple[Entry, str]]:
         """Until `deadline`, but at least one for each backend."""
         signatures = [
             signature for signature in self._findings() if signature.ops or signature.traits
@@ -100,13 +98,15 @@ class Steering:
         while streams and (
             not deadline.has_passed or not all(stream.started for stream in streams)
         ):
-            stream = min(streams, key=lambda stream: stream.usage)
+            stream = min(streams, key=lambda stream: (not self._lags(stream), stream.usage))
             met = [signature for signature in signatures if signature.stage in stream.stages]
-            size = 1
-            if stream.backend in self._batching:
-                fitting = deadline.remaining / max(stream.cost, _BATCHED_SECONDS)
-                size = int(min(max(fitting, _LEAST_BATCH), BATCH_SIZE))
-            yield Task(stream.backend, tuple(stream.choose(met) for _ in range(size)))
+            yield stream.choose(met), stream.backend
+
+    def _lags(self, stream: _Stream) -> bool:
+        """One that hardly executes any case must not take all the time."""
+        inductor = self._streams.get("inductor")
+        due = stream.least * (inductor.started - inductor.idle) if inductor else 0
+        return stream.started - stream.idle < due and stream.started < 2 * due
 
     def note(self, verdict: Verdict) -> None:
         if stream := self._streams.get(verdict.backend):

@@ -79,7 +79,7 @@ class Triage:
         """Confirms the new divergent rows, and assigns those of the findings that we have."""
         rows = [v for v in self._run.unassigned if (v.case_id, v.backend) not in self._queue]
         cases = ((self._run.entries[row.case_id].case, row) for row in filter(chosen, rows))
-        for failure in self._pool.each(lambda pair: self._dedup.examine(*pair), cases):
+        for failure in self._pool.each(lambda p: self._dedup.examine(*p), cases, self._pool.width):
             self._update(failure)
 
     def reduce(self, starting: Deadline, finishing: Deadline) -> None:
@@ -209,7 +209,7 @@ class Triage:
         names = [self._add(finding)] if finding else []
         if finding and finding.ablation:
             explain = lambda failure: self._dedup.explained(failure, finding)  # noqa: E731
-            for failure in list(self._pool.each(explain, self._queue.all())):
+            for failure in list(self._pool.each(explain, self._queue.all(), self._pool.width)):
                 self._update(failure)
         if attempt.is_finished and (left := self._queue.discard(attempt.failure)):
             if left == attempt.failure:  # no ablation has reached it

@@ -59,15 +59,24 @@ class Deduplicator:
         """Confirms a divergent row, and explains what it can. A flaky one is left with nothing."""
         if names := self.known.expected(case, row):
             return Failure(row, findings=names)
-        again = row if row.batched else self.trials.alone(case, row.backend)
-        if not again.diffs or again.severity == Severity.DRIFT != row.severity:
+        # Alone it would cost a call of the compiler, which a bug that we have is not worth.
+        again = row if row.batched else self._repeated(case, row)
+        if again is None:
             return Failure(row)
         strict = replace(self, is_patched=bool(row.reached))
         failure = strict.explained(Failure(row, ((case, again),)))
+        if any(verdict.batched for _, verdict in failure.unexplained):
+            left = ((c, self._repeated(c, v) if v.batched else v) for c, v in failure.unexplained)
+            failure = replace(failure, unexplained=tuple((c, v) for c, v in left if v))
         if failure.unexplained and (own := eager_fault(self.trials, *failure.unexplained[0])):
             first = (failure.unexplained[0][0], own)
             return self.explained(replace(failure, unexplained=(first, *failure.unexplained[1:])))
         return failure
+
+    def _repeated(self, case: Case, verdict: Verdict) -> Verdict | None:
+        again = self.trials.alone(case, verdict.backend)
+        is_gone = not again.diffs or again.severity == Severity.DRIFT != verdict.severity
+        return None if is_gone else again
 
     def explained(self, failure: Failure, among: Finding | None = None) -> Failure:
         """Follows each ablation, so that a second bug in the case cannot hide behind the first.

@@ -64,10 +64,6 @@ class _Case(abc.ABC):
         return ()
 
     @property
-    def is_batchable(self) -> bool:
-        return False
-
-    @property
     def uses_cpu_autocast(self) -> bool:
         return False
 
@@ -172,11 +168,6 @@ class GeneratedCase(_Case):
     @property
     def needs(self) -> tuple[str, ...]:
         return tuple(filter(None, (CONSTRUCTS[n.spelling].needs for n in self.program.constructs)))
-
-    @property
-    def is_batchable(self) -> bool:
-        """Threads and custom ops are the process's, and even eager's `cond` goes through dynamo."""
-        return self.threads == 1 and not self.needs
 
     @property
     def uses_cpu_autocast(self) -> bool:

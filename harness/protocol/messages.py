@@ -1,15 +1,16 @@
 """What the coordinator and a worker say to each other, as lines of JSON."""
 
+import functools
 import json
 from dataclasses import dataclass, field
 from typing import Literal
 
-from harness.codec import encode
+from harness.codec import digest, encode
 from harness.ir.case import Case
 from harness.protocol.names import BackendName
 from harness.protocol.verdict import Diff, Verdict
 
-Phase = Literal["", "load", "reference", "backend", "compare", "build", "done"]
+Phase = Literal["", "load", "reference", "backend", "compare", "built"]
 AsIf = Literal[
     "",
     "it ignores layouts",  # as a right one does
@@ -97,13 +98,26 @@ class Job:
     watched: tuple[str, ...] = ()  # functions, each as its file below torch, a colon and its name
     # In place of a verdict: the samples of the op file at the case's path, or the case's graphs.
     asks_for: Literal["", "samples", "graphs"] = ""
+    batched: bool = False  # its kernels are built with those of other jobs, if its backend can
+    extra_calls: bool = False  # if it matches, what was compiled gets other inputs too
+
+
+@dataclass(frozen=True)
+class Kernel:
+    types: tuple[str, ...]
+    source: str
+
+    @functools.cached_property
+    def name(self) -> str:
+        return f"kernel_{digest(self)}{digest(self.source)}"
 
 
 @dataclass(frozen=True, slots=True)
-class Batch:
-    """Jobs for one backend, whose kernels are built together."""
+class Build:
+    """From a worker: the kernels that it waits for. In reply: those that it is to build, if any."""
 
-    jobs: tuple[Job, ...]
+    folder: str = ""  # of the links to the libraries; one for each set of flags
+    kernels: tuple[Kernel, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,16 +126,18 @@ class Progress:
 
     pid: int = 0
     phase: Phase = ""
-    turn: int | None = None  # the job of a batch that runs now
+    turn: int | None = None  # the sample of an op file, or the extra call, that runs now
+    waits_for: Build | None = None
+    unbatchable: bool = False  # in place of a verdict: the job has to run alone
     traits: tuple[str, ...] = ()
     verdict: Verdict | None = None
     reusable: bool = False  # with a verdict: this process may be given another job
     has_context: bool = False  # with a verdict: it holds memory on a GPU
     guarding: str = ""  # the calls are being repeated, with guard pages at this side
-    so_far: Verdict | None = None  # the verdict before that
+    so_far: Verdict | None = None  # the verdict before that, or before the extra calls
     bad_input: str = ""
     exit_code: int | None = None  # negative for a signal
 
 
-def to_line(message: Availability | Job | Batch | Progress) -> bytes:
+def to_line(message: Availability | Job | Build | Progress) -> bytes:
     return json.dumps(encode(message)).encode() + b"\n"

@@ -21,6 +21,9 @@ class Registration:
     picks_device: bool = False  # it may use an accelerator although its name gives none
     functionalizes: bool = True  # it may swap a write for an op that returns a new tensor
     share: int = 10  # of the time, in a run with a budget
+    least: float = (
+        0.0  # there, the cases that it executes for each of inductor's, whatever they cost
+    )
 
 
 _COMPILED = "harness.backends.compiled"
@@ -41,6 +44,7 @@ BUILT_IN = {
         (*_TRACED, "inductor"),
         picks_device=True,
         share=3,
+        least=0.23,
     ),
     "xla": Registration(
         "harness.backends.xla:Xla",
@@ -48,6 +52,7 @@ BUILT_IN = {
         ("functionalize",),
         shares_device=False,
         picks_device=True,
+        least=0.23,
     ),
     "xla-dynamo": Registration(
         "harness.backends.xla_dynamo:XlaDynamo",

@@ -170,7 +170,10 @@ class Verdict:
     emulated: bool = False
     traits: tuple[str, ...] = ()
     seconds: float = 0.0
-    batched: bool = False  # it ran in a batch; a divergence has then been seen again alone
+    batched: bool = False  # its kernels were built with those of other cases
+    compilations: int = 0  # graphs; only for a job that asks for extra calls
+    calls: int = 0  # likewise: the different calls that were compared, the extra ones included
+    failed_calls: tuple[int, ...] = ()  # positions among the case's extra calls
     reference_raised: bool = False
     pictures: tuple[Picture, ...] = ()
     fields: tuple[Field, ...] = ()  # only for a job that asks for details

@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 import functools
+import itertools
 import logging
 import threading
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from typing import Any
 
@@ -23,6 +24,7 @@ _CONNECT_SECONDS = 10
 _PATIENCE_SECONDS = 60  # for a worker that can run a backend to turn up
 _POLL_SECONDS = 2
 _MOST_ATTEMPTS = 5
+_BATCH = 16
 
 
 class _LostError(Exception):
@@ -78,8 +80,21 @@ class ClusterPool(Pool):
         verdict: Verdict = self._ask(job.backend, "execute", job, isolation)
         return verdict
 
-    def screen(self, jobs: Sequence[Job]) -> dict[str, Verdict]:
-        return dict(self._ask(jobs[0].backend, "screen", jobs)) if jobs else {}
+    def verdicts(self, jobs: Iterable[Job]) -> Iterator[Verdict]:
+        """Only the jobs of one Dask task are under way together, so a batch travels as one."""
+
+        def verdicts(task: list[Job]) -> list[Verdict]:
+            return list(self._ask(task[0].backend, "verdicts", task))
+
+        return itertools.chain.from_iterable(self.each(verdicts, self._tasks(jobs)))
+
+    def _tasks(self, jobs: Iterable[Job]) -> Iterator[list[Job]]:
+        gathered: dict[str, list[Job]] = {}
+        for job in jobs:
+            gathered.setdefault(job.backend, []).append(job)
+            if not self.batches(job) or len(gathered[job.backend]) == _BATCH:
+                yield gathered.pop(job.backend)
+        yield from gathered.values()
 
     def run_script(self, source: str, backend: str, cached: bool = False) -> tuple[int, str]:
         status, words = self._ask(backend, "run_script", source, backend, cached)

@@ -10,7 +10,9 @@ from dataclasses import replace
 from types import TracebackType
 from typing import Literal, TypeVar
 
-from harness.errors import InputError, UnavailableError
+import psutil
+
+from harness.errors import InputError, UnavailableError, UnbatchableError
 from harness.ir.case import FileCase
 from harness.protocol.messages import Availability, Job, Preload
 from harness.protocol.names import BackendName
@@ -19,7 +21,8 @@ from harness.runner.cache import tidy_cache
 from harness.runner.fork_server import ForkServer, Start
 from harness.runner.launch import Interpreters, script_environment
 from harness.runner.scripts import run_script
-from harness.runner.supervise import Limits, Supervisor, supervise_batch
+from harness.runner.slots import Slots
+from harness.runner.supervise import Limits, Supervisor
 from harness.runner.zygotes import Zygotes
 
 T = TypeVar("T")
@@ -29,6 +32,8 @@ R = TypeVar("R")
 # may have corrupted it. "any": one that is kept even then, for trials that get confirmed later.
 # Code always gets a fresh one, but for "warm", which is as "clean".
 Isolation = Literal["fresh", "clean", "any", "warm"]
+_MOST_WAITING = 16
+_BYTES_FOR_A_WAITING_JOB = 2**29  # a few times what it takes, since we are not alone
 
 
 def default_jobs() -> int:
@@ -47,11 +52,13 @@ class Pool:
         preload: Preload | None = None,
     ) -> None:
         self.jobs, self.limits = jobs, limits or Limits()
+        spare = psutil.virtual_memory().available // _BYTES_FOR_A_WAITING_JOB
+        self.width = jobs + min(_MOST_WAITING, spare)  # how many jobs are best under way at once
         self.interpreters = Interpreters(python)
         self.preload = preload or Preload()
         self._zygotes = Zygotes(self.preload)
         self._start = start or self._zygotes.start
-        self._slots = threading.Semaphore(jobs)
+        self._slots = Slots(jobs)
         self._lock = threading.Lock()
         self._servers: dict[str, ForkServer] = {}
         self._closed = False
@@ -85,9 +92,15 @@ class Pool:
 
     def execute(self, job: Job, isolation: Isolation = "clean") -> Verdict:
         """The verdict, whatever happens to the process. Raises InputError for a bad case file."""
+        try:
+            return self._controlled(replace(job, batched=self.batches(job)), isolation)
+        except UnbatchableError:
+            return self._controlled(replace(job, batched=False), isolation)
+
+    def _controlled(self, job: Job, isolation: Isolation) -> Verdict:
         verdict = self._execute(job, isolation)
         if verdict.worst and verdict.worst.actual in GUARD_PAGE_FAULTS.values():
-            control = self._execute(replace(job, guard_pages=False), "fresh")
+            control = self._execute(replace(job, guard_pages=False, extra_calls=False), "fresh")
             if any(diff.kind == Kind.CRASH for diff in control.diffs):
                 return control  # the guard page was not what stopped it
         return verdict
@@ -104,8 +117,8 @@ class Pool:
                 return replace(blank, reason=found.missing)
             server = self._server(job.backend)
             try:
-                with self._slots:
-                    supervisor = Supervisor(job, self.limits, emulated=found.emulated)
+                with self._slots.taken():
+                    supervisor = Supervisor(job, self.limits, self._slots, emulated=found.emulated)
                     return _run(supervisor, server, isolation)
             except (OSError, ValueError):
                 self._discard(job.backend, server)
@@ -121,22 +134,16 @@ class Pool:
                 job.case.id, job.case.name, job.backend, Status.HARNESS_ERROR, reason=str(error)
             )
 
-    def verdicts(self, jobs: Sequence[Job]) -> list[Verdict]:
-        """Several generated cases on a backend that batches. Whatever diverges runs again alone."""
-        if len(jobs) == 1:
-            return [self.verdict(jobs[0])]
-        seen = self.screen([job for job in jobs if job.case.is_batchable])
-        return [self._confirmed(job, seen.get(job.case.id)) for job in jobs]
+    def verdicts(self, jobs: Iterable[Job]) -> Iterator[Verdict]:
+        """As they come. More are under way than there are cores, since some wait for a build."""
 
-    def screen(self, jobs: Sequence[Job]) -> dict[str, Verdict]:
-        """By case id, the unconfirmed verdicts of a batch. It lacks those that must run alone."""
-        seen: dict[str, Verdict] = {}
-        pending = list(jobs)
-        while len(pending) > 1:
-            found, innocent = self._batch(pending)
-            seen |= {verdict.case_id: verdict for verdict in found.values()}
-            pending = [pending[at] for at in innocent]
-        return seen
+        def verdict(job: Job) -> Verdict:
+            return self.verdict(job, "any" if self.batches(job) else "clean")
+
+        return self.each(verdict, jobs, self.width)
+
+    def batches(self, job: Job) -> bool:
+        return job.batched and self.availability(job.backend).batches
 
     def loaded(self, case: FileCase, backend: str) -> FileCase:
         """`case` with the layouts of its own tensors."""
@@ -152,25 +159,6 @@ class Pool:
         with tempfile.TemporaryDirectory() as empty:
             environment = script_environment(python, self.availability(backend), empty * cached)
             return run_script(source, python, environment, self.limits)
-
-    def _batch(self, jobs: Sequence[Job]) -> tuple[dict[int, Verdict], list[int]]:
-        self.availability(jobs[0].backend)
-        server = self._server(jobs[0].backend)
-        with contextlib.suppress(OSError, ValueError), self._slots, server.borrow() as fork:
-            return supervise_batch(jobs, fork, self.limits)
-        return {}, []  # the fork server has died, which `execute` deals with
-
-    def _confirmed(self, job: Job, batched: Verdict | None) -> Verdict:
-        if batched is None:
-            return self.verdict(job)
-        if not batched.diffs:
-            return batched
-        alone = self.verdict(job, "fresh")
-        seconds = round(alone.seconds + batched.seconds, 3)
-        if alone.diffs:
-            return replace(alone, batched=alone.severity == batched.severity, seconds=seconds)
-        notes = (*batched.notes, "it diverged in a batch, and not alone")
-        return replace(batched, status=Status.FLAKY, notes=notes, seconds=seconds)
 
     def keep_only(self, backends: Collection[str]) -> None:
         """Give back the memory of every other backend's processes. No job may be running."""

@@ -1,7 +1,9 @@
 """What a Dask worker does for a run: it keeps a pool of its own, and calls it on request."""
 
+import importlib
 import os
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,18 +32,18 @@ def call(setup: Setup, method: str, *arguments: Any) -> Any:
     if setup.version != harness.__version__:
         found = f"stridediff {harness.__version__}, not {setup.version}"
         raise UnavailableError(f"the Dask worker on {os.uname().nodename} has {found}")
+    threads = importlib.import_module("distributed").get_worker().state.nthreads
     with _lock:
         if setup.token not in _pools:
-            _pools[setup.token] = Pool(
-                os.cpu_count() or 1, setup.limits, setup.python, preload=setup.preload
-            )
+            _pools[setup.token] = Pool(threads, setup.limits, setup.python, preload=setup.preload)
         pool = _pools[setup.token]
         if timer := _timers.get(setup.token):
             timer.cancel()
         timer = threading.Timer(_IDLE_SECONDS + setup.limits.seconds, close, [setup.token])
         _timers[setup.token], timer.daemon = timer, True
         timer.start()
-    return getattr(pool, method)(*arguments)
+    answer = getattr(pool, method)(*arguments)
+    return list(answer) if isinstance(answer, Iterator) else answer
 
 
 def close(token: str) -> None:

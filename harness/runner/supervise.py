@@ -7,17 +7,18 @@ import select
 import signal
 import socket
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import psutil
 
 from harness.codec import decode
-from harness.errors import InputError
-from harness.protocol.messages import Batch, Job, Phase, Progress, to_line
+from harness.errors import InputError, UnbatchableError
+from harness.protocol.messages import Build, Job, Phase, Progress, to_line
 from harness.protocol.names import BackendName
 from harness.protocol.verdict import GUARD_PAGE_FAULTS, Diff, Kind, Status, Verdict
 from harness.runner.fork_server import Fork, last_line, signal_group
+from harness.runner.slots import Request, Slots, order_for
 
 _POLL_SECONDS = 0.1
 _GRACE_SECONDS = 1.0
@@ -38,7 +39,7 @@ class _Watch:
         self.started = time.monotonic()
         self.stopped: tuple[Kind, str, float] | None = None  # why we killed it, and when
 
-    def news(self, request: Job | Batch) -> Iterator[Progress]:
+    def news(self, request: Job) -> Iterator[Progress]:
         channel, log, pending = self._fork.channel, self._fork.log.fileno(), b""
         os.ftruncate(log, 0)  # its last words must be about this request
         os.lseek(log, 0, os.SEEK_SET)
@@ -85,29 +86,9 @@ def _parse(line: bytes) -> Progress | None:
         return None
 
 
-def supervise_batch(
-    jobs: Sequence[Job], fork: Fork, limits: Limits
-) -> tuple[dict[int, Verdict], list[int]]:
-    """The verdicts that arrived, by position, and the positions that another batch may try."""
-    watch, began = _Watch(fork, limits), time.monotonic()
-    verdicts: dict[int, Verdict] = {}
-    turn: int | None = None
-    for news in watch.news(Batch(tuple(jobs))):
-        if news.phase == "done" or news.exit_code is not None:
-            break
-        if news.verdict and turn is not None:
-            verdicts[turn] = news.verdict
-        else:
-            turn, watch.started = news.turn, time.monotonic()  # each turn has the whole limit
-    fork.jobs_done += len(jobs)
-    seconds = round((time.monotonic() - began) / len(jobs), 3)
-    innocent = [at for at in range(len(jobs)) if at not in verdicts and turn not in (None, at)]
-    return {at: replace(verdict, seconds=seconds) for at, verdict in verdicts.items()}, innocent
-
-
 class Supervisor:
-    def __init__(self, job: Job, limits: Limits, *, emulated: bool) -> None:
-        self._job, self._limits = job, limits
+    def __init__(self, job: Job, limits: Limits, slots: Slots, *, emulated: bool) -> None:
+        self._job, self._limits, self._slots = job, limits, slots
         case = job.case
         self._blank = Verdict(
             case.id,
@@ -119,22 +100,45 @@ class Supervisor:
         )
         self._phase: Phase = ""
         self._guarding: Progress | None = None
+        self._extra_call: int | None = None
 
     def run(self, fork: Fork) -> Verdict:
-        watch = _Watch(fork, self._limits)
-        for news in watch.news(self._job):
-            if news.turn is not None:  # each of an op file's samples has the whole limit
-                watch.started = time.monotonic()
+        """Raises UnbatchableError if a batched job has to run alone."""
+        watch, building = _Watch(fork, self._limits), 0.0
+        stream = watch.news(self._job)
+        for news in stream:
+            if news.waits_for:
+                building += self._build(news.waits_for, fork, watch, stream)
+            if news.turn is not None and self._job.asks_for:
+                watch.started = time.monotonic()  # each of an op file's samples has the whole limit
             self._phase = news.phase or self._phase
-            self._guarding = news if news.guarding else self._guarding
+            self._guarding = news if news.so_far else self._guarding
             self._blank = replace(self._blank, traits=news.traits or self._blank.traits)
+            if news.unbatchable:
+                raise UnbatchableError
             if news.verdict or news.bad_input or news.exit_code is not None:
                 break
+            self._extra_call = news.turn
         if news.bad_input and not self._job.case.is_data:
             raise InputError(news.bad_input)
         fork.jobs_done += 1
         verdict = news.verdict or self._explain(news, watch.stopped, last_line(fork.log))
-        return replace(verdict, seconds=round(time.monotonic() - watch.started, 3))
+        seconds = round(time.monotonic() - watch.started + building, 3)
+        return replace(verdict, seconds=seconds, batched=self._job.batched)
+
+    def _build(self, wanted: Build, fork: Fork, watch: _Watch, stream: Iterator[Progress]) -> float:
+        """The job's share of the time, none of which counts towards its limit."""
+        request, used = Request(wanted), time.monotonic() - watch.started
+        batch = self._slots.wait(request)
+        watch.started = time.monotonic()
+        try:
+            fork.channel.sendall(to_line(order_for(batch)))
+            if batch and (next(stream).phase != "built" or watch.stopped):
+                raise UnbatchableError
+        finally:
+            self._slots.built(batch, time.monotonic() - watch.started)
+        watch.started = time.monotonic() - used
+        return request.seconds
 
     def _explain(
         self, ending: Progress, stopped: tuple[Kind, str, float] | None, last_words: str
@@ -146,6 +150,9 @@ class Supervisor:
         case = self._job.case
         if self._guarding and self._guarding.so_far:
             side, so_far = self._guarding.guarding, self._guarding.so_far
+            if not side:  # as a case of its own, that call shows whose fault this is
+                failed = () if self._extra_call is None else (self._extra_call,)
+                return replace(so_far, failed_calls=failed)
             if ending.exit_code != -signal.SIGSEGV or stopped:
                 return replace(so_far, notes=(*so_far.notes, f"not tried at guard pages: {cause}"))
             kind, fault = Kind.OUT_OF_BOUNDS, GUARD_PAGE_FAULTS[side]

@@ -17,7 +17,7 @@ from harness.store.finding import diff_showing, symptom_of
 
 C = TypeVar("C", bound=Case)
 _MOST_REMEMBERED = 20_000
-_BATCH = 4  # tracing this many cases costs about as much as one call of the C++ compiler
+_BATCH = 3  # tracing this many cases costs about as much as one call of the C++ compiler
 
 
 class Trials:
@@ -52,7 +52,8 @@ class Trials:
 
     def run(self, job: Job, isolation: Isolation = "clean") -> Verdict:
         self._before_each()
-        return self.pool.verdict(job, isolation)
+        is_plain = isolation != "fresh" and not job.switch
+        return self.pool.verdict(replace(job, batched=self._batch and is_plain), isolation)
 
     def verdict(self, job: Job, isolation: Isolation = "clean") -> Verdict:
         known = self._verdicts.get((job.case.id, job.backend))
@@ -70,17 +71,6 @@ class Trials:
 
     def batches(self, backend: str) -> bool:
         return self._batch and self.pool.availability(backend).batches
-
-    def screen(self, cases: Iterable[Case], backend: str) -> None:
-        self._before_each()
-        unseen = {
-            c.id: c for c in cases if c.is_batchable and (c.id, backend) not in self._verdicts
-        }
-        jobs = [Job(case, backend, needs_result=True) for case in unseen.values()]
-        count = max(1, min(self.width, len(jobs) // _BATCH))
-        for seen in self.pool.each(self.pool.screen, (jobs[at::count] for at in range(count))):
-            for verdict in seen.values():
-                self.remember(verdict)
 
     def outputs(self, case: GeneratedCase, backend: str) -> tuple[Placed, ...]:
         """What eager returns from the first call; empty if it raises."""
@@ -140,12 +130,9 @@ class SymptomTest:
     def first(self, cases: Iterable[C]) -> C | None:
         """Tries a few at once. The answer does not depend on how many."""
         remaining = iter(cases)
-        width = min(self.trials.width, 8)
+        width = min(self.trials.width, 8) * (_BATCH if self._batches else 1)
         while window := list(islice(remaining, width)):
-            if window[0].is_batchable and self._batches:
-                window += islice(remaining, width * (_BATCH - 1))
-                self.prefetch(window)
-            shown = dict(self.trials.pool.each(lambda case: (case, self(case)), window))
+            shown = dict(self.trials.pool.each(lambda case: (case, self(case)), window, width))
             if found := next((case for case in window if shown[case]), None):
                 return found
         return None
@@ -153,16 +140,14 @@ class SymptomTest:
     def prefetch(self, cases: Iterable[Case]) -> None:
         """Runs trials that may be wanted in batches, where that is cheaper than one by one."""
         if self._batches:
-            self.trials.screen(cases, self.backend)
+            list(self.trials.pool.each(self.verdict, dict.fromkeys(cases), self.trials.pool.width))
 
     def outputs(self, case: GeneratedCase) -> Sequence[Placed]:
         return self.trials.outputs(case, self.backend)
 
     @property
     def _batches(self) -> bool:
-        fatal = (Kind.CRASH, Kind.TIMEOUT, Kind.OUT_OF_BOUNDS)
-        survivable = self.symptom not in (*fatal, Kind.MISSING_ERROR)
-        return survivable and self.isolation == "any" and self.trials.batches(self.backend)
+        return self.isolation != "fresh" and self.trials.batches(self.backend)
 
 
 def _gist(diff: Diff) -> str:

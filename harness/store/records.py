@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from harness.ir.case import Case
+from harness.ir.extra_calls import Change
 from harness.protocol.messages import Availability
 from harness.protocol.verdict import Verdict
 from harness.store.finding import Assignment, Finding
@@ -26,6 +27,7 @@ class Entry:
     case: Case
     seed: int | None = None
     index: int | None = None
+    extra_call: Change | None = None  # it is made of a failed extra call, which changed this
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ from typing import Any
 
 from harness.backends.base import Backend, default_device, holds_cpu_tensor, on_device, place_on
 from harness.errors import InputError, SkipError
+from harness.ir.case import GeneratedCase
 from harness.ir.layout import Placed
 from harness.ir.layouts.registry import layouts_in
 from harness.oracle import evidence
@@ -33,6 +34,7 @@ from harness.repro.quoting import Preamble
 from harness.repro.script import script_source
 from harness.worker.contracts import Checked, check_contracts, route_showing
 from harness.worker.errors import Errors, raise_if_ours
+from harness.worker.extra_calls import ExtraCalls
 from harness.worker.reached import Reached
 from harness.worker.requirements import missing_ops, require_fit, require_parts
 
@@ -83,6 +85,43 @@ class Executor:
                 note = f"not tried at guard pages: {describe_error(error)}"
                 return replace(verdict, notes=(*verdict.notes, note))
         return verdict
+
+    def run_with_extra_calls(self) -> Verdict:
+        """The row's status stays that of the case's own calls."""
+        verdict, case, backend = self.run_with_guard_pages(), self._job.case, self._backend
+        if not (self._job.extra_calls and backend.takes_extra_calls and verdict.executed):
+            return verdict
+        calls, observer = len(self._schedule.placed), self._observer
+        verdict = replace(verdict, compilations=backend.compilations, calls=calls)
+        is_right = observer is not None and verdict.severity in (None, Severity.DRIFT)
+        if not (observer and is_right and isinstance(case, GeneratedCase)):
+            return verdict
+        if observer.loaded.hook("state"):  # each call would depend on those before it
+            return verdict
+
+        def fails(other: GeneratedCase) -> bool:
+            executor = Executor(replace(self._job, case=other), backend, lambda _: None)
+            return executor.fails_as_compiled(observer.fn)
+
+        self._announce(Progress(so_far=verdict))
+        tally = ExtraCalls(case, observer.fn, backend, fails, self._announce).make()
+        failed = tuple(tally.failed.values())
+        return replace(verdict, calls=calls + tally.compared, failed_calls=failed)
+
+    def fails_as_compiled(self, fn: Callable[..., Any]) -> bool:
+        """Whether the backend goes wrong on this case with what it has compiled of `fn`."""
+        loaded = self._load()
+        loaded.namespace["fn"] = fn
+        self._schedule = Schedule(loaded, 1)
+        path = Direct(lambda *arguments: self._backend.without_compiling(arguments))
+        try:
+            expected = self._reference()
+            turns = self._schedule.turns(loaded, self._backend.place)[: len(expected)]
+            actual = Observer(fn, loaded, path, self._contract).observe(turns)
+            raise_if_ours(actual[-1].error)
+            return any(d.severity != Severity.DRIFT for d in self._outcome(expected, actual).diffs)
+        except SkipError:
+            return False
 
     def _run(self, before_backend: Callable[[], None]) -> None:
         job = self._job

@@ -1,5 +1,6 @@
 """The life of one fork: read a job, examine it, answer, and wait for another."""
 
+import contextlib
 import faulthandler
 import json
 import os
@@ -12,14 +13,14 @@ import torch
 
 from harness.backends.base import Backend
 from harness.backends.devices import has_context
+from harness.backends.kernels import build
 from harness.codec import decode
-from harness.errors import DISK_FULL, InputError, SkipError
+from harness.errors import DISK_FULL, InputError, SkipError, UnbatchableError
 from harness.ops.samples import CustomSample
 from harness.oracle.loading import describe_error
 from harness.oracle.preloaded import OP_FILES
-from harness.protocol.messages import Batch, Job, Progress, to_line
+from harness.protocol.messages import Build, Job, Progress, to_line
 from harness.protocol.verdict import Status, Verdict
-from harness.worker.batch import execute_together
 from harness.worker.executor import Executor
 from harness.worker.graphs import captured_cases
 from harness.worker.op_samples import samples_in
@@ -29,28 +30,42 @@ from harness.worker.startup import poison_fresh_memory
 _OLDEST, _NEWEST = (2, 9), (2, 16)
 
 
-def serve(backend: Backend, channel: socket.socket) -> None:
-    def announce(progress: Progress) -> None:
-        channel.sendall(to_line(progress))
+class _Channel:
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection, self._pid = connection, os.getpid()
+        self.lines = map(json.loads, connection.makefile("rb"))
 
+    def announce(self, progress: Progress) -> None:
+        if os.getpid() != self._pid:  # a case or a backend has forked, and both sides returned
+            os._exit(0)
+        self._connection.sendall(to_line(progress))
+
+    def wait_for(self, wanted: Build) -> None:
+        self.announce(Progress(waits_for=wanted))
+        if (order := decode(Build, next(self.lines))).kernels:
+            build(order)
+            self.announce(Progress(phase="built"))
+
+
+def serve(backend: Backend, connection: socket.socket) -> None:
     faulthandler.enable()
     poison_fresh_memory()
-    with channel.makefile("rb") as lines:
-        for line in lines:
-            announce(Progress(pid=os.getpid()))
-            request = json.loads(line)
-            if "jobs" in request:
-                execute_together(decode(Batch, request).jobs, backend, announce)
-                announce(Progress(phase="done", reusable=True))
-                continue
-            job = decode(Job, request)
-            if job.asks_for:
-                announce(_describe(job, announce))
-                continue
-            executor = Executor(job, backend, announce)
-            ending = answer(executor)
-            reusable = backend.is_reusable(executor.error) and not backend.device_error()
-            announce(replace(ending, reusable=reusable, has_context=has_context()))
+    channel = _Channel(connection)
+    for request in channel.lines:
+        channel.announce(Progress(pid=os.getpid()))
+        job = decode(Job, request)
+        if job.asks_for:
+            channel.announce(_describe(job, channel.announce))
+            continue
+        executor = Executor(job, backend, channel.announce)
+        try:
+            with backend.batch(channel.wait_for) if job.batched else contextlib.nullcontext():
+                ending = answer(executor)
+        except UnbatchableError:
+            channel.announce(Progress(unbatchable=True))
+            return
+        reusable = backend.is_reusable(executor.error) and not backend.device_error()
+        channel.announce(replace(ending, reusable=reusable, has_context=has_context()))
 
 
 def _describe(job: Job, announce: Callable[[Progress], None]) -> Progress:
@@ -73,9 +88,11 @@ def _describe(job: Job, announce: Callable[[Progress], None]) -> Progress:
 
 def answer(executor: Executor) -> Progress:
     try:
-        return Progress(verdict=executor.run_with_guard_pages())
+        return Progress(verdict=executor.run_with_extra_calls())
     except InputError as error:
         return Progress(bad_input=str(error))
+    except UnbatchableError:
+        raise
     except BaseException as error:  # our own fault: never a finding, and never hidden
         place = traceback.extract_tb(error.__traceback__)[-1]
         reason = f"{describe_error(error)} ({os.path.basename(place.filename)}:{place.lineno})"

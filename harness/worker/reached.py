@@ -3,7 +3,7 @@
 import contextlib
 import cProfile
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from types import CodeType
 
 import torch
@@ -20,21 +20,9 @@ class Reached:
     def __init__(self, watched: Sequence[str]) -> None:
         self._watched = watched
         self._profile = cProfile.Profile(subcalls=False, builtins=False)
-        self._is_on = False
 
-    @contextlib.contextmanager
-    def watching(self, is_on: bool = True) -> Iterator[None]:
-        was_on = self._is_on
-        self._switch(is_on and bool(self._watched))
-        try:
-            yield
-        finally:
-            self._switch(was_on)
-
-    def _switch(self, is_on: bool) -> None:
-        if is_on != self._is_on:
-            (self._profile.enable if is_on else self._profile.disable)()
-        self._is_on = is_on
+    def watching(self) -> contextlib.AbstractContextManager[object]:
+        return self._profile if self._watched else contextlib.nullcontext()
 
     def functions(self) -> tuple[str, ...]:
         codes = [e.code for e in self._profile.getstats() if isinstance(e.code, CodeType)]

@@ -1,0 +1,52 @@
+"""Makes ordinary cases of the extra calls that have failed."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator
+
+from harness.dedup.ablation import could_have
+from harness.ir.case import GeneratedCase
+from harness.ir.extra_calls import Change, extra_calls
+from harness.protocol.verdict import Verdict
+from harness.store.finding import Signature
+from harness.store.records import Entry
+from harness.store.run import Run
+
+_MOST_IN_A_ROUND = 12  # for each kind of change, since triage has yet to say what they show
+
+
+class FailedCalls:
+    """One bug can fail an extra call of every other case, so it gets few more once it is found."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._waiting: deque[tuple[Entry, str]] = deque()
+        self._taken: Counter[Change] = Counter()
+        self._found: dict[Change, set[Signature]] = defaultdict(set)
+
+    def start_round(self) -> None:
+        self._taken.clear()
+        for (case_id, _), names in self._run.assignments.items():
+            if change := self._run.entries[case_id].extra_call:
+                signatures = (self._run.findings[name].signature for name in names)
+                self._found[change].update(s for s in signatures if s and (s.ops or s.traits))
+
+    def note(self, verdict: Verdict) -> None:
+        case = self._run.entries[verdict.case_id].case
+        if not (verdict.failed_calls and isinstance(case, GeneratedCase)):
+            return
+        for extra in map(extra_calls(case).__getitem__, verdict.failed_calls):
+            other = extra.as_case(case)
+            is_explained = any(could_have(found, other) for found in self._found[extra.change])
+            if self._taken[extra.change] < _MOST_IN_A_ROUND / (4 if is_explained else 1):
+                self._taken[extra.change] += 1
+                self._waiting.append((Entry(other, extra_call=extra.change), verdict.backend))
+
+    def before(self, tasks: Iterator[tuple[Entry, str]]) -> Iterator[tuple[Entry, str]]:
+        """`tasks`, with these cases among them as soon as they come up."""
+        for task in tasks:
+            yield from self.waiting()
+            yield task
+
+    def waiting(self) -> Iterator[tuple[Entry, str]]:
+        while self._waiting:
+            yield self._waiting.popleft()
