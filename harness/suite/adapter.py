@@ -1,5 +1,7 @@
-"""One row at a time, for a test runner: execute it, apply the known findings, and reduce nothing."""
+"""Rows for a test runner: execute it, apply the known findings, and reduce nothing."""
 
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -35,20 +37,33 @@ class PytestAdapter:
         self.pool = open_pool(options)
         self._records: list[Record] = []
         self._findings: dict[str, Finding] = {}
-        trials = Trials(self.pool)
+        self._threads = ThreadPoolExecutor(self.pool.width)
+        self._started: dict[tuple[str, str], Future[Verdict]] = {}
+        trials = Trials(self.pool, batch=True)
         self._known = KnownFindings(trials, known_for(options.known), self._note)
         self._dedup = Deduplicator(trials, self._known)
 
-    def run_row(self, entry: Entry, backend: str) -> Outcome:
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        self.pool.close()
+
+    def expect(self, entries: Sequence[Entry], backend: str) -> None:
+        """These rows come next, and are started now if that lets them share a build."""
         # Every pytest worker has its own fork servers, so it keeps only those that it needs now.
         self.pool.keep_only(stages_through(backend))
+        for job in (Job(entry.case, backend, batched=True) for entry in entries):
+            if self.pool.batches(job) and (job.case.id, backend) not in self._started:
+                self._started[job.case.id, backend] = self._threads.submit(self.pool.execute, job)
+
+    def run_row(self, entry: Entry, backend: str) -> Outcome:
         availability = self.pool.availability(backend)
         self._records = [Record(backend=availability)]
         if availability.missing and not self._options.backends:
             return Outcome(
                 "skipped", f"{backend} is unavailable: {availability.missing}", self._records
             )
-        verdict = self.pool.execute(Job(entry.case, backend))
+        started = self._started.pop((entry.case.id, backend), None)
+        verdict = started.result() if started else self.pool.execute(Job(entry.case, backend))
         self._records += [Record(entry=entry), Record(verdict=verdict)]
         if availability.missing:
             return Outcome(

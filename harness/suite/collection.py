@@ -24,8 +24,11 @@ from harness.store.case_files import (
 from harness.store.known import known_for
 from harness.store.options import Options
 from harness.store.records import Entry
+from harness.suite import upcoming
 from harness.suite.adapter import Outcome, PytestAdapter
 from harness.suite.session import RECORDS, state_of
+
+_AHEAD_IN_ALL, _LEAST_AHEAD = 32, 3  # tests that are started early, each of which takes a process
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,14 +54,29 @@ def is_case_file(path: Path, config: pytest.Config) -> bool:
 
 class Row(pytest.Item):
     def __init__(
-        self, *, backend: str, ask: Callable[[PytestAdapter], Outcome], **node: Any
+        self,
+        *,
+        backend: str,
+        ask: Callable[[PytestAdapter], Outcome],
+        entry: Entry | None = None,
+        **node: Any,
     ) -> None:
         super().__init__(**node)
-        self.backend, self._ask = backend, ask
+        self.backend, self.entry, self._ask = backend, entry, ask
+
+    def _batch(self) -> list[Entry]:
+        """Its case, and those of the next tests on its backend."""
+        workers = getattr(self.config, "workerinput", {}).get("workercount", 1)
+        items = [self, *upcoming.after(self, max(_LEAST_AHEAD, _AHEAD_IN_ALL // workers))]
+        rows = itertools.takewhile(lambda x: getattr(x, "backend", "") == self.backend, items)
+        return [row.entry for row in rows if isinstance(row, Row) and row.entry and not _is_marked(row)]
 
     def runtest(self) -> None:
         try:
-            outcome = self._ask(state_of(self.config).adapter)
+            adapter = state_of(self.config).adapter
+            if self.entry:
+                adapter.expect(self._batch(), self.backend)
+            outcome = self._ask(adapter)
         except InputError as error:
             outcome = Outcome("failed", str(error))
         self.stash[RECORDS] = outcome.records
@@ -78,10 +96,15 @@ class Row(pytest.Item):
         return self.path, 0, self.name
 
 
+def _is_marked(item: pytest.Item) -> bool:
+    """Then it may be one that is not to run."""
+    return any(mark.name in ("skip", "skipif", "xfail") for mark in item.iter_markers())
+
+
 def _rows(parent: pytest.Collector, name: str, entry: Entry) -> Iterator[Row]:
     for backend in state_of(parent.config).options.backends or DEFAULT_BACKENDS:
         ask = functools.partial(PytestAdapter.run_row, entry=entry, backend=backend)
-        yield Row.from_parent(parent, name=f"{name}[{backend}]", backend=backend, ask=ask)
+        yield Row.from_parent(parent, name=f"{name}[{backend}]", backend=backend, ask=ask, entry=entry)
 
 
 class CaseFile(pytest.File):

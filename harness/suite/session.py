@@ -79,7 +79,7 @@ class State:
 
     def pytest_unconfigure(self) -> None:
         if "adapter" in vars(self):
-            self.adapter.pool.close()
+            self.adapter.close()
 
 
 class Controller:
