@@ -75,8 +75,11 @@ class Budget:
         """Generating and triage take turns, and the first gets the time that the second leaves."""
         end = self._before_reports
         while True:
-            length = min(end.remaining, max(self.seconds / _ROUNDS, _LEAST_ROUND_SECONDS))
-            share = 0.2 if is_behind() else 0.5 if self._options.triage else 0.85
+            # The last rounds are short, so that they leave little to reduce.
+            usual = max(min(self.seconds / _ROUNDS, end.remaining / 2), _LEAST_ROUND_SECONDS)
+            length, is_last = min(end.remaining, usual), end.remaining <= usual
+            share = 0.2 if is_behind() else 0.5 if is_last else 0.75
+            share = share if self._options.triage else 0.85
             yield Round(self._in(length * share), self._in(length), end)
             if end.remaining < min(20.0, self.seconds / 10):
                 return

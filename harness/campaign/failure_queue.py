@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 from harness.dedup.deduplicator import Failure
 from harness.protocol.names import BackendName
+from harness.protocol.verdict import Severity
 from harness.store.finding import symptom_of
 from harness.store.run import Row
+
+_MOST_OF_A_GROUP = 3
 
 
 class Group(NamedTuple):
@@ -35,7 +38,7 @@ class FailureQueue:
     ) -> None:
         self._by_share, self._regressed, self._carried = by_share, regressed, carried
         self._failures: dict[Row, Failure] = {}
-        self._busy: set[Group] = set()
+        self._busy: dict[Row, Failure] = {}
         self._spent: dict[Group, float] = defaultdict(float)
 
     def __len__(self) -> int:
@@ -58,16 +61,23 @@ class FailureQueue:
     def group_count(self) -> int:
         return len(set(map(_group_of, self._failures.values())))
 
+    @property
+    def holds_serious(self) -> bool:
+        return any(map(_is_serious, self._failures.values()))
+
     def start(self) -> Failure | None:
-        """It stays in the queue, and its group waits until `finish`."""
-        free = [f for f in self._failures.values() if _group_of(f) not in self._busy]
-        failure = min(free, key=self._priority, default=None)
+        """It stays in the queue. What is like it waits until `finish`."""
+        busy = list(self._busy.values())
+        # Under a budget, drift gets no time while anything graver is open.
+        waits = self._by_share and self.holds_serious
+        free = (f for f in self._failures.values() if not waits or _is_serious(f) or not self._urgency(f)[0])
+        failure = min((f for f in free if _is_apart(f, busy)), key=self._priority, default=None)
         if failure:
-            self._busy.add(_group_of(failure))
+            self._busy[row_of(failure)] = failure
         return failure
 
     def finish(self, failure: Failure, cost: float) -> None:
-        self._busy.discard(_group_of(failure))
+        self._busy.pop(row_of(failure), None)
         self._spent[_group_of(failure)] += cost
 
     def _urgency(self, failure: Failure) -> tuple[bool, int, bool]:
@@ -80,6 +90,22 @@ class FailureQueue:
         share = BackendName.parse(group.backend).registration.share if self._by_share else 1
         size = len(failure.unexplained[0][0].ops)
         return self._urgency(failure), self._spent[group] / share, group, size, failure.row.case_id
+
+
+def _is_serious(failure: Failure) -> bool:
+    return _group_of(failure).severity != Severity.DRIFT.rank
+
+
+def _is_apart(failure: Failure, busy: list[Failure]) -> bool:
+    """Whether it is unlikely to have the cause of one that is being reduced."""
+    case, group = failure.unexplained[0][0], _group_of(failure)
+    if any(other.row.case_id == failure.row.case_id for other in busy):
+        return False
+    alike = [other.unexplained[0][0] for other in busy if _group_of(other) == group]
+    return len(alike) < _MOST_OF_A_GROUP and all(
+        set(case.ops).isdisjoint(other.ops) and "shared" not in {*case.traits} & {*other.traits}
+        for other in alike
+    )
 
 
 def _group_of(failure: Failure) -> Group:

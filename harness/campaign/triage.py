@@ -26,6 +26,8 @@ from harness.store.untriaged import grouped
 from harness.triage.investigate import investigate, left_unreduced
 from harness.triage.locate import culprit
 
+_MOST_AT_ONCE = 8  # reductions; their trials share builds
+
 
 @dataclass(frozen=True, slots=True)
 class _Attempt:
@@ -62,8 +64,8 @@ class Triage:
         self._sampled: set[Row] = set()
 
     def is_behind(self) -> bool:
-        """Whether rows are waiting to be reduced."""
-        return bool(self._queue) and self._run.header.options.triage
+        """Whether more than drift is waiting to be reduced."""
+        return self._queue.holds_serious and self._run.header.options.triage
 
     def signatures(self) -> list[Signature]:
         return [signature_of(finding) for finding in self._dedup.findings()]
@@ -90,7 +92,7 @@ class Triage:
         for attempt in self._pool.each(lambda failure: self._attempt(failure, trials), files):
             self._conclude(attempt)
         # One at a time, a run without a budget is the same every time.
-        width = min(self._pool.jobs, 8) if self._budget.is_limited else 1
+        width = min(self._pool.width, _MOST_AT_ONCE) if self._budget.is_limited else 1
         while self._queue and not (starting.has_passed or self._spare(finishing).has_passed):
             turns = self._turns(starting, finishing)
             for attempt in self._pool.each(lambda turn: self._attempt(*turn), turns, width):

@@ -20,7 +20,7 @@ from harness.ops.samples import Fill
 Change = Literal["values", "offsets", "sharing", "sizes", "strides"]
 _STATIC: tuple[Change, ...] = (*("values", "values", "offsets") * 4, "sharing")
 _DYNAMIC: tuple[Change, ...] = ("sizes", "values", "sizes", "offsets", "sizes", "strides")
-_FOR_EACH_CALL, _MOST = 32, 64
+_FOR_EACH_CALL, _MOST = 40, 96
 _MOST_ELEMENTS = 20_000  # of a call; beyond that it is no longer cheap
 _SIZES = (2, 3, 4, 7, 8, 9, 15, 16, 17, 31, 33)  # around the widths of vectors
 _TAKE_ANY_VALUE = {Tag.VIEW, Tag.REDUCTION, Tag.MOVEMENT}
