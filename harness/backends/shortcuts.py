@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import sympy  # type: ignore[import-untyped]
+import sympy
 import torch
 import torch._dynamo.guards
 from torch._inductor import codecache, cpu_vec_isa

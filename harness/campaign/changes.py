@@ -1,6 +1,5 @@
 """What one run says about the findings of an earlier one. It executes nothing."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +16,7 @@ _SETTLED = (Status.MATCH, Status.DIVERGED)
 
 def statistics_of(run: Run, folder: Path) -> BaselineStatistics:
     trend = (*(run.baseline.trend if run.baseline else ()), run.summary)[-_LONGEST_TREND:]
-    rows = Counter(backend for _, backend in run.verdicts)
+    rows = run.rows_by_backend()
     return BaselineStatistics(str(folder), trend, dict(rows), dict(run.executed), run.effort)
 
 
@@ -83,6 +82,8 @@ class Earlier:
         """No row of `later` has its id. What has become of it?"""
         rows = [row for row in self._rows_of(old) if row in later.verdicts]
         replayed = later.findings.get(old.lasting_id)
+        if replayed and replayed.standing == "not replayed":  # it only came with a baseline
+            replayed = None
         carried = replace(
             old,
             id=old.lasting_id,

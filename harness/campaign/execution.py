@@ -60,7 +60,7 @@ class Execution:
             self._execute(filter(None, itertools.chain(*itertools.zip_longest(*queues))), deadline)
 
     def note_earlier_rows(self) -> None:
-        for verdict in list(self._run.verdicts.values()):
+        for verdict in self._run.verdicts.values():
             self._triage.note(verdict)
 
     def run(
@@ -75,6 +75,8 @@ class Execution:
         tasks = ((e, name) for e in itertools.chain(files, generated) for name in self.backends)
         self._execute(tasks, self._budget.end)
         usable = [name for name in self.backends if not self._run.backends[name].missing]
+        if is_aimed or count is None:  # a resumed run would not draw these again
+            self._execute(itertools.product(self._run.unstarted, usable), NEVER)
         if is_aimed:
             self._aim(Aiming(self._run, generation, hints), usable, count)
         elif count is None:

@@ -70,7 +70,11 @@ class FailureQueue:
         busy = list(self._busy.values())
         # Under a budget, drift gets no time while anything graver is open.
         waits = self._by_share and self.holds_serious
-        free = (f for f in self._failures.values() if not waits or _is_serious(f) or not self._urgency(f)[0])
+        free = (
+            f
+            for f in self._failures.values()
+            if not waits or _is_serious(f) or not self._urgency(f)[0]
+        )
         failure = min((f for f in free if _is_apart(f, busy)), key=self._priority, default=None)
         if failure:
             self._busy[row_of(failure)] = failure

@@ -18,6 +18,7 @@ _EXPENSIVE_SECONDS = 0.1
 # Cheap backends see thousands of the cases that are built around one catalogued op. Their novelty
 # must not take all of an expensive one's time, whose own bugs mostly need several steps.
 _SCREENED = 0.75
+_USUAL_EFFORT = 1.2
 _AVERSION = 0.6  # what a case loses of its promise if it is sure to meet a bug that we have
 
 
@@ -49,6 +50,9 @@ class _Stream:
             risk = max(map(self._risk, _within_reach(entry, met)), default=0)
             # Even eager compiles a higher-order op, in the time of a hundred cheap cases.
             if entry.case.needs and self.cost < _EXPENSIVE_SECONDS:
+                return 0
+            # A dear case gets as much time as a usual one, so it runs less often.
+            if int(entry.case.id[4:8], 16) / 0xFFFF * _effort(entry) > _USUAL_EFFORT:
                 return 0
             return _promise(entry, self.tried) * (1 - risk) * (_SCREENED if screened else 1)
 
@@ -116,6 +120,16 @@ class Steering:
 def _within_reach(entry: Entry, signatures: list[Signature]) -> list[Signature]:
     assert isinstance(entry.case, GeneratedCase)
     return [signature for signature in signatures if could_have(signature, entry.case)]
+
+
+def _effort(entry: Entry) -> float:
+    """Roughly what it takes to compile, in seconds on inductor."""
+    case = entry.case
+    assert isinstance(case, GeneratedCase)
+    shapes = {tuple(view.layout.shape for view in call.views) for call in case.calls}
+    is_dynamic = case.dynamic or len(shapes) > 1 or "relaid" in case.traits
+    once = (0.3 + 0.06 * len(case.ops)) * (1.7 if case.gradient else 1)
+    return once * (1 + (len(case.calls) - 1) / 2) * (2.5 if is_dynamic else 1) + len(case.needs)
 
 
 def _pairs(entry: Entry) -> set[tuple[str, str]]:

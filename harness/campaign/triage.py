@@ -26,6 +26,7 @@ from harness.store.untriaged import grouped
 from harness.triage.investigate import investigate, left_unreduced
 from harness.triage.locate import culprit
 
+_FEW_ROWS = 4000  # in a short run, triage is likely to ask about a match again
 _MOST_AT_ONCE = 8  # reductions; their trials share builds
 
 
@@ -60,6 +61,7 @@ class Triage:
             regressed=earlier.matched if earlier else (),
             carried=self._carried,
         )
+        self._to_confirm = 0  # rows, if the run were to end now
         self._located: set[str] = set()
         self._sampled: set[Row] = set()
 
@@ -74,7 +76,7 @@ class Triage:
         """Called with each verdict of the run as it arrives."""
         if row.status == Status.MATCH:
             self._known.note_match(self._run.entries[row.case_id].case, row)
-        if row.diffs or (row.executed and not self._budget.is_limited):
+        if row.diffs or (row.executed and len(self._run.verdicts) < _FEW_ROWS):
             self._trials.remember(row)
 
     def deduplicate(self, chosen: Callable[[Verdict], bool] = lambda _: True) -> None:
@@ -94,6 +96,7 @@ class Triage:
         # One at a time, a run without a budget is the same every time.
         width = min(self._pool.width, _MOST_AT_ONCE) if self._budget.is_limited else 1
         while self._queue and not (starting.has_passed or self._spare(finishing).has_passed):
+            self._to_confirm = len(self._unconfirmed())
             turns = self._turns(starting, finishing)
             for attempt in self._pool.each(lambda turn: self._attempt(*turn), turns, width):
                 self._conclude(attempt)
@@ -145,6 +148,7 @@ class Triage:
 
     def finish(self) -> None:
         """Every row that is still open gets a finding that says that it was not reduced."""
+        self._confirm()
         fresh, waiting = [], (unreduced_finding(*f.unexplained[0]) for f in self._queue.all())
         samples = {(f.case.id, symptom_of(f.diff)) for f in waiting if f.case and f.diff}
         for failure in self._queue.all():
@@ -159,6 +163,33 @@ class Triage:
                 self._leave(failure, left_unreduced(case, verdict))
         for at, finding in grouped(failure.unexplained[0] for failure in fresh):
             self._leave(fresh[at], finding)
+        for hint in sorted(set(self._hints())):
+            self._store.add(Record(hint=hint))
+
+    def _confirm(self) -> None:
+        """No finding rests on a batch alone, so the row that stands for each runs again."""
+        while failures := self._unconfirmed():
+            for failure in self._pool.each(self._dedup.confirmed, failures):
+                self._update(failure)
+
+    def _unconfirmed(self) -> list[Failure]:
+        failures = self._queue.all()
+        data = [f.unexplained[0] for f in failures if f.unexplained[0][0].is_data]
+        chosen = {(finding.case, finding.stage) for _, finding in grouped(data)}
+        return [
+            failure
+            for failure in failures
+            for case, verdict in failure.unexplained[:1]
+            if verdict.batched and (not case.is_data or (case, verdict.backend) in chosen)
+        ]
+
+    def _hints(self) -> Iterator[str]:
+        rows = self._run.rows_by_finding()
+        for finding in filter(self._run.fails, self._run.listed_findings()):
+            yield from self._known.out_of_range(finding)
+            for row in rows[finding.id]:
+                case, verdict = self._run.entries[row[0]].case, self._run.verdicts[row]
+                yield from self._known.near_misses(case, verdict)
 
     def _leave(self, failure: Failure, finding: Finding) -> None:
         if finding.id not in self._run.findings:
@@ -178,7 +209,8 @@ class Triage:
             )
 
     def _spare(self, finishing: Deadline) -> Deadline:
-        return self._budget.before_scripts(finishing, len(self._unwritten()) / self._pool.jobs)
+        scripts = len(self._unwritten()) + self._to_confirm / 2
+        return self._budget.before_scripts(finishing, scripts / self._pool.jobs)
 
     def _unwritten(self) -> list[Finding]:
         findings = list(self._run.findings.values())

@@ -1,8 +1,6 @@
-"""The `stridediff` command line: its arguments, and how it ends."""
+"""The `stridediff` command line: its commands and their arguments."""
 
 import secrets
-import signal
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -33,7 +31,8 @@ from harness.cli.arguments import (
     parse_shard,
     seconds,
 )
-from harness.errors import InputError, StridediffError
+from harness.cli.ending import run_to_its_end
+from harness.errors import InputError
 
 app = typer.Typer(
     add_completion=False,
@@ -401,11 +400,4 @@ def conformance(
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # CI servers cancel a job with it
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
-    try:
-        app(prog_name="stridediff")
-    except StridediffError as error:
-        print(f"stridediff: {error}", file=sys.stderr)
-        sys.exit(error.exit_status)
+    run_to_its_end(lambda: app(prog_name="stridediff"))

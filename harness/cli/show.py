@@ -15,7 +15,7 @@ from harness.protocol.messages import Availability
 from harness.protocol.names import BackendName
 from harness.protocol.verdict import Verdict, backend_label
 from harness.report import summary
-from harness.report.failure import picture_lines, title
+from harness.report.failure import from_folder, picture_lines, title
 from harness.store.finding import Finding
 from harness.store.run import Run
 
@@ -43,13 +43,13 @@ def table(names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 def show_run(run: Run, folder: Path, *, has_report: bool = True) -> None:
     from harness.report import tables  # pandas takes longer to import than `repro` may
 
-    for frame in (tables.by_status(tables.results(run)), *tables.abridged(run).values()):
+    for frame in (tables.by_status(run), *tables.abridged(run).values()):
         table(list(frame.columns), frame.itertuples(index=False))
         say()
     listed = run.listed_findings()
     new = [finding for finding in listed if finding.state == "new"]
     for finding in new[:_MOST_FINDINGS]:
-        say(_finding_text(finding, folder, run.header.options.python) + "\n")
+        say(_finding_text(finding, folder, from_folder(run, folder)) + "\n")
     if len(new) > _MOST_FINDINGS:
         say(f"{len(new) - _MOST_FINDINGS} more new findings are in the report.")
     for finding in listed:
@@ -65,7 +65,7 @@ def show_run(run: Run, folder: Path, *, has_report: bool = True) -> None:
         say(f"Report: {folder / 'report.html'}")
 
 
-def _finding_text(finding: Finding, folder: Path, pythons: Sequence[str]) -> str:
+def _finding_text(finding: Finding, folder: Path, source: Sequence[str]) -> str:
     if finding.diff is None or finding.case is None:
         return f"{finding.id}  {finding.explanation}"
     lines = [
@@ -77,15 +77,7 @@ def _finding_text(finding: Finding, folder: Path, pythons: Sequence[str]) -> str
     ]
     if finding.script:
         lines.append(f"script: {folder / 'repros' / finding.id}.py ({finding.script_state})")
-    again = [
-        "stridediff",
-        "repro",
-        finding.id,
-        "--from",
-        str(folder),
-        *(word for python in pythons for word in ("--python", python)),
-    ]
-    lines.append(f"again: {shlex.join(again)}")
+    lines.append(f"again: {shlex.join(['stridediff', 'repro', finding.id, *source])}")
     return "\n  ".join(lines)
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from harness.ir import program_edits
 from harness.ir.case import GeneratedCase
 from harness.ir.input_edits import single_calls
+from harness.ir.labels import CATEGORIES, labels, labels_of
 from harness.ir.node import Node, walk
 from harness.ir.traits import SECOND_CALL, TRAITS
-from harness.reduce.labels import CATEGORIES, labels, labels_of
 from harness.store.finding import NO_ABLATION, WITHOUT_OP, WITHOUT_TRAIT, Finding, Signature
 
 

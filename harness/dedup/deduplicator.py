@@ -56,22 +56,27 @@ class Deduplicator:
         return list({f.id: f for f in (*self.known.findings(), *new)}.values())
 
     def examine(self, case: Case, row: Verdict) -> Failure:
-        """Confirms a divergent row, and explains what it can. A flaky one is left with nothing."""
+        """Explains what it can of a divergent row. A flaky one is left with nothing.
+
+        One from a batch is not run again, since alone that takes calls of the compiler. Whatever
+        is left of it has to be reduced, or `confirmed`.
+        """
         if names := self.known.expected(case, row):
             return Failure(row, findings=names)
-        # Alone it would cost a call of the compiler, which a bug that we have is not worth.
         again = row if row.batched else self._repeated(case, row)
         if again is None:
             return Failure(row)
         strict = replace(self, is_patched=bool(row.reached))
         failure = strict.explained(Failure(row, ((case, again),)))
-        if any(verdict.batched for _, verdict in failure.unexplained):
-            left = ((c, self._repeated(c, v) if v.batched else v) for c, v in failure.unexplained)
-            failure = replace(failure, unexplained=tuple((c, v) for c, v in left if v))
         if failure.unexplained and (own := eager_fault(self.trials, *failure.unexplained[0])):
             first = (failure.unexplained[0][0], own)
             return self.explained(replace(failure, unexplained=(first, *failure.unexplained[1:])))
         return failure
+
+    def confirmed(self, failure: Failure) -> Failure:
+        """Without what diverges only in a batch."""
+        left = ((c, self._repeated(c, v) if v.batched else v) for c, v in failure.unexplained)
+        return replace(failure, unexplained=tuple((c, v) for c, v in left if v))
 
     def _repeated(self, case: Case, verdict: Verdict) -> Verdict | None:
         again = self.trials.alone(case, verdict.backend)

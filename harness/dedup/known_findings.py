@@ -96,6 +96,34 @@ class KnownFindings:
                 self._announce(replace(found, stage=entry.stage, emulated=emulated))
         return tuple(dict.fromkeys(entry.finding for entry in entries))
 
+    def near_misses(self, case: Case, row: Verdict) -> list[str]:
+        """Why the `[[case]]` entries that seem to be meant for a row do not expect it."""
+        if self._expectations(case, row.backend) or case != case.as_written:
+            entries = self._expectations(case, row.backend)
+            causes = [
+                (e, f"it expects {join_kinds(e.kinds)}, and not {row.kinds}") for e in entries
+            ]
+        elif entries := self._cases.get(case.id, []):
+            others = (e for e in entries if not self._applies(e, row.backend))
+            causes = [(e, f"it is for torch {e.torch}") for e in others]
+            causes = causes if len(causes) == len(entries) else []
+            causes = causes or [(e, f"it does not list {row.backend}") for e in entries]
+        else:
+            named = (e for some in self._cases.values() for e in some if e.name == case.name)
+            causes = [(e, "the file has changed since; `accept` lists it anew") for e in named]
+        hints = (
+            f"The known entry {e.finding} does not cover {case.name}: {why}." for e, why in causes
+        )
+        return list(dict.fromkeys(hints))
+
+    def out_of_range(self, finding: Finding) -> list[str]:
+        """Likewise for a new finding that has the id of a `[[finding]]`."""
+        entries = self._entries.get(finding.id, [])
+        if not entries or any(self._applies(entry, finding.stage) for entry in entries):
+            return []
+        ranges = " and ".join(dict.fromkeys(entry.torch for entry in entries))
+        return [f"The known entry {finding.id} does not apply: it is for torch {ranges}."]
+
     def _located(self, backend: str) -> str:
         """What a GPU gets right says nothing about a bug that was seen on the CPU."""
         return self._trials.pool.located(backend)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from harness.dedup.ablation import ablated, ablations_for
 from harness.ir.case import FileCase, GeneratedCase
 from harness.ir.input_edits import retyped
+from harness.ir.labels import CATEGORIES, category, family
 from harness.ir.layout import Layout
 from harness.ir.style import plainest
 from harness.ir.traits import DTYPE_TRAITS, STRIDE_TRAITS, TRAITS, traits_in
@@ -14,7 +15,6 @@ from harness.ops.op import Tag
 from harness.protocol.error_text import are_alike, without_numbers
 from harness.protocol.names import BackendName
 from harness.protocol.verdict import Diff, Kind
-from harness.reduce.labels import CATEGORIES, category, family
 from harness.reduce.weight import BY_PRODUCTS
 from harness.runner.trials import SymptomTest
 from harness.store.finding import NO_ABLATION, Signature

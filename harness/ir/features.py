@@ -96,6 +96,26 @@ FEATURES: dict[str, Test] = {
     **_DESCRIPTIVE,
 }
 
+PHRASES = {
+    **{name: trait.phrase for name, trait in TRAITS.items()},
+    "small-size-change": "a change of size to or from 0, 1 or 2",
+    "earlier-variant": "a call that is like an earlier one, and not like the last",
+    "dynamic-shapes-export": "marked dims that export gets as `dynamic_shapes`",
+    "attention": "an attention block",
+    "kv-cache": "attention with a cache that is written in place",
+    "conv-batch-norm": "a convolution, then batch norm",
+    "linear-activation": "a linear layer, then an activation",
+    "normalisation": "layer, group or RMS norm",
+    "rotary-embedding": "a rotary position embedding",
+    "split-cat": "a split, then a concatenation",
+    "optimizer-step": "an optimizer's update, in place",
+    "long-graph": f"{LONG_GRAPH} steps or more",
+    "window-parameters": "a scale factor, kernel, stride, padding or dilation",
+    "negative-dim": "a dim that counts from the end",
+    "out": "an `out=` argument",
+    "tensor-scalar": "a 0-dim tensor where a number may stand",
+}
+
 
 def features_in(case: Case) -> list[str]:
     """A case file's code is opaque, so it has none."""

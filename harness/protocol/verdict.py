@@ -23,6 +23,9 @@ class Status(_Text):
     HARNESS_ERROR = "harness-error"
 
 
+EXECUTED = (Status.MATCH, Status.DIVERGED, Status.FLAKY)
+
+
 class Severity(_Text):
     """From worst to mildest."""
 
@@ -205,7 +208,7 @@ class Verdict:
 
     @property
     def executed(self) -> bool:
-        return self.status in (Status.MATCH, Status.DIVERGED, Status.FLAKY)
+        return self.status in EXECUTED
 
     @property
     def label(self) -> str:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 from harness.ir.case import Case, FileCase, GeneratedCase
+from harness.ir.labels import family
 from harness.ir.layout import Placed
 from harness.ir.program_edits import replacing
 from harness.reduce import passes
-from harness.reduce.labels import family
 from harness.reduce.stand_ins import stand_ins
 from harness.reduce.weight import weight
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from harness.ir.labels import category, family
 from harness.ir.node import Node, Var, call
 from harness.ops.spellings import GETITEM
-from harness.reduce.labels import category, family
 
 
 def stand_ins(step: Node) -> Iterator[tuple[Node, Node]]:

@@ -9,7 +9,7 @@ def reach_rows(run: Run) -> list[tuple[str, int, int]]:
     cases: dict[str, tuple[set[str], set[str]]] = {
         name: (set(), set()) for name in (run.changes.functions if run.changes else ())
     }
-    for verdict in run.verdicts.values():
+    for verdict in run.verdicts.values() if cases else ():
         for name in cases.keys() & verdict.reached:
             cases[name][0].add(verdict.case_id)
             cases[name][1].update([verdict.case_id] * bool(verdict.diffs))

@@ -2,11 +2,13 @@
 
 import shlex
 from collections.abc import Sequence
+from pathlib import Path
 
 from harness.ir.case import Case
 from harness.protocol.verdict import Diff, Picture, Verdict
 from harness.store.finding import headline
 from harness.store.records import Entry
+from harness.store.run import Run
 
 _MOST_DIFFS = 6
 LEGEND = (
@@ -48,19 +50,14 @@ def picture_lines(pictures: Sequence[Picture], backend: str) -> list[str]:
     return [*lines, LEGEND] if lines else []
 
 
-def repeat_command(entry: Entry, backend: str) -> str:
-    """A command that needs no run folder, for a line in a CI log."""
-    if entry.case.path:
-        return shlex.join(["stridediff", "repro", entry.case.path, "-b", backend])
-    return shlex.join(
-        [
-            "stridediff",
-            "repro",
-            "--seed",
-            str(entry.seed),
-            "--index",
-            str(entry.index),
-            "-b",
-            backend,
-        ]
-    )
+def repeat_command(entry: Entry, backend: str, file: Path) -> str:
+    """A command that needs no run folder, for a line in a CI log. `file` is what held the case."""
+    drawn = ["--seed", str(entry.seed), "--index", str(entry.index)]
+    case = [entry.case.path or str(file)] if entry.index is None else drawn
+    return shlex.join(["stridediff", "repro", *case, "-b", backend])
+
+
+def from_folder(run: Run, folder: Path) -> list[str]:
+    """The arguments by which `repro` finds an id of `run`, and runs it as that did."""
+    pythons = (word for python in run.header.options.python for word in ("--python", python))
+    return ["--from", str(folder), *pythons]

@@ -8,6 +8,7 @@ import pandas as pd
 
 from harness.errors import InputError
 from harness.protocol.verdict import backend_label
+from harness.report.results import table
 from harness.store.folder import RECORDS, load_run
 
 _COLUMNS = [
@@ -49,6 +50,6 @@ def history(parent: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
         if f.state != "fixed":
             life |= {"first_seen": life["first_seen"] or started, "last_seen": started}
             life["runs"] += 1
-    trend = pd.DataFrame(runs).sort_values(["started", "run"])
-    findings = pd.DataFrame(list(lives.values()), columns=_COLUMNS)
+    trend = table(" ".join(runs[0]), (run.values() for run in runs)).sort_values(["started", "run"])
+    findings = table(" ".join(_COLUMNS), (map(life.get, _COLUMNS) for life in lives.values()))
     return trend, findings.sort_values(["last_seen", "first_seen"], ascending=False, kind="stable")

@@ -1,65 +1,68 @@
 """`junit.xml`: a suite for each backend, and a test for each row."""
 
-import re
 import xml.etree.ElementTree as ET
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from xml.sax.saxutils import quoteattr
 
-from harness.protocol.verdict import Status, Verdict
+from harness.protocol.verdict import Status
 from harness.report.failure import failure_text
-from harness.report.tables import ordered_verdicts
+from harness.report.results import Result, Results
 from harness.store.run import Run
+from harness.text import printable
 
-_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _COUNTERS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 
 
-def junit(run: Run) -> str:
-    root = ET.Element("testsuites", name="stridediff")
-    suites: dict[str, ET.Element] = {}
-    for verdict in ordered_verdicts(run):
-        if verdict.label not in suites:
-            suites[verdict.label] = ET.SubElement(root, "testsuite", name=verdict.label)
-        name = (
-            verdict.case
-            if verdict.case == verdict.case_id
-            else f"{verdict.case}[{verdict.case_id}]"
-        )
-        test = ET.SubElement(
-            suites[verdict.label],
-            "testcase",
-            classname=verdict.label,
-            name=name,
-            time=str(verdict.seconds),
-        )
-        if outcome := _outcome(run, verdict):
-            element = ET.SubElement(test, outcome[0], message=outcome[1])
-            if outcome[0] == "failure":
-                element.text = failure_text(run.entries[verdict.case_id].case, verdict)
-    if obstacles := run.obstacles():  # or a run that tested nothing would look green
-        test = ET.SubElement(
-            ET.SubElement(root, "testsuite", name="run"),
-            "testcase",
-            classname="run",
-            name="could test",
-        )
+def junit(run: Run, results: Results) -> Iterator[str]:
+    suites: dict[str, Counter[str]] = defaultdict(Counter)
+    for row in results:
+        suites[row.label][_outcome(run, row)[0]] += 1
+    obstacles = run.obstacles()
+    whole = sum(suites.values(), Counter({"error": int(bool(obstacles))}))
+    yield '<?xml version="1.0" encoding="utf-8"?>\n'
+    # The schema has no `skipped` here.
+    yield f"<testsuites {_attributes('stridediff', whole, 'failure', 'error')}>\n"
+    for label, counts in suites.items():
+        yield f"  <testsuite {_attributes(label, counts, *_COUNTERS)}>\n"
+        yield from (_text(_test(run, row)) for row in results if row.label == label)
+        yield "  </testsuite>\n"
+    if obstacles:  # or a run that tested nothing would look green
+        test = ET.Element("testcase", classname="run", name="could test")
         ET.SubElement(test, "error", message="; ".join(obstacles))
-    for group in (root, *root):
-        group.set("tests", str(len(group.findall(".//testcase"))))
-        for tag, counter in _COUNTERS.items():
-            group.set(counter, str(len(group.findall(f".//{tag}"))))
-    ET.indent(root)
-    return (
-        '<?xml version="1.0" encoding="utf-8"?>\n'
-        + _NOT_XML.sub("\ufffd", ET.tostring(root, "unicode"))
-        + "\n"
-    )
+        yield f"  <testsuite {_attributes('run', Counter(['error']), *_COUNTERS)}>\n"
+        yield f"{_text(test)}  </testsuite>\n"
+    yield "</testsuites>\n"
 
 
-def _outcome(run: Run, verdict: Verdict) -> tuple[str, str] | None:
-    if verdict.status == Status.MATCH:
-        return None
-    if verdict.status != Status.DIVERGED:
-        tag = "error" if verdict.status == Status.HARNESS_ERROR else "skipped"
-        return tag, "flaky: " * (verdict.status == Status.FLAKY) + verdict.detail
-    findings = [run.findings[name] for name in run.assignments[verdict.case_id, verdict.backend]]
+def _attributes(name: str, counts: Counter[str], *tags: str) -> str:
+    numbers = {"tests": counts.total()} | {_COUNTERS[tag]: counts[tag] for tag in tags}
+    pairs = (f'{key}="{number}"' for key, number in numbers.items())
+    return " ".join([f"name={quoteattr(printable(name))}", *pairs])
+
+
+def _text(test: ET.Element) -> str:
+    return f"    {printable(ET.tostring(test, 'unicode'))}\n"
+
+
+def _test(run: Run, row: Result) -> ET.Element:
+    name = row.case if row.case == row.case_id else f"{row.case}[{row.case_id}]"
+    test = ET.Element("testcase", classname=row.label, name=name, time=str(row.seconds))
+    tag, message = _outcome(run, row)
+    if tag:
+        element = ET.SubElement(test, tag, message=message)
+    if tag == "failure":
+        verdict = run.verdicts[row.case_id, row.backend]
+        element.text = failure_text(run.entries[row.case_id].case, verdict)
+    return test
+
+
+def _outcome(run: Run, row: Result) -> tuple[str, str]:
+    if row.status == Status.MATCH:
+        return "", ""
+    if row.status != Status.DIVERGED:
+        tag = "error" if row.status == Status.HARNESS_ERROR else "skipped"
+        return tag, "flaky: " * (row.status == Status.FLAKY) + row.detail
+    findings = [run.findings[name] for name in run.assignments[row.case_id, row.backend]]
     named = ", ".join(f"{f.state} {f.severity} finding {f.id}" for f in findings)
-    return "failure" if any(map(run.fails, findings)) else "skipped", f"{named}: {verdict.detail}"
+    return "failure" if any(map(run.fails, findings)) else "skipped", f"{named}: {row.detail}"

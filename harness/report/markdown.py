@@ -6,10 +6,13 @@ from dataclasses import asdict
 
 import pandas as pd
 
+from harness.ir.features import FEATURES
+from harness.ir.layouts.registry import LAYOUTS
 from harness.ops.registry import catalogue
 from harness.protocol.verdict import Status, backend_label
 from harness.report import summary, tables
 from harness.report.failure import picture_lines
+from harness.report.results import Counts, Results, printable_cells
 from harness.store.finding import Finding
 from harness.store.run import Run
 
@@ -38,13 +41,21 @@ def table(frame: pd.DataFrame) -> str:
 
 
 def _pairs(names: list[str], rows: Iterable[tuple[object, ...]]) -> str:
-    return table(pd.DataFrame(list(rows), columns=names))
+    return table(pd.DataFrame(list(map(printable_cells, rows)), columns=names))
 
 
-def report(run: Run, results: pd.DataFrame, findings: pd.DataFrame, coverage: pd.DataFrame) -> str:
-    parts = ["# stridediff report", summary.outcome(run)]
+def report(
+    run: Run,
+    results: Results,
+    findings: pd.DataFrame,
+    counts: Counts,
+    skips: pd.DataFrame,
+    untested: list[str],
+) -> str:
+    verdict, reason = summary.headline(run)
+    parts = ["# stridediff report", f"**{verdict}:** {escaped(reason)}.", summary.outcome(run)]
     parts += [f"> {escaped(text)}" for text in summary.warnings(run)]
-    parts += [table(tables.by_status(results)), *map(escaped, summary.properties(run))]
+    parts += [table(statuses := tables.by_status(run)), *map(escaped, summary.properties(run))]
     columns = ["finding", "severity", "title", "seen_on", "kinds", "cases", "repro"]
     shown = findings[columns + ["standing", "now"] * bool(run.baseline)]
     for state in ("new", "fixed", "known"):
@@ -52,42 +63,43 @@ def report(run: Run, results: pd.DataFrame, findings: pd.DataFrame, coverage: pd
             parts += [f"## {state.capitalize()} findings", table(shown[findings.state == state])]
     for heading, frame in tables.abridged(run).items():
         parts += [f"## {heading}", table(frame)]
-    if runs := summary.trend(run):
-        parts += ["## Trend", table(pd.DataFrame(map(asdict, reversed(runs[-_MOST_RUNS:]))))]
+    if runs := [asdict(night) for night in reversed(summary.trend(run)[-_MOST_RUNS:])]:
+        parts += ["## Trend", _pairs(list(runs[0]), (tuple(night.values()) for night in runs))]
     for status, heading in (
         (Status.FLAKY, "Flaky: did not repeat"),
         (Status.HARNESS_ERROR, "Faults of stridediff"),
     ):
-        if rows := [
-            (v.case, v.label, v.detail) for v in run.verdicts.values() if v.status == status
-        ]:
+        if rows := [(row.case, row.label, row.detail) for row in results if row.status == status]:
             parts += [f"## {heading}", _pairs(["case", "backend", "detail"], sorted(rows))]
-    for name, counts in (
-        ("layout", tables.by_layout(results)),
-        ("feature", tables.by_feature(results)),
+    for name, found, names in (
+        ("layout", counts.by_layout, LAYOUTS),
+        ("feature", counts.by_feature, FEATURES),
     ):
-        if len(counts):
-            parts += [f"## Diverged / executed, by {name}", _by_backend(counts, name)]
-    if len(kinds := tables.by_kind(results)):
+        if len(found):
+            grid = _by_backend(found, name).reindex(list(names), columns=statuses.backend)
+            parts += [
+                f"## Diverged / executed, by {name}",
+                table(grid.fillna("not tested").reset_index()),
+            ]
+    if len(kinds := counts.by_kind):
         grid = kinds.pivot(index="kind", columns="backend", values="diverged")
         parts += ["## Divergent rows, by kind", table(grid.fillna(0).astype(int).reset_index())]
-    if len(coverage):
+    if len(coverage := counts.coverage):
         total, pairs = len(catalogue()), len(coverage[["op", "layout"]].drop_duplicates())
-        tested = total - len(tables.untested_ops(coverage))
+        tested = total - len(untested)
         parts += [
             "## Coverage",
             f"{tested} of {total} catalogued ops, and {pairs} pairs of an op and a layout; see `coverage.csv`.",
         ]
-    if len(skips := tables.skips(run)):
+    if len(skips):
         parts += ["## Skipped", table(skips)]
     parts += ["## Environment", _pairs(["", "value"], summary.environment(run).items())]
     return "\n\n".join(parts) + "\n"
 
 
-def _by_backend(counts: pd.DataFrame, down: str) -> str:
+def _by_backend(counts: pd.DataFrame, down: str) -> pd.DataFrame:
     cells = counts.assign(cell=counts.diverged.astype(str) + "/" + counts.executed.astype(str))
-    grid = cells.pivot(index=down, columns="backend", values="cell").reindex(counts[down].unique())
-    return table(grid.fillna("").reset_index())
+    return cells.pivot(index=down, columns="backend", values="cell")
 
 
 def _with_code(text: str) -> str:

@@ -5,6 +5,7 @@ from collections import Counter
 from harness.protocol.verdict import Status
 from harness.report.changed import reach_warnings
 from harness.report.support import declarations
+from harness.report.untested import absent_backends, not_replayed
 from harness.store.records import RunSummary
 from harness.store.run import Run
 
@@ -22,9 +23,21 @@ def outcome(run: Run) -> str:
     parts.append(f"{count(states['known'] - unplayed, 'known bug')} met")
     parts += [f"{unplayed} of the baseline's not replayed"] * bool(unplayed)
     parts += [f"{states['fixed']} fixed"] * bool(states["fixed"])
-    flaky = sum(verdict.status == Status.FLAKY for verdict in run.verdicts.values())
+    flaky = run.rows_by_backend(Status.FLAKY).total()
     parts += [count(flaky, "flaky row")] * bool(flaky)
     return f"{count(len(run.entries), 'case')}: {', '.join(parts)}."
+
+
+def headline(run: Run) -> tuple[str, str]:
+    """The exit status in a word or three, and its reason."""
+    failing = Counter(str(f.severity) for f in run.listed_findings() if run.fails(f))
+    kinds = ", ".join(f"{number} {severity}" for severity, number in failing.items())
+    found = f"{count(failing.total(), 'new finding')} ({kinds})"
+    if not run.is_finished:
+        return "Did not finish", f"{found} so far" if failing else "nothing has failed so far"
+    if obstacles := run.obstacles():
+        return "Could not test", "; ".join([obstacles[0], *[found] * bool(failing)])
+    return ("Failed", found) if failing else ("Passed", "no new finding is wrong or broken")
 
 
 def warnings(run: Run) -> list[str]:
@@ -32,17 +45,7 @@ def warnings(run: Run) -> list[str]:
     found = [f"Could not test: {obstacle}." for obstacle in run.obstacles()]
     if not run.is_finished:
         found.insert(0, "The run did not finish. These are the results so far; --resume goes on.")
-    if any(
-        f.standing == "not replayed" and f.case and not f.case.is_data
-        for f in run.findings.values()
-    ):
-        found.append(
-            "A case file in a baseline from another machine is replayed only with --trust."
-        )
-    named = run.header.options.backends
-    missing = [a for a in run.backends.values() if a.missing and a.backend not in named]
-    found += reach_warnings(run)
-    return found + [f"{a.backend} was left out: {a.missing}." for a in missing]
+    return [*found, *not_replayed(run), *reach_warnings(run), *absent_backends(run), *run.hints]
 
 
 def properties(run: Run) -> list[str]:

@@ -60,6 +60,15 @@ class ClusterPool(Pool):
             self._client.close()
             raise UnavailableError(f"--scheduler {address}: the cluster has no workers") from None
         super().__init__(sum(self._workers().values()), limits, preload=preload)
+        threading.Thread(target=self._keep_renewing, daemon=True).start()
+
+    def _keep_renewing(self) -> None:
+        while self._is_open:
+            with contextlib.suppress(Exception):  # whoever has a job there finds out what is wrong
+                self._client.run(
+                    remote.renew, self._setup.token, on_error="ignore", callback_timeout=5
+                )
+            time.sleep(remote.LEASE_SECONDS / 8)
 
     def close(self) -> None:
         self._is_open = False

@@ -142,6 +142,11 @@ class Pool:
 
         return self.each(verdict, jobs, self.width)
 
+    @property
+    def busy(self) -> int:
+        """The jobs that are under way."""
+        return self._slots.holders
+
     def batches(self, job: Job) -> bool:
         return job.batched and self.availability(job.backend).batches
 

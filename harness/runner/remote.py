@@ -13,7 +13,7 @@ from harness.protocol.messages import Preload
 from harness.runner.pool import Pool
 from harness.runner.supervise import Limits
 
-_IDLE_SECONDS = 900  # a coordinator that was killed never says that it is done
+LEASE_SECONDS = 20  # a coordinator that was killed never says that it is done
 _pools: dict[str, Pool] = {}
 _timers: dict[str, threading.Timer] = {}
 _lock = threading.Lock()
@@ -37,18 +37,26 @@ def call(setup: Setup, method: str, *arguments: Any) -> Any:
         if setup.token not in _pools:
             _pools[setup.token] = Pool(threads, setup.limits, setup.python, preload=setup.preload)
         pool = _pools[setup.token]
-        if timer := _timers.get(setup.token):
-            timer.cancel()
-        timer = threading.Timer(_IDLE_SECONDS + setup.limits.seconds, close, [setup.token])
-        _timers[setup.token], timer.daemon = timer, True
-        timer.start()
+    renew(setup.token)
     answer = getattr(pool, method)(*arguments)
     return list(answer) if isinstance(answer, Iterator) else answer
+
+
+def renew(token: str) -> None:
+    """The run's processes last until its coordinator has not called this for a while."""
+    with _lock:
+        if timer := _timers.pop(token, None):
+            timer.cancel()
+        if token in _pools:
+            timer = _timers[token] = threading.Timer(LEASE_SECONDS, close, [token])
+            timer.daemon = True
+            timer.start()
 
 
 def close(token: str) -> None:
     with _lock:
         pool, timer = _pools.pop(token, None), _timers.pop(token, None)
-    if pool and timer:
+    if timer:
         timer.cancel()
+    if pool:
         pool.close()

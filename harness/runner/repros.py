@@ -11,6 +11,7 @@ from harness.protocol.verdict import Diff, Kind
 from harness.runner.pool import Pool
 from harness.runner.scripts import exceptions_in
 from harness.store.finding import Finding
+from harness.text import printable
 
 _LONGEST_TITLE, _MOST_LINES = 180, 80
 _ON_GPU_ONLY = "unconfirmed: found under emulation; the script needs a GPU and was not run"
@@ -21,7 +22,7 @@ def with_script(pool: Pool, finding: Finding) -> Finding:
     case, diff = finding.case, finding.diff
     assert case is not None and diff is not None
     title = textwrap.shorten(
-        replace(finding, emulated=False).title, _LONGEST_TITLE, placeholder=" ..."
+        printable(replace(finding, emulated=False).title), _LONGEST_TITLE, placeholder=" ..."
     )
     if finding.emulated:
         title += "\nUnconfirmed on a GPU: this was found under emulation."

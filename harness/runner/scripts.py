@@ -8,8 +8,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from harness.runner.family import Family
 from harness.runner.fork_server import signal_group
-from harness.runner.supervise import Limits, resident_bytes
+from harness.runner.supervise import Limits
 
 _STARTUP_SECONDS = 60
 # The script cannot import `harness`, and dies when we do, because that closes its stdin.
@@ -37,7 +38,7 @@ def run_script(
     """Its exit status, negative for a signal, and its output."""
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
         path = Path(folder) / "repro.py"
-        path.write_text(source, encoding="utf-8")
+        path.write_text(source, encoding="utf-8", errors="backslashreplace")
         with subprocess.Popen(
             [python, "-c", _GUARD, str(path)],
             env=environment,
@@ -47,12 +48,14 @@ def run_script(
             start_new_session=True,
         ) as process:
             deadline = time.monotonic() + limits.seconds + _STARTUP_SECONDS
+            family = Family(process.pid)
             while process.poll() is None:
-                too_big = resident_bytes(process.pid) > limits.gigabytes * 2**30
+                too_big = family.resident_bytes() > limits.gigabytes * 2**30
                 if too_big or time.monotonic() > deadline:
                     signal_group(process.pid, signal.SIGKILL)
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(0.1)
+            family.kill_descendants()
         log.seek(0)
         output = log.read(1 << 20).decode(errors="replace")
     output = re.sub(r'File "[^"]*/site-packages/', 'File "', output.replace(str(path), path.name))

@@ -25,17 +25,20 @@ class Slots:
 
     def __init__(self, count: int) -> None:
         self._free, self._queued = count, 0
+        self.holders = 0  # with those that wait
         self._requests: list[Request] = []
         self._changed = threading.Condition()
 
     @contextlib.contextmanager
     def taken(self) -> Iterator[None]:
         with self._changed:
+            self.holders += 1
             self._take()
         try:
             yield
         finally:
             with self._changed:
+                self.holders -= 1
                 self._give_back()
 
     def wait(self, request: Request) -> list[Request]:

@@ -10,13 +10,12 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import psutil
-
 from harness.codec import decode
 from harness.errors import InputError, UnbatchableError
 from harness.protocol.messages import Build, Job, Phase, Progress, to_line
 from harness.protocol.names import BackendName
 from harness.protocol.verdict import GUARD_PAGE_FAULTS, Diff, Kind, Status, Verdict
+from harness.runner.family import Family
 from harness.runner.fork_server import Fork, last_line, signal_group
 from harness.runner.slots import Request, Slots, order_for
 
@@ -49,7 +48,8 @@ class _Watch:
             if select.select([channel], [], [], _POLL_SECONDS)[0]:
                 *lines, pending = (pending + self._receive(channel)).split(b"\n")
                 for news in filter(None, map(_parse, lines)):
-                    self._pid = news.pid or self._pid
+                    if news.pid:
+                        self._pid, self._family = news.pid, Family(news.pid)
                     self._fork.is_reusable = news.reusable and not self.stopped
                     self._fork.has_context |= news.has_context
                     yield news
@@ -72,7 +72,7 @@ class _Watch:
             return
         if now > self.started + limits.seconds:
             self.stopped = (Kind.TIMEOUT, f"no answer in {limits.seconds:g} s", now)
-        elif resident_bytes(self._pid) > limits.gigabytes * 2**30:
+        elif self._family.resident_bytes() > limits.gigabytes * 2**30:
             self.stopped = (Kind.CRASH, f"used more than {limits.gigabytes:g} GB of memory", now)
         else:
             return
@@ -114,6 +114,9 @@ class Supervisor:
             self._phase = news.phase or self._phase
             self._guarding = news if news.so_far else self._guarding
             self._blank = replace(self._blank, traits=news.traits or self._blank.traits)
+            if news.verdict and news.verdict.case_id != self._job.case.id:
+                fork.is_reusable = False
+                raise ConnectionError("the worker has answered another job")
             if news.unbatchable:
                 raise UnbatchableError
             if news.verdict or news.bad_input or news.exit_code is not None:
@@ -179,10 +182,3 @@ def _death(code: int | None) -> str:
     if code is not None and -code in set(signal.Signals):
         return f"killed by {signal.Signals(-code).name}"
     return f"exited with status {code}"
-
-
-def resident_bytes(pid: int) -> int:
-    try:
-        return int(psutil.Process(pid).memory_info().rss)
-    except psutil.Error:
-        return 0

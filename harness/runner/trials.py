@@ -16,7 +16,7 @@ from harness.runner.pool import Isolation, Pool
 from harness.store.finding import diff_showing, symptom_of
 
 C = TypeVar("C", bound=Case)
-_MOST_REMEMBERED = 20_000
+_MOST_REMEMBERED = 8000
 _BATCH = 3  # tracing this many cases costs about as much as one call of the C++ compiler
 
 
@@ -130,20 +130,25 @@ class SymptomTest:
     def first(self, cases: Iterable[C]) -> C | None:
         """Tries a few at once. The answer does not depend on how many."""
         remaining = iter(cases)
-        width = min(self.trials.width, 8) * (_BATCH if self._batches else 1)
-        while window := list(islice(remaining, width)):
-            shown = dict(self.trials.pool.each(lambda case: (case, self(case)), window, width))
+        while window := list(islice(remaining, self._width)):
+            shown = dict(self.trials.pool.each(lambda c: (c, self(c)), window, len(window)))
             if found := next((case for case in window if shown[case]), None):
                 return found
         return None
 
     def prefetch(self, cases: Iterable[Case]) -> None:
         """Runs trials that may be wanted in batches, where that is cheaper than one by one."""
-        if self._batches:
+        if self._batches and self._width > self.trials.width:
             list(self.trials.pool.each(self.verdict, dict.fromkeys(cases), self.trials.pool.width))
 
     def outputs(self, case: GeneratedCase) -> Sequence[Placed]:
         return self.trials.outputs(case, self.backend)
+
+    @property
+    def _width(self) -> int:
+        """Trials that may not be needed are worth it only to fill a batch that others do not."""
+        room = _BATCH * self.trials.pool.jobs - self.trials.pool.busy if self._batches else 0
+        return min(max(self.trials.width, room), 8)
 
     @property
     def _batches(self) -> bool:

@@ -34,6 +34,8 @@ def accept(run: Run, path: Path) -> Acceptance:
     document = tomlkit.parse(text if tomlkit.parse(text) else text + _HEAD)
     closed, stale = _close_fixed(run, known, document)
     entries = [entry for entry in entries_for(run) if not _is_listed(entry, known, run)]
+    if os.path.lexists(path) and not (entries or closed):
+        return Acceptance(0, 0, tuple(stale))
     if any(isinstance(entry, KnownFinding) for entry in entries):  # only those have changed
         document["version"] = KNOWN_VERSION
     text = document.as_string().rstrip("\n") + "\n" + "".join(map(_toml, entries))
@@ -112,6 +114,8 @@ def _inline(value: Any) -> str:
         return "{ " + ", ".join(pairs) + " }"
     if isinstance(value, list):
         return "[" + ", ".join(map(_inline, value)) + "]"
+    if isinstance(value, str):  # TOML has no way to write a lone surrogate
+        value = value.encode(errors="backslashreplace").decode()
     return str(tomlkit.item(value).as_string())
 
 

@@ -1,10 +1,11 @@
 """Finds and reads case files, without executing them."""
 
 import ast
+import contextlib
 import io
 import json
 import tokenize
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,25 +36,41 @@ def read_cases(paths: Iterable[str | Path]) -> list[Case]:
     for path in map(Path, paths):
         if not path.exists():
             raise InputError(f"{path}: no such file or folder")
-        found = [path]
-        if path.is_dir():
-            found = sorted(
-                file
-                for file in path.rglob("*.py")
-                if may_be_case(file.relative_to(path)) and not is_repro(file)
-            )
+        found = sorted(_cases_below(path, {path.resolve()})) if path.is_dir() else [path]
         if not found:
-            raise InputError(f"{path}: this folder holds no case files (*.py)")
+            raise InputError(f"{path}: this folder holds no case files (*.py, *.json)")
         for case in map(read_any_case, found):
             cases.setdefault(case.id, case)
     return list(cases.values())
 
 
+def _cases_below(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    try:
+        paths = sorted(path for path in folder.iterdir() if not is_hidden(path.name))
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}") from None
+    for path in paths:
+        if not path.is_dir():
+            yield from [path] * may_be_case(path)
+        elif path.resolve() not in seen:
+            seen.add(path.resolve())
+            yield from _cases_below(path, seen)
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(("_", "."))
+
+
 def may_be_case(path: Path) -> bool:
-    """In a folder, tests, and names that start with `_` or `.`, are not cases."""
-    hidden = any(part.startswith(("_", ".")) for part in path.parts)
+    """Of a file in a folder. Tests are not cases, nor is JSON that holds other data."""
     is_test = path.name.startswith("test_") or path.name == "conftest.py"
-    return path.suffix == ".py" and not hidden and not is_test
+    if is_hidden(path.name) or is_test or is_repro(path):
+        return False
+    if path.suffix.lower() == ".json" and path.is_file():
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            start = file.read(_MOST_BYTES).replace(b"\0", b"")  # so that UTF-16 gets its message
+            return all(key in start for key in (b'"case"', b'"program"'))
+    return path.suffix.lower() == ".py"
 
 
 def is_repro(path: Path) -> bool:

@@ -66,8 +66,11 @@ class Store:
                 (folder / RECORDS).unlink()
             return None
         run = read_records(folder)
-        file.truncate(whole)
         file.seek(whole)
+        if _is_torn(file.readall()):
+            file.seek(file.truncate(whole))
+        else:
+            file.write(b"\n")
         return cls(folder, file, run)
 
     def add(self, record: Record) -> None:
@@ -202,8 +205,8 @@ def read_records(folder: Path) -> Run:
                     raise InputError(
                         f"{path}:{number}: a record may be at most {len(line) >> 20} MB"
                     )
-                if run and not line.endswith(b"\n"):  # the run was killed while it wrote this
-                    break
+                if line.isspace() or (run and _is_torn(line)):
+                    continue
                 record = _parse(line, f"{path}:{number}")
                 if run:
                     run.apply(record)
@@ -215,13 +218,20 @@ def read_records(folder: Path) -> Run:
         raise InputError(f"{path}: {error.strerror}") from None
     if run is None:
         raise InputError(f"{path}: it does not start with a run's header")
-    if lost := {case_id for case_id, _ in run.verdicts} - run.entries.keys():
+    if lost := {case_id for case_id, _ in run.verdicts if case_id not in run.entries}:
         raise InputError(f"{path}: it has a verdict for the case {min(lost)}, but not the case")
-    if lost := {case_id for case_id, _ in run.assignments.keys() - run.verdicts.keys()}:
+    if lost := {row[0] for row in run.assignments if row not in run.verdicts}:
         raise InputError(f"{path}: it has a finding for the case {min(lost)}, but no verdict")
     if lost := {name for names in run.assignments.values() for name in names} - run.findings.keys():
         raise InputError(f"{path}: a row names the finding {min(lost)!r:.80}, which is not there")
     return run
+
+
+def _is_torn(line: bytes) -> bool:
+    """Whether the run was killed while it wrote this. An editor may only have dropped its end."""
+    with contextlib.suppress(ValueError, RecursionError):
+        return not (line.endswith(b"\n") or isinstance(json.loads(line), dict))
+    return True
 
 
 def _parse(line: bytes, place: str) -> Record:
@@ -231,5 +241,7 @@ def _parse(line: bytes, place: str) -> Record:
         if isinstance(header, dict):
             require_readable(header.get("version"), RECORDS_VERSION)
         return decode(Record, data)
+    except (json.JSONDecodeError, UnicodeError):
+        raise InputError(f"{place}: this line is damaged: it is not one record in JSON") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{place}: {error}") from None

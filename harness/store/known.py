@@ -11,6 +11,7 @@ from packaging.version import Version
 from harness.codec import decode, renamed_fields
 from harness.errors import InputError
 from harness.ir.case import GeneratedCase
+from harness.ir.labels import is_label, labels
 from harness.ir.traits import TRAITS
 from harness.protocol.names import reject_misspelling
 from harness.protocol.verdict import Kind
@@ -47,6 +48,17 @@ class KnownFinding:
             raise ValueError(f"the ablation {ablation!r} must be {forms}")
         if unknown := [name for name in traits if name not in TRAITS]:
             raise ValueError(f"unknown trait {unknown[0]!r} (choose from {', '.join(TRAITS)})")
+        self._check_ops()
+
+    def _check_ops(self) -> None:
+        """An entry that names an op which no case can have would never apply."""
+        own, ops = labels(self.case.program) - {""}, self.signature.ops
+        named = [self.ablation.removeprefix(WITHOUT_OP)] * self.ablation.startswith(WITHOUT_OP)
+        faults = [("ablation", op) for op in named if op not in {*own, *ops}]
+        faults += [("signature", op) for op in ops if op not in own and not is_label(op)]
+        for part, op in faults[:1]:
+            has = ", ".join(sorted(own)) or "none"
+            raise ValueError(f"the {part} names the op {op!r}, but its case's ops are: {has}")
 
 
 @dataclass(frozen=True, slots=True)

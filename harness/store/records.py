@@ -80,6 +80,7 @@ class Record:
     finding: Finding | None = None
     ending: Ending | None = None
     fault: str = ""  # triage itself has failed, on a row that then stays unreduced
+    hint: str = ""  # why an entry of the known findings has not applied
     baseline: BaselineStatistics | None = None
     changes: Changes | None = None
     clock: float = 0.0  # the seconds used so far

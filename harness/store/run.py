@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from harness.protocol.messages import Availability
 from harness.protocol.names import stages_through
-from harness.protocol.verdict import Status, Verdict
+from harness.protocol.verdict import EXECUTED, Status, Verdict
 from harness.store.finding import Assignment, Finding
 from harness.store.records import (
     BaselineStatistics,
@@ -18,6 +18,7 @@ from harness.store.records import (
     Record,
     RunSummary,
 )
+from harness.store.spilling import SpillingDict
 from harness.store.untriaged import grouped
 
 _RELEASE = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})+")
@@ -33,11 +34,14 @@ class Run:
 
     header: Header
     backends: dict[str, Availability] = field(default_factory=dict)
-    entries: dict[str, Entry] = field(default_factory=dict)
-    verdicts: dict[Row, Verdict] = field(default_factory=dict)
+    entries: SpillingDict[str, Entry] = field(default_factory=SpillingDict)
+    verdicts: SpillingDict[Row, Verdict] = field(default_factory=SpillingDict)
+    statuses: Counter[tuple[str, Status]] = field(default_factory=Counter)  # rows, by backend
+    diverged: dict[Row, None] = field(default_factory=dict)
     assignments: dict[Row, tuple[str, ...]] = field(default_factory=dict)
     findings: dict[str, Finding] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)
+    hints: list[str] = field(default_factory=list)
     reduced_only: set[Row] = field(default_factory=set)
     ending: Ending | None = None
     baseline: BaselineStatistics | None = None
@@ -46,7 +50,7 @@ class Run:
 
     def apply(self, record: Record) -> None:
         if record.resumed:
-            self.ending = None
+            self.ending, self.hints = None, []
         if record.resumed == "before triage":
             self.assignments = {row: names for row, names in self.assignments.items() if not names}
             self.findings, self.faults, self.reduced_only = {}, [], set()
@@ -58,14 +62,14 @@ class Run:
         if record.entry:
             self.entries[record.entry.case.id] = record.entry
         if record.verdict:
-            self.verdicts[record.verdict.case_id, record.verdict.backend] = record.verdict
+            self._set(record.verdict)
         if record.assignment:
             row = (record.assignment.case_id, record.assignment.backend)
             self.assignments[row] = record.assignment.findings
             if not record.assignment.by_ablation:
                 self.reduced_only.add(row)
             if not record.assignment.findings and row in self.verdicts:
-                self.verdicts[row] = replace(self.verdicts[row], status=Status.FLAKY)
+                self._set(replace(self.verdicts[row], status=Status.FLAKY))
         if record.finding:
             old = self.findings.get(record.finding.id)
             # One row that still shows a bug outweighs any number that no longer do.
@@ -73,8 +77,27 @@ class Run:
                 self.findings[record.finding.id] = record.finding
         if record.fault:
             self.faults.append(record.fault)
+        if record.hint and record.hint not in self.hints:
+            self.hints.append(record.hint)
         if record.ending:
             self.ending = record.ending
+
+    def _set(self, verdict: Verdict) -> None:
+        row = (verdict.case_id, verdict.backend)
+        if old := self.verdicts.get(row):
+            self.statuses[old.backend, old.status] -= 1
+        self.statuses[verdict.backend, verdict.status] += 1
+        self.verdicts[row] = verdict
+        self.diverged.pop(row, None)
+        if verdict.status == Status.DIVERGED:
+            self.diverged[row] = None
+
+    def rows_by_backend(self, *statuses: Status) -> Counter[str]:
+        """How many have one of `statuses`, or any."""
+        rows: Counter[str] = Counter()
+        for (backend, status), count in self.statuses.items():
+            rows[backend] += count * (not statuses or status in statuses)
+        return +rows
 
     def records(self) -> Iterator[Record]:
         """All that it takes to rebuild the run, but for its header and its ending."""
@@ -87,6 +110,7 @@ class Run:
         for row, names in self.assignments.items():
             yield Record(assignment=Assignment(*row, names, row not in self.reduced_only))
         yield from (Record(fault=fault) for fault in self.faults)
+        yield from (Record(hint=hint) for hint in self.hints)
 
     @property
     def is_finished(self) -> bool:
@@ -97,13 +121,21 @@ class Run:
         return verdict is not None and verdict.status != Status.HARNESS_ERROR
 
     @property
+    def unstarted(self) -> list[Entry]:
+        """The cases that have no row, because they were under way when the run was stopped."""
+        names = list(self.backends)
+        entries = self.entries.items()
+        return [e for name, e in entries if not any((name, b) in self.verdicts for b in names)]
+
+    @property
     def executed(self) -> Counter[str]:
         """How many cases each backend executed."""
-        return Counter(verdict.backend for verdict in self.verdicts.values() if verdict.executed)
+        return self.rows_by_backend(*EXECUTED)
 
     @property
     def summary(self) -> RunSummary:
-        states = Counter(f.state for f in self.listed_findings() if not f.duplicate_of)
+        listed = (f for f in self.listed_findings() if f.standing != "not replayed")
+        states = Counter(f.state for f in listed if not f.duplicate_of)
         found = (a.environment.get("torch", "") for a in self.backends.values())
         releases = ", ".join(filter(None, dict.fromkeys(found)))
         counts = (self.executed.total(), states["new"], states["known"], states["fixed"])
@@ -119,8 +151,7 @@ class Run:
     @property
     def unassigned(self) -> list[Verdict]:
         """The divergent rows that triage has not got to."""
-        rows = self.verdicts.items()
-        return [v for row, v in rows if v.status == Status.DIVERGED and row not in self.assignments]
+        return [self.verdicts[row] for row in self.diverged if row not in self.assignments]
 
     def rows_by_finding(self) -> dict[str, list[Row]]:
         rows: dict[str, list[Row]] = {name: [] for name in self.findings}
@@ -192,14 +223,14 @@ class Run:
                 found.append(f"{name} executed no case")
         if not executed and not found and not is_spare:
             found.append("no backend executed a case")
-        if failed := sum(v.status == Status.HARNESS_ERROR for v in self.verdicts.values()):
+        if failed := self.rows_by_backend(Status.HARNESS_ERROR).total():
             found.append(f"stridediff itself failed on {failed} of the rows (status harness-error)")
         found += self._shortfalls(executed)
         return found + [f"stridediff itself failed in triage: {fault}" for fault in self.faults[:3]]
 
     def _shortfalls(self, executed: Counter[str]) -> Iterator[str]:
         """Backends that executed far fewer cases than the baseline did with as many tries or as much time."""
-        before, rows = self.baseline, Counter(backend for _, backend in self.verdicts)
+        before, rows = self.baseline, self.rows_by_backend()
         for name, found in self.backends.items() if before and self.is_finished else ():
             assert before is not None
             then = before.executed.get(name, 0)

@@ -12,7 +12,7 @@ from harness.dedup.known_findings import KnownFindings
 from harness.protocol.messages import Job
 from harness.protocol.names import stages_through
 from harness.protocol.verdict import Status, Verdict
-from harness.report.failure import failure_text, repeat_command
+from harness.report.failure import failure_text
 from harness.runner.repros import with_script
 from harness.runner.trials import Trials
 from harness.store.finding import Assignment, Finding
@@ -55,7 +55,7 @@ class PytestAdapter:
             if self.pool.batches(job) and (job.case.id, backend) not in self._started:
                 self._started[job.case.id, backend] = self._threads.submit(self.pool.execute, job)
 
-    def run_row(self, entry: Entry, backend: str) -> Outcome:
+    def run_row(self, entry: Entry, backend: str, again: str) -> Outcome:
         availability = self.pool.availability(backend)
         self._records = [Record(backend=availability)]
         if availability.missing and not self._options.backends:
@@ -69,7 +69,7 @@ class PytestAdapter:
             return Outcome(
                 "failed", f"{backend} is unavailable: {availability.missing}", self._records
             )
-        return Outcome(*self._status(entry, verdict), self._records)
+        return Outcome(*self._status(entry, verdict, again), self._records)
 
     def conforms(self, backend: str, name: str) -> Outcome:
         if (missing := self.pool.availability(backend).missing) and not self._options.backends:
@@ -88,7 +88,7 @@ class PytestAdapter:
             "skipped", "the entry does not apply to this release, or its backend cannot run"
         )
 
-    def _status(self, entry: Entry, verdict: Verdict) -> tuple[TestStatus, str]:
+    def _status(self, entry: Entry, verdict: Verdict, again: str) -> tuple[TestStatus, str]:
         case = entry.case
         if verdict.status == Status.MATCH:
             self._known.note_match(case, verdict)
@@ -98,9 +98,9 @@ class PytestAdapter:
         if verdict.status == Status.HARNESS_ERROR:
             return (
                 "failed",
-                f"stridediff itself failed: {verdict.reason}\n  again: {repeat_command(entry, verdict.backend)}",
+                f"stridediff itself failed: {verdict.reason}\n  again: {again}",
             )
-        failure = self._dedup.examine(case, verdict)
+        failure = self._dedup.confirmed(self._dedup.examine(case, verdict))
         names = tuple(dict.fromkeys(self._findings[n].duplicate_of or n for n in failure.findings))
         finding = None
         if failure.unexplained:
@@ -109,7 +109,8 @@ class PytestAdapter:
         assignment = Assignment(case.id, verdict.backend, names, by_ablation=finding is None)
         self._records.append(Record(assignment=assignment))
         if finding and self._options.fails(finding):
-            return "failed", failure_text(case, verdict, repeat_command(entry, verdict.backend))
+            hints = self._known.near_misses(case, verdict)
+            return "failed", "\n  ".join([failure_text(case, verdict, again), *hints])
         if finding:
             return (
                 "xfailed",

@@ -13,10 +13,11 @@ from harness.campaign.conformance import REQUIREMENTS
 from harness.campaign.generation import Generation
 from harness.errors import InputError
 from harness.protocol.names import DEFAULT_BACKENDS, stages_through
+from harness.report.failure import repeat_command
 from harness.store.case_files import (
     corpus_folder,
-    is_repro,
     may_be_case,
+    read_any_case,
     read_case,
     read_cases,
     top_level_names,
@@ -27,6 +28,7 @@ from harness.store.records import Entry
 from harness.suite import upcoming
 from harness.suite.adapter import Outcome, PytestAdapter
 from harness.suite.session import RECORDS, state_of
+from harness.text import printable
 
 _AHEAD_IN_ALL, _LEAST_AHEAD = 32, 3  # tests that are started early, each of which takes a process
 
@@ -40,12 +42,14 @@ class Suite:
 
 def is_case_file(path: Path, config: pytest.Config) -> bool:
     """Under a folder called `cases` a broken file is an error. Elsewhere it is not ours."""
-    if not may_be_case(Path(path.name)) or path.name.endswith("_test.py") or is_repro(path):
+    if not may_be_case(path) or path.name.endswith("_test.py"):
         return False
     inside = path.relative_to(config.rootpath) if path.is_relative_to(config.rootpath) else path
     if "cases" in inside.parts[:-1]:
         return not any(part.startswith("_") for part in inside.parts[inside.parts.index("cases") :])
     try:
+        if path.suffix.lower() == ".json":
+            return read_any_case(path).is_data
         names = top_level_names(read_case(path))
     except InputError:
         return False
@@ -69,7 +73,9 @@ class Row(pytest.Item):
         workers = getattr(self.config, "workerinput", {}).get("workercount", 1)
         items = [self, *upcoming.after(self, max(_LEAST_AHEAD, _AHEAD_IN_ALL // workers))]
         rows = itertools.takewhile(lambda x: getattr(x, "backend", "") == self.backend, items)
-        return [row.entry for row in rows if isinstance(row, Row) and row.entry and not _is_marked(row)]
+        return [
+            row.entry for row in rows if isinstance(row, Row) and row.entry and not _is_marked(row)
+        ]
 
     def runtest(self) -> None:
         try:
@@ -80,12 +86,13 @@ class Row(pytest.Item):
         except InputError as error:
             outcome = Outcome("failed", str(error))
         self.stash[RECORDS] = outcome.records
+        message = printable(outcome.message)
         if outcome.status == "failed":
-            pytest.fail(outcome.message, pytrace=False)
+            pytest.fail(message, pytrace=False)
         if outcome.status == "xfailed":
-            pytest.xfail(outcome.message)
+            pytest.xfail(message)
         if outcome.status == "skipped":
-            raise pytest.skip.Exception(outcome.message, _use_item_location=True)
+            raise pytest.skip.Exception(message, _use_item_location=True)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, pytest.fail.Exception):
@@ -103,14 +110,17 @@ def _is_marked(item: pytest.Item) -> bool:
 
 def _rows(parent: pytest.Collector, name: str, entry: Entry) -> Iterator[Row]:
     for backend in state_of(parent.config).options.backends or DEFAULT_BACKENDS:
-        ask = functools.partial(PytestAdapter.run_row, entry=entry, backend=backend)
-        yield Row.from_parent(parent, name=f"{name}[{backend}]", backend=backend, ask=ask, entry=entry)
+        again = repeat_command(entry, backend, parent.path)
+        ask = functools.partial(PytestAdapter.run_row, entry=entry, backend=backend, again=again)
+        yield Row.from_parent(
+            parent, name=f"{name}[{backend}]", backend=backend, ask=ask, entry=entry
+        )
 
 
 class CaseFile(pytest.File):
     def collect(self) -> Iterator[Row]:
         try:
-            case = read_case(self.path)
+            case = read_any_case(self.path)
         except InputError as error:
             raise self.CollectError(str(error)) from None
         return _rows(self, case.name, Entry(case))

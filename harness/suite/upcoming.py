@@ -13,7 +13,7 @@ def after(item: pytest.Item, count: int) -> list[pytest.Item]:
     # Its queue is private, and nothing but speed depends on it.
     for plugin in item.config.pluginmanager.get_plugins():
         if type(plugin).__name__ == "WorkerInteractor":
-            with contextlib.suppress(AttributeError), plugin.torun.lock() as queue:  # type: ignore[attr-defined]
-                numbers = [plugin.nextitem_index, *queue][:count]  # type: ignore[attr-defined]
+            with contextlib.suppress(AttributeError), plugin.torun.lock() as queue:
+                numbers = [plugin.nextitem_index, *queue][:count]
                 return [items[number] for number in numbers if isinstance(number, int)]
     return []

@@ -4,11 +4,11 @@ from collections.abc import Collection, Sequence
 
 from harness.dedup.signature import odd_layouts
 from harness.ir.case import FileCase, GeneratedCase
+from harness.ir.labels import category, family
 from harness.ir.layouts.registry import LAYOUTS
 from harness.ir.node import Node
 from harness.ir.printer import lines_of
 from harness.ir.traits import CHANGES, SECOND_CALL, TRAITS, traits_in
-from harness.reduce.labels import category, family
 from harness.store.finding import Signature
 
 _LONGEST_STEP = 60

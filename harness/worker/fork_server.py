@@ -20,6 +20,7 @@ from typing import NoReturn
 from harness.backends.base import Backend
 from harness.protocol.messages import Progress, to_line
 from harness.worker.job import serve
+from harness.worker.orphans import adopt_orphans, children, kill_children
 from harness.worker.startup import open_backend
 
 _PR_SET_PDEATHSIG = 1
@@ -46,6 +47,8 @@ class _ForkServer:
         self._forks: dict[int, socket.socket] = {}
         self._woken, self._waker = socket.socketpair()
         self._waker.setblocking(False)
+        self._own = children()  # what the backend has started for itself
+        adopt_orphans()
 
     def run(self) -> None:
         parent = os.getppid()
@@ -72,6 +75,7 @@ class _ForkServer:
             time.sleep(_GRACE_SECONDS * bool(self._forks))
             for pid in self._forks:
                 _kill_group(pid)
+            kill_children(but=())
 
     def _fork(self, channel: socket.socket, log: int) -> None:
         pid = os.fork()
@@ -85,6 +89,7 @@ class _ForkServer:
     def _become_job(self, channel: socket.socket, log: int) -> NoReturn:
         try:
             os.setpgid(0, 0)
+            adopt_orphans()  # so they count towards its memory, and live as long as it does
             if sys.platform == "linux":
                 ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
             signal.set_wakeup_fd(-1)
@@ -106,6 +111,7 @@ class _ForkServer:
                 code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
                 with self._forks.pop(pid) as channel, contextlib.suppress(OSError):
                     channel.sendall(b"\n" + to_line(Progress(exit_code=code)))
+                kill_children(but={*self._own, *self._forks})
 
 
 def _kill_group(pid: int, number: int = signal.SIGKILL) -> None:

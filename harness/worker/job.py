@@ -5,6 +5,7 @@ import faulthandler
 import json
 import os
 import socket
+import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
@@ -93,7 +94,7 @@ def answer(executor: Executor) -> Progress:
         return Progress(bad_input=str(error))
     except UnbatchableError:
         raise
-    except BaseException as error:  # our own fault: never a finding, and never hidden
+    except Exception as error:  # our own fault: never a finding, and never hidden
         place = traceback.extract_tb(error.__traceback__)[-1]
         reason = f"{describe_error(error)} ({os.path.basename(place.filename)}:{place.lineno})"
         traceback.print_exc()
@@ -103,6 +104,11 @@ def answer(executor: Executor) -> Progress:
         elif isinstance(error, AttributeError | ImportError | TypeError) and not _is_tested():
             status, reason = Status.SKIPPED, f"torch {torch.__version__} lacks an API: {reason}"
         return Progress(verdict=replace(executor.verdict, status=status, diffs=(), reason=reason))
+    except BaseException as error:  # a case or a backend ends the process, as it would a script
+        code = error.code if isinstance(error, SystemExit) else describe_error(error)
+        if not isinstance(code, int | None):
+            print(code, file=sys.stderr, flush=True)
+        os._exit(code or 0 if isinstance(code, int | None) else 1)
 
 
 def _is_tested() -> bool:

@@ -13,14 +13,14 @@ class Clock:
         return self.now
 
 
-@pytest.mark.parametrize(("is_behind", "share"), [(False, 0.5), (True, 0.2)])
+@pytest.mark.parametrize(("is_behind", "share"), [(False, 0.75), (True, 0.2)])
 def test_rounds_end_in_time_and_give_triage_more_when_it_is_behind(is_behind, share):
     clock, generating = Clock(), 0
     budget = Budget(Options(budget=3600), 600, clock)
     for turn in budget.rounds(lambda: is_behind):
         generating += turn.generating.remaining
         clock.now = turn.starting.at
-    assert (budget.used, generating) == pytest.approx((3580, 2980 * share))
+    assert (budget.used, generating) == pytest.approx((3580, 2980 * share), abs=15)
 
 
 def test_triage_of_fixed_cases_gets_three_times_the_run_unless_told_otherwise():

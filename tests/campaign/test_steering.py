@@ -1,5 +1,6 @@
 import copy
 import itertools
+from collections import Counter
 
 from harness.campaign.budget import NEVER
 from harness.campaign.generation import Generation
@@ -19,8 +20,8 @@ def entries(backend=""):
 
 def steered(signatures, diverges=lambda case: False):
     steering, cases = Steering(["aot_eager"], entries, lambda: signatures), []
-    for task in itertools.islice(steering.tasks(NEVER), 400):
-        cases.append(case := task.entries[0].case)
+    for entry, _ in itertools.islice(steering.tasks(NEVER), 400):
+        cases.append(case := entry.case)
         diffs = (Diff(Kind.VALUES, "output", "1", "2"),) if diverges(case) else ()
         status = Status.DIVERGED if diffs else Status.MATCH
         steering.note(Verdict(case.id, case.name, "aot_eager", status, diffs, seconds=0.2))
@@ -49,6 +50,15 @@ def test_steering_reaches_more_pairs_and_avoids_only_the_bugs_that_do_strike():
 
 def test_single_catalogued_ops_do_not_crowd_out_the_rest_on_inductor():
     tasks = Steering(["inductor"], entries, list).tasks(NEVER)
-    chosen = [task.entries[0] for task in itertools.islice(tasks, 300)]
+    chosen = [entry for entry, _ in itertools.islice(tasks, 300)]
     usual = sum(bool(featured_op(0, index)) for index in range(1800)) / 1800
     assert 0.4 < sum(bool(featured_op(0, entry.index)) for entry in chosen) / 300 / usual < 1
+
+
+def test_cudagraph_trees_executes_a_fifth_of_inductors_cases_however_slow_it_is():
+    steering, counts = Steering(["inductor", "cudagraph-trees"], entries, list), Counter()
+    for entry, backend in itertools.islice(steering.tasks(NEVER), 150):
+        counts[backend] += 1
+        seconds = 1 if backend == "inductor" else 30
+        steering.note(Verdict(entry.case.id, "", backend, Status.MATCH, seconds=seconds))
+    assert 0.2 <= counts["cudagraph-trees"] / counts["inductor"] < 0.3

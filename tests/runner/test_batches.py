@@ -1,14 +1,16 @@
 """Building kernels together changes no verdict."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from harness.generate.cases import generate_case
 from harness.ir.case import GeneratedCase
 from harness.ir.inputs import Call, Storage, View
 from harness.ir.layout import Layout
 from harness.ir.program import Program
 from harness.protocol.messages import Job
 from harness.runner.pool import Pool
+from tests.examples import file_of
 
 
 def case(line, lazy="", **settings):
@@ -26,54 +28,88 @@ def outcome(verdict):
     return verdict.status, verdict.kinds, verdict.notes
 
 
+def together(pool, cases, backend="inductor", **job):
+    jobs = [Job(each, backend, batched=True, **job) for each in cases]
+    verdicts = {verdict.case_id: verdict for verdict in pool.verdicts(jobs)}
+    return [verdicts[each.id] for each in cases]
+
+
 def test_batch_gives_the_verdicts_of_cases_run_alone(pool):
     cases = [
         case("a.cos().sum()", dynamic=True),
         case("a * a", gradient="dense"),
         case("a + 5", lazy="neg"),  # inductor ignores the negative bit
         case("torch.nonzero(a)"),
-        case("a[1:]"),
-        *(generate_case(7, index) for index in (2, 4)),
+        case("a + 1", lazy="zero"),  # it has no memory
+        file_of("return x[1:] * 3"),
     ]
-    jobs = [Job(each, "inductor") for each in cases]
-    together = pool.verdicts(jobs)
-    assert all(verdict.batched for verdict in together)
-    assert [*map(outcome, together)] == [outcome(pool.execute(job)) for job in jobs]
-    assert together[2].kinds == "values"
+    verdicts = together(pool, cases)
+    assert all(verdict.batched for verdict in verdicts)
+    assert [*map(outcome, verdicts)] == [outcome(pool.execute(Job(c, "inductor"))) for c in cases]
+    assert verdicts[2].kinds == "values"
 
 
-def test_case_with_no_memory_leaves_the_batch_before_it_can_crash_it(pool):
-    jobs = [Job(case("a + 1", lazy), "inductor") for lazy in ("", "zero")]
-    assert pool.screen(jobs).keys() == {jobs[0].case.id}
-
-
-@pytest.mark.parametrize(("fault", "kinds"), [("crash", "crash"), ("once", "values")])
-def test_fault_of_one_case_costs_its_neighbours_nothing(fault, kinds, monkeypatch, tmp_path):
-    monkeypatch.setenv("FAULT", fault)
-    monkeypatch.setenv("PLANTED_MARKER", str(tmp_path / "marker"))
-    jobs = [Job(case(line), "tests.planted:on_inductor") for line in ("a + 1", "a.sin()", "a * 3")]
+def test_files_share_one_build_which_cudagraph_trees_finds_in_the_cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    cases = [file_of(f"return x * {number}") for number in (2, 3, 4)]
     with Pool(1) as pool:
-        first, faulty, last = pool.verdicts(jobs)
-    assert (first.status, first.batched, last.status, last.batched) == ("match", True) * 2
-    assert (faulty.status, faulty.kinds) == ("flaky" if fault == "once" else "diverged", kinds)
+        for backend in ("inductor", "cudagraph-trees"):
+            verdicts = together(pool, cases, backend)
+            assert [(v.status, v.batched) for v in verdicts] == [("match", True)] * 3
+            links = list(tmp_path.glob("*/kernels-*/kernel_*"))
+            assert (len(links), len({link.resolve() for link in links})) == (3, 1)
 
 
-def test_kernel_that_does_not_compile_leaves_the_others_their_library(verdict_of):
-    body = """
-from harness.backends.kernels import UnbatchableError, deferred_kernels
-from torch._inductor.async_compile import AsyncCompile
-with deferred_kernels(lambda: None):
-    good, bad = (
-        AsyncCompile().cpp_pybinding(["float*", "const float"], 'extern "C" void kernel(float* x, const float y) { %s; }' % line)
-        for line in ("x[0] = y", "nonsense")
+def test_crash_of_one_case_costs_its_neighbours_nothing(monkeypatch):
+    monkeypatch.setenv("FAULT", "crash")
+    with Pool(1) as pool:
+        cases = [case(line) for line in ("a + 1", "a.sin()", "a * 3")]
+        verdicts = together(pool, cases, "tests.planted:on_inductor")
+    assert [(v.status, v.kinds) for v in verdicts] == [
+        ("match", ""),
+        ("diverged", "crash"),
+        ("match", ""),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("fault", "status", "code"), [("once", "flaky", 0), ("values", "diverged", 1)]
+)
+def test_divergence_in_a_batch_counts_only_if_it_repeats_alone(
+    fault, status, code, cli, table, tmp_path
+):
+    (tmp_path / "a.py").write_text(file_of("return x.sin()").source)
+    env = {"FAULT": fault, "PLANTED_MARKER": str(tmp_path / "marker")}
+    cli(
+        "run",
+        "a.py",
+        "-b",
+        "tests.planted:on_inductor",
+        "--no-triage",
+        "--out",
+        "r",
+        env=env,
+        expect=code,
     )
-    good(x, 2.5)
-    try:
-        bad(x, 1.0)
-    except UnbatchableError:
-        return x[0]
-"""
-    verdict = verdict_of(
-        "eager", body.strip(), extra="def reference(x):\n    x[0] = 2.5\n    return x[0]"
-    )
-    assert (verdict.status, verdict.reference_raised) == ("match", False), verdict.detail
+    assert [(row["status"], row["batched"]) for row in table("r/results.csv")] == [(status, "true")]
+
+
+def test_kernel_that_does_not_compile_runs_alone_and_leaves_the_others_their_library(pool):
+    spoil = "from torch._inductor.codegen.cpp import CppOverrides as C, CppVecOverrides as V\n"
+    spoil += "C.tan = V.tan = staticmethod(lambda x: 'nonsense')"
+    bad, good = together(pool, [file_of("return x.tan()", extra=spoil), file_of("return x * 17")])
+    assert (good.status, good.batched, bad.batched) == ("match", True, False)
+    assert "C++ compile error" in bad.detail
+
+
+@pytest.mark.unit
+@given(st.lists(st.integers(-70, 70), min_size=4, max_size=4), st.sampled_from([1, 2]))
+@settings(max_examples=40)
+def test_shortcut_for_an_index_gives_what_sympy_does(numbers, power):
+    import sympy
+
+    from harness.backends.shortcuts import simplify
+
+    x, y, z = sympy.symbols("x y z", integer=True, nonnegative=True)
+    index = sum(n * term for n, term in zip(numbers, (1, x, x ** (power - 1) * y, z), strict=True))
+    assert sympy.srepr(simplify(index)) == sympy.srepr(sympy.simplify(index))

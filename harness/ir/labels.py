@@ -2,7 +2,8 @@
 
 from harness.ir.node import Node, Torch
 from harness.ir.program import Program
-from harness.ops.op import Tag
+from harness.ops import registry
+from harness.ops.op import Tag, base_label
 
 CATEGORIES = ("view", "write", "reduction")
 
@@ -24,6 +25,15 @@ def category(step: Node) -> str:
 def labels_of(step: Node) -> set[str]:
     """Stored signatures name a dtype view by the family of its op."""
     return {family(step), category(step), step.op.family if step.label == "view" else ""}
+
+
+def is_label(name: str) -> bool:
+    """Whether some step could have it."""
+    ops = registry.labels().values()
+    names = (
+        part for op in ops for part in (op.label, op.label.removeprefix("special."), op.family)
+    )
+    return base_label(name) in {*names, *CATEGORIES, "view(dtype)"} - {""}
 
 
 def labels(program: Program) -> set[str]:
