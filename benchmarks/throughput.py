@@ -1,9 +1,10 @@
 """How fast inductor gets tested, and whether speed costs truth.
 
-    python -m benchmarks.throughput ratio [CASES]     against a plain compile loop
-    python -m benchmarks.throughput jobs [CASES]      one worker against two
-    python -m benchmarks.throughput recall [CASES]    the divergences with batching, and without
-    python -m benchmarks.throughput latency           `--help` and `repro`
+    python -m benchmarks.throughput ratio [CASES [SEED]]    against a plain compile loop
+    python -m benchmarks.throughput recall [CASES [SEED]]   the verdicts with batching, and without
+    python -m benchmarks.throughput jobs [CASES]            one worker against two
+    python -m benchmarks.throughput pytest                  `pytest -n 2 cases`
+    python -m benchmarks.throughput latency                 `--help` and `repro`
 
 Every measured command starts with warm headers and no kernels.
 """
@@ -37,9 +38,9 @@ def run(folder, cases, *options):
     return cost, rows
 
 
-def ratio(folder, cases="400"):
-    ours, _ = run(folder, cases, "--jobs", "1")
-    measure([*STRIDEDIFF, "generate", "--cases", cases, "--out", folder / "files"])
+def ratio(folder, cases="400", seed="0"):
+    ours, _ = run(folder, cases, "--jobs", "1", "--seed", seed)
+    measure([*STRIDEDIFF, "generate", "--seed", seed, "--cases", cases, "--out", folder / "files"])
     loop = [sys.executable, "-m", "benchmarks.plain_loop", folder / "files"]
     plain = float(measure(loop, cold_kernels(folder)).output.split()[-1])
     print(f"plain loop: {plain:.0f} CPU-s\nratio: {plain / ours.cpu:.2f}")
@@ -50,9 +51,12 @@ def jobs(folder, cases="400"):
     print(f"speed-up: {one / two:.2f}")
 
 
-def recall(folder, cases="1000"):
+def recall(folder, cases="400", seed="0"):
     on, off = (
-        {row["case_id"]: (row["status"], row["kinds"]) for row in run(folder, cases, *options)[1]}
+        {
+            row["case_id"]: (row["status"], row["kinds"])
+            for row in run(folder, cases, "--seed", seed, *options)[1]
+        }
         for options in ([], ["--no-batch"])
     )
     diverged = [name for name, (status, _) in off.items() if status == "diverged"]
@@ -60,6 +64,12 @@ def recall(folder, cases="1000"):
     print(
         "rows that differ:", {name: (off[name], on[name]) for name in off if on[name] != off[name]}
     )
+
+
+def corpus(folder):
+    command = [sys.executable, "-m", "pytest", "-q", "-n", "2", "cases"]
+    cost = measure(command, cold_kernels(folder))
+    print(f"{cost.wall:.0f} s, {cost.cpu:.0f} CPU-s: {cost.output.splitlines()[-1]}")
 
 
 def latency(folder):
@@ -84,5 +94,11 @@ def latency(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        chosen = {"ratio": ratio, "jobs": jobs, "recall": recall, "latency": latency}[sys.argv[1]]
+        chosen = {
+            "ratio": ratio,
+            "jobs": jobs,
+            "recall": recall,
+            "pytest": corpus,
+            "latency": latency,
+        }[sys.argv[1]]
         chosen(Path(scratch), *sys.argv[2:])

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import subprocess
+import sys
 import time
 import types
 from pathlib import Path
@@ -112,7 +113,9 @@ def abort(run, inputs, graph):
 
 @planted
 def timeout(run, inputs, graph):
-    child = subprocess.Popen(["sleep", os.environ.get("PLANTED_SLEEP", "600")])
+    child = subprocess.Popen(
+        ["sleep", os.environ.get("PLANTED_SLEEP", "600")], start_new_session=True
+    )
     if path := os.environ.get("PLANTED_PIDS"):
         Path(path).write_text(f"{os.getpid()} {os.getppid()} {child.pid}")
     time.sleep(600)
@@ -125,6 +128,38 @@ def memory(run, inputs, graph):
         hoard.append(torch.ones(2**23))
         time.sleep(0.02)
     time.sleep(600)
+
+
+@planted
+def memory_of_a_child(run, inputs, graph):
+    hoard = "import time; hoard = b'x' * 2**31; time.sleep(600)"
+    subprocess.run([sys.executable, "-c", hoard], start_new_session=True)
+
+
+@planted
+def exits(run, inputs, graph):
+    sys.exit("giving up")
+
+
+@planted
+def forks(run, inputs, graph):
+    """Both processes return, and the right answer comes twice."""
+    if has_op(graph, "flip"):
+        return each(run(*inputs), spoiled)
+    if child := os.fork():
+        os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG)
+        time.sleep(0.3)
+    return run(*inputs)
+
+
+@planted
+def wrong_on_nan(run, inputs, graph):
+    return each(run(*inputs), torch.nan_to_num)
+
+
+@planted
+def dies_at_an_offset(run, inputs, graph):
+    return os.abort() if any(x.storage_offset() for x in tensors(inputs)) else run(*inputs)
 
 
 @planted

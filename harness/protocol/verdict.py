@@ -176,6 +176,7 @@ class Verdict:
     batched: bool = False  # its kernels were built with those of other cases
     compilations: int = 0  # graphs; only for a job that asks for extra calls
     calls: int = 0  # likewise: the different calls that were compared, the extra ones included
+    extra_seconds: float = 0.0  # the part of `seconds` that the extra calls took
     failed_calls: tuple[int, ...] = ()  # positions among the case's extra calls
     reference_raised: bool = False
     pictures: tuple[Picture, ...] = ()

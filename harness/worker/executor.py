@@ -4,6 +4,7 @@ import contextlib
 import functools
 import pathlib
 import sys
+import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -104,9 +105,12 @@ class Executor:
             return executor.fails_as_compiled(observer.fn)
 
         self._announce(Progress(so_far=verdict))
+        began = time.monotonic()
         tally = ExtraCalls(case, observer.fn, backend, fails, self._announce).make()
-        failed = tuple(tally.failed.values())
-        return replace(verdict, calls=calls + tally.compared, failed_calls=failed)
+        verdict = replace(verdict, extra_seconds=round(time.monotonic() - began, 3))
+        return replace(
+            verdict, calls=calls + tally.compared, failed_calls=(*tally.failed.values(),)
+        )
 
     def fails_as_compiled(self, fn: Callable[..., Any]) -> bool:
         """Whether the backend goes wrong on this case with what it has compiled of `fn`."""

@@ -154,6 +154,12 @@ def test_dask_cluster_that_loses_a_worker(plain, cli, tmp_path):
             workers[0].kill()
             assert "Traceback" not in running.communicate()[1]
             assert not psutil.Process(workers[1].pid).children()
+
+            killed = start(tmp_path / "killed", "--scheduler", address)
+            wait_for_records(tmp_path / "killed", "verdict", 2)
+            killed.kill()
+            killed.communicate()
+            wait_for(lambda: not psutil.Process(workers[1].pid).children())
         finally:
             for worker in workers:
                 worker.kill()

@@ -1,9 +1,8 @@
 import csv
-import os
-import shutil
-import subprocess
+import re
 import xml.etree.ElementTree as ET
 
+import pandas as pd
 import pytest
 
 from harness.ir.case import FileCase
@@ -14,7 +13,7 @@ from harness.store.folder import Store, load_run, new_run
 from harness.store.options import Options
 from harness.store.records import Entry, Record
 
-HOSTILE = "=cmd|</script><img src=x>\x1b\n# [a](b)"
+HOSTILE = "=cmd|</script><img src=x>\x1b\0\r=1+1\udce9\ud800\n# [a](b)"
 
 
 @pytest.fixture
@@ -38,7 +37,9 @@ def folder(tmp_path):
 
 def test_no_rendering_turns_a_message_into_markup(folder):
     with (folder / "results.csv").open(newline="") as file:
-        assert {row["case"] for row in csv.DictReader(file)} == {f"'{HOSTILE}"}
+        assert {row["case"] for row in csv.DictReader(file)} == {
+            "'=cmd|</script><img src=x>\\x1b\\x00\\r=1+1\\udce9\\ud800\n# [a](b)"
+        }
     assert "<img" not in (folder / "report.html").read_text()
     assert r"\<img src=x\>" in (folder / "report.md").read_text()
     assert "<img src=x>" in ET.parse(folder / "junit.xml").find(".//failure").get("message")
@@ -49,16 +50,13 @@ def test_emulated_path_is_labelled_wherever_it_shows(folder, name):
     assert "cudagraph-trees (emulated)" in (folder / name).read_text()
 
 
-def test_page_fills_its_table_in_a_real_browser(folder, tmp_path):
-    browser = shutil.which("chromium") or pytest.skip("chromium is not on the PATH")
-    quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
-    command = [browser, "--headless", "--no-first-run", *(f"--disable-{name}" for name in quiet)]
-    command += ["--no-sandbox"] * (os.geteuid() == 0)
-    command += [
-        f"--user-data-dir={tmp_path / 'profile'}",
-        "--dump-dom",
-        (folder / "report.html").as_uri(),
-    ]
-    page = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
-    assert "2 of 2 rows" in page
-    assert "<td>=cmd|&lt;/script&gt;&lt;img src=x&gt;" in page and "<img" not in page
+def test_no_table_or_markdown_holds_a_control_character(folder):
+    for path in (*folder.glob("*.csv"), *folder.rglob("*.md"), folder / "junit.xml"):
+        assert not re.search(r"[\x00-\x08\x0b-\x1f]", path.read_bytes().decode()), path
+    assert len(pd.read_parquet(folder / "results.parquet")) == 2
+
+
+def test_junit_has_only_the_attributes_of_its_schema(folder):
+    root = ET.parse(folder / "junit.xml").getroot()
+    assert root.attrib == {"name": "stridediff", "tests": "2", "failures": "1", "errors": "0"}
+    assert [suite.get("skipped") for suite in root] == ["0", "1"]

@@ -12,6 +12,7 @@ from harness.ir.case import FileCase
 from harness.protocol.messages import Job
 from harness.runner.pool import Pool
 from harness.runner.supervise import Limits
+from tests.examples import case_of
 
 BACKEND = "tests.planted:chosen"
 
@@ -39,16 +40,38 @@ def is_gone(pid):
 
 def test_each_death_is_a_verdict_and_the_run_goes_on():
     with Pool(1, Limits(seconds=30, gigabytes=1.5)) as pool:
-        faults = ["crash", "abort", "memory", "honest"]
+        faults = ["crash", "abort", "memory", "memory_of_a_child", "exits", "honest"]
         verdicts = [pool.execute(Job(FileCase(fault, source(fault)), BACKEND)) for fault in faults]
-    assert [verdict.kinds for verdict in verdicts] == ["crash", "crash", "crash", ""]
-    for verdict, cause in zip(verdicts, ["SIGSEGV", "SIGABRT", "1.5 GB of memory"], strict=False):
+    assert [verdict.kinds for verdict in verdicts] == [*["crash"] * 5, ""]
+    causes = ["SIGSEGV", "SIGABRT", *["1.5 GB of memory"] * 2, "exited with status 1 (giving up)"]
+    for verdict, cause in zip(verdicts, causes, strict=False):
         assert cause in verdict.detail
     assert verdicts[-1].status == "match"
 
 
-def test_crash_of_eager_is_not_charged_to_the_backend(verdict_of):
-    verdict = verdict_of("dynamo", "import os\nos.abort()")
+def test_backend_that_forks_does_not_answer_for_the_next_case():
+    cases = [case_of(f"v0 = a.{op}", a=(4,)) for op in ("sin()", "flip(0)", "cos()")]
+    with Pool(1) as pool:
+        verdicts = [pool.execute(Job(case, "tests.planted:forks")) for case in cases]
+    assert [(v.case_id, v.kinds) for v in verdicts] == [
+        (case.id, kinds) for case, kinds in zip(cases, ("", "values", ""), strict=True)
+    ]
+
+
+def test_child_in_a_session_of_its_own_ends_with_its_case(verdict_of, tmp_path):
+    start = "import subprocess\nchild = subprocess.Popen(['sleep', '99'], start_new_session=True)\n"
+    start += f"print(child.pid, file=open({str(tmp_path / 'pids')!r}, 'a'), flush=True)"
+    assert verdict_of("dynamo", "return x + 1", extra=start).status == "match"
+    wait_until(
+        lambda: all(is_gone(int(pid)) for pid in (tmp_path / "pids").read_text().split()), 10
+    )
+
+
+@pytest.mark.parametrize(
+    "ending", ["import os; os.abort()", "import sys; sys.exit()", "raise GeneratorExit"]
+)
+def test_crash_of_eager_is_not_charged_to_the_backend(verdict_of, ending):
+    verdict = verdict_of("dynamo", ending)
     assert (verdict.status, "eager itself failed" in verdict.reason) == ("skipped", True)
 
 

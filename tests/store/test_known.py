@@ -39,6 +39,8 @@ def test_file_as_windows_saves_it_loads(tmp_path):
         ('"values"', '"value"', 6, "'value' is not one of"),
         ('"inductor"', '"Inductor"', 3, "Did you mean 'inductor'"),
         ("without trait offset", "pray", 7, "the ablation 'pray'"),
+        ("without trait offset", "without op Add", 7, "the op 'Add', but its case's ops are: add"),
+        ('traits = ["offset"]', 'ops = ["add "]', 6, "the op 'add '"),
         ("cure =", "curse =", 7, "unknown field 'curse'"),
         ('id = "abc"', "", 3, "'id' is missing"),
         ("a + 1", "torch.load(a)", 8, "load"),

@@ -79,7 +79,7 @@ function showOps() {
     }
   }
   $("coverage").tBodies[0].replaceWith(body);
-  $("op-count").textContent = ops.size ? `${ops.size} ops; – was not tested` : "No op matches.";
+  $("op-count").textContent = ops.size ? `${ops.size} op${ops.size > 1 ? "s" : ""}; – was not tested` : "No op matches.";
 }
 
 const rows = JSON.parse($("row-data").textContent).map((cells) => {

@@ -1,0 +1,74 @@
+"""What is compiled once is called with many inputs, and a call that fails becomes a case."""
+
+from dataclasses import replace
+
+import pytest
+
+from harness.campaign.failed_calls import FailedCalls
+from harness.generate.cases import generate_case
+from harness.ir.extra_calls import extra_calls
+from harness.protocol.messages import Job
+from harness.protocol.verdict import Status, Verdict
+from harness.store.folder import new_run
+from harness.store.options import Options
+from harness.store.records import Entry, Record
+from tests.examples import case_of
+
+CASE = case_of("v0 = (a * b).sum(0)", a=(9, 5), b=(9, 5))
+
+
+def failures(pool, case, backend):
+    verdict = pool.execute(Job(case, backend, extra_calls=True))
+    assert verdict.status == "match"
+    return verdict, [extra_calls(case)[at] for at in verdict.failed_calls]
+
+
+@pytest.mark.parametrize("settings", [{}, {"dynamic": True}])
+def test_one_compilation_of_inductor_passes_twenty_calls(pool, settings):
+    verdict, failed = failures(pool, replace(CASE, **settings), "inductor")
+    assert (verdict.compilations, verdict.calls >= 20, failed) == (1, True, [])
+
+
+@pytest.mark.parametrize(
+    ("fault", "change", "kind"),
+    [
+        ("wrong_on_nan", "values", "values"),
+        ("ignores_offset", "offsets", "values"),
+        ("dies_at_an_offset", "offsets", "crash"),
+    ],
+)
+def test_fault_that_only_an_extra_call_meets_shows_in_a_case_of_its_own(pool, fault, change, kind):
+    backend = f"tests.planted:{fault}"
+    _, [extra] = failures(pool, CASE, backend)
+    assert (extra.change, pool.execute(Job(extra.as_case(CASE), backend)).kinds) == (change, kind)
+
+
+def test_calls_that_the_guards_refuse_are_not_counted(pool):
+    case = replace(case_of("v0 = a.view(45) + 1", a=(9, 5)), dynamic=True)
+    verdict, _ = failures(pool, case, "tests.planted:honest")
+    assert verdict.compilations == 1 and 1 < verdict.calls < len(extra_calls(case)) / 2
+
+
+@pytest.mark.unit
+def test_extra_calls_differ_and_keep_a_modules_members():
+    for case in (generate_case(0, index) for index in range(40)):
+        extras = extra_calls(case)
+        assert len({extra.call for extra in extras}) > 0.9 * len(extras) or not extras
+        for extra in extras:
+            old, new = case.calls[extra.of], extra.as_case(case).calls[-1]
+            members = [
+                [(v.layout, c.storages[v.storage]) for v in c.views if v.role != "argument"]
+                for c in (old, new)
+            ]
+            assert members[0] == members[1]
+
+
+@pytest.mark.unit
+def test_one_kind_of_failed_call_cannot_flood_a_round():
+    run = new_run(Options())
+    run.apply(Record(entry=Entry(CASE)))
+    failed, changes = FailedCalls(run), [extra.change for extra in extra_calls(CASE)]
+    for change in ["sharing"] * 100 + ["offsets"]:
+        at = changes.index(change)
+        failed.note(Verdict(CASE.id, "", "inductor", Status.MATCH, failed_calls=(at,)))
+    assert [entry.extra_call for entry, _ in failed.waiting()] == ["sharing"] * 12 + ["offsets"]
