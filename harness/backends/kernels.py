@@ -20,6 +20,7 @@ import torch
 from torch._inductor import config
 from torch._inductor.async_compile import AsyncCompile
 from torch._inductor.codecache import CppCodeCache, CppPythonBindingsCodeCache
+from torch._inductor.cpp_builder import CppBuilder, CppTorchDeviceOptions
 from torch._inductor.cpu_vec_isa import pick_vec_isa
 from torch._inductor.runtime.runtime_utils import cache_dir
 
@@ -58,11 +59,14 @@ class Kernels:
     def __init__(self) -> None:
         self._names = [name for name in config.get_config_copy() if name.startswith("cpp")]
         self._usual = self._settings()
-        machine = (platform.node(), str(torch.__version__), str(pick_vec_isa()))
+        flags = CppTorchDeviceOptions(vec_isa=pick_vec_isa(), **_Libraries.cpp_compile_command_flags)
+        command = CppBuilder(name="o", sources="i", BuildOption=flags).get_command_line()
+        machine = (platform.node(), str(torch.__version__), command)
         self._folder = Path(cache_dir(), f"kernels-{digest([*machine, self._usual])}")
 
     def _settings(self) -> str:
-        return repr([os.environ.get("CXX"), *(getattr(config, name) for name in self._names)])
+        values = (getattr(config, name) for name in self._names)
+        return repr([os.environ.get("CXX"), str(pick_vec_isa()), *values])
 
     @contextlib.contextmanager
     def deferred(self, wait_for: Callable[[Build], None]) -> Iterator[None]:

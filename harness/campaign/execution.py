@@ -75,8 +75,8 @@ class Execution:
         tasks = ((e, name) for e in itertools.chain(files, generated) for name in self.backends)
         self._execute(tasks, self._budget.end)
         usable = [name for name in self.backends if not self._run.backends[name].missing]
-        if is_aimed or count is None:  # a resumed run would not draw these again
-            self._execute(itertools.product(self._run.unstarted, usable), NEVER)
+        entries, stopped = self._run.entries, list(self._run.under_way)
+        self._execute(((entries[c], b) for c, b in stopped if c in entries and b in usable), NEVER)
         if is_aimed:
             self._aim(Aiming(self._run, generation, hints), usable, count)
         elif count is None:
@@ -133,14 +133,18 @@ class Execution:
         extra: bool = False,
     ) -> None:
         watched = self._run.changes.functions if self._run.changes else ()
+        is_drawn_once = self._budget.is_limited or self._run.changes is not None
 
         def jobs() -> Iterator[Job]:
             for entry, backend in itertools.takewhile(lambda _: not deadline.has_passed, tasks):
+                if self._run.has_done(entry.case.id, backend):
+                    continue
+                if is_drawn_once:
+                    self._record(Record(started=(entry.case.id, backend)))
                 if entry.case.id not in self._run.entries:
                     self._record(Record(entry=entry))
-                if not self._run.has_done(entry.case.id, backend):
-                    job = Job(entry.case, backend, watched=watched, batched=self._options.batch)
-                    yield replace(job, extra_calls=extra and not entry.extra_call)
+                job = Job(entry.case, backend, watched=watched, batched=self._options.batch)
+                yield replace(job, extra_calls=extra and not entry.extra_call)
 
         for verdict in self._pool.verdicts(jobs()):
             if verdict.reason == DISK_FULL:

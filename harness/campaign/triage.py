@@ -148,23 +148,27 @@ class Triage:
 
     def finish(self) -> None:
         """Every row that is still open gets a finding that says that it was not reduced."""
+        self._close_carried()
         self._confirm()
-        fresh, waiting = [], (unreduced_finding(*f.unexplained[0]) for f in self._queue.all())
-        samples = {(f.case.id, symptom_of(f.diff)) for f in waiting if f.case and f.diff}
         for failure in self._queue.all():
-            (case, verdict), old = failure.unexplained[0], self._carried.get(row_of(failure))
-            # An id goes with its own case. Once that is reduced or fixed, the rest get another.
-            stays = old and old.case and old.diff and (old.case.id, symptom_of(old.diff)) in samples
-            if old and stays and is_alike(old, verdict):
-                self._close(failure, self._add(replace(old, id=old.lasting_id, state="known")))
-            elif case.is_data:
-                fresh.append(failure)
-            else:
-                self._leave(failure, left_unreduced(case, verdict))
+            if not failure.unexplained[0][0].is_data:
+                self._leave(failure, left_unreduced(*failure.unexplained[0]))
+        fresh = self._queue.all()
         for at, finding in grouped(failure.unexplained[0] for failure in fresh):
             self._leave(fresh[at], finding)
         for hint in sorted(set(self._hints())):
             self._store.add(Record(hint=hint))
+
+    def _close_carried(self) -> None:
+        """What the baseline left unreduced too keeps the finding that it had there."""
+        waiting = (unreduced_finding(*f.unexplained[0]) for f in self._queue.all())
+        samples = {(f.case.id, symptom_of(f.diff)) for f in waiting if f.case and f.diff}
+        for failure in self._queue.all():
+            verdict, old = failure.unexplained[0][1], self._carried.get(row_of(failure))
+            # An id goes with its own case. Once that is reduced or fixed, the rest get another.
+            stays = old and old.case and old.diff and (old.case.id, symptom_of(old.diff)) in samples
+            if old and stays and is_alike(old, verdict):
+                self._close(failure, self._add(replace(old, id=old.lasting_id, state="known")))
 
     def _confirm(self) -> None:
         """No finding rests on a batch alone, so the row that stands for each runs again."""

@@ -34,8 +34,8 @@ class ExtraCall:
 
     def as_case(self, case: GeneratedCase) -> GeneratedCase:
         """With the calls that lead to the same compilation. No guard depends on values."""
-        calls = list(case.calls[: self.of + 1])
-        return replace(case, calls=(*calls[: self.of + (self.change != "values")], self.call))
+        stands_alone = self.change == "values" and len(case.calls) == 1
+        return replace(case, calls=(*(() if stands_alone else case.calls), self.call))
 
 
 def extra_calls(case: GeneratedCase) -> list[ExtraCall]:

@@ -5,7 +5,7 @@ from collections import Counter
 from harness.protocol.verdict import Status
 from harness.report.changed import reach_warnings
 from harness.report.support import declarations
-from harness.report.untested import absent_backends, not_replayed
+from harness.report.untested import absent_backends, not_replayed, unfollowed_calls
 from harness.store.records import RunSummary
 from harness.store.run import Run
 
@@ -45,7 +45,8 @@ def warnings(run: Run) -> list[str]:
     found = [f"Could not test: {obstacle}." for obstacle in run.obstacles()]
     if not run.is_finished:
         found.insert(0, "The run did not finish. These are the results so far; --resume goes on.")
-    return [*found, *not_replayed(run), *reach_warnings(run), *absent_backends(run), *run.hints]
+    found += [*not_replayed(run), *reach_warnings(run), *absent_backends(run)]
+    return [*found, *unfollowed_calls(run), *run.hints]
 
 
 def properties(run: Run) -> list[str]:

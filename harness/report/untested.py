@@ -82,6 +82,14 @@ def not_replayed(run: Run) -> Iterator[str]:
         yield f"Not replayed ({', '.join(names[:_MOST_IDS])}{more}): {reason}."
 
 
+def unfollowed_calls(run: Run) -> Iterator[str]:
+    if (left := run.failed_calls - run.followed_calls) > 0:
+        yield (
+            f"{left} of {run.failed_calls} failed extra calls did not become cases, since a round "
+            "takes only a few of each kind. The rows of their cases have a note."
+        )
+
+
 def absent_backends(run: Run) -> Iterator[str]:
     named, before = run.header.options.backends, run.baseline.executed if run.baseline else {}
     for found in run.backends.values():

@@ -49,7 +49,7 @@ class ClusterPool(Pool):
         self._setup = remote.Setup(
             uuid.uuid4().hex, harness.__version__, limits, tuple(python), preload
         )
-        self._gone = (distributed.KilledWorker, CancelledError)
+        self._gone = (distributed.KilledWorker, CancelledError, remote.LapsedError)
         self._offers: dict[str, dict[str, Availability]] = {}  # by backend, then by worker
         self._chosen: dict[str, Availability] = {}
         self._surveying = threading.Lock()

@@ -95,7 +95,7 @@ class Pool:
         try:
             return self._controlled(replace(job, batched=self.batches(job)), isolation)
         except UnbatchableError:
-            return self._controlled(replace(job, batched=False), isolation)
+            return self._controlled(replace(job, batched=False), "fresh")
 
     def _controlled(self, job: Job, isolation: Isolation) -> Verdict:
         verdict = self._execute(job, isolation)

@@ -28,6 +28,10 @@ class Setup:
     preload: Preload
 
 
+class LapsedError(Exception):
+    """The pool was closed in the middle of a job. A coordinator that still lives asks again."""
+
+
 def call(setup: Setup, method: str, *arguments: Any) -> Any:
     if setup.version != harness.__version__:
         found = f"stridediff {harness.__version__}, not {setup.version}"
@@ -38,8 +42,13 @@ def call(setup: Setup, method: str, *arguments: Any) -> Any:
             _pools[setup.token] = Pool(threads, setup.limits, setup.python, preload=setup.preload)
         pool = _pools[setup.token]
     renew(setup.token)
-    answer = getattr(pool, method)(*arguments)
-    return list(answer) if isinstance(answer, Iterator) else answer
+    try:
+        answer = getattr(pool, method)(*arguments)
+        return list(answer) if isinstance(answer, Iterator) else answer
+    except UnavailableError:
+        if _pools.get(setup.token) is pool:
+            raise
+        raise LapsedError from None
 
 
 def renew(token: str) -> None:

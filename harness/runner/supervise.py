@@ -124,6 +124,9 @@ class Supervisor:
             self._extra_call = news.turn
         if news.bad_input and not self._job.case.is_data:
             raise InputError(news.bad_input)
+        if self._job.batched and fork.jobs_done and not (news.verdict or watch.stopped):
+            if self._phase != "backend" and not self._guarding:  # then nothing would confirm it
+                raise UnbatchableError  # an earlier case may have corrupted the process
         fork.jobs_done += 1
         verdict = news.verdict or self._explain(news, watch.stopped, last_line(fork.log))
         seconds = round(time.monotonic() - watch.started + building, 3)
@@ -138,6 +141,8 @@ class Supervisor:
             fork.channel.sendall(to_line(order_for(batch)))
             if batch and (next(stream).phase != "built" or watch.stopped):
                 raise UnbatchableError
+        except BrokenPipeError:  # it was killed while it waited, which its neighbours survive
+            raise UnbatchableError from None
         finally:
             self._slots.built(batch, time.monotonic() - watch.started)
         watch.started = time.monotonic() - used
@@ -155,7 +160,8 @@ class Supervisor:
             side, so_far = self._guarding.guarding, self._guarding.so_far
             if not side:  # as a case of its own, that call shows whose fault this is
                 failed = () if self._extra_call is None else (self._extra_call,)
-                return replace(so_far, failed_calls=failed)
+                notes = (*so_far.notes, f"the extra calls ended early: {cause}")
+                return replace(so_far, failed_calls=failed, notes=notes)
             if ending.exit_code != -signal.SIGSEGV or stopped:
                 return replace(so_far, notes=(*so_far.notes, f"not tried at guard pages: {cause}"))
             kind, fault = Kind.OUT_OF_BOUNDS, GUARD_PAGE_FAULTS[side]

@@ -4,6 +4,7 @@ import ast
 import contextlib
 import io
 import json
+import re
 import tokenize
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -69,7 +70,7 @@ def may_be_case(path: Path) -> bool:
     if path.suffix.lower() == ".json" and path.is_file():
         with contextlib.suppress(OSError), path.open("rb") as file:
             start = file.read(_MOST_BYTES).replace(b"\0", b"")  # so that UTF-16 gets its message
-            return all(key in start for key in (b'"case"', b'"program"'))
+            return all(re.search(key + rb"\s*:\s*{", start) for key in (b'"case"', b'"program"'))
     return path.suffix.lower() == ".py"
 
 

@@ -80,6 +80,7 @@ class Record:
     finding: Finding | None = None
     ending: Ending | None = None
     fault: str = ""  # triage itself has failed, on a row that then stays unreduced
+    started: tuple[str, ...] = ()  # a case's id and a backend, where a resumed run would not know
     hint: str = ""  # why an entry of the known findings has not applied
     baseline: BaselineStatistics | None = None
     changes: Changes | None = None

@@ -41,6 +41,9 @@ class Run:
     assignments: dict[Row, tuple[str, ...]] = field(default_factory=dict)
     findings: dict[str, Finding] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)
+    under_way: dict[Row, None] = field(default_factory=dict)
+    failed_calls: int = 0  # extra calls
+    followed_calls: int = 0  # those of them that became cases
     hints: list[str] = field(default_factory=list)
     reduced_only: set[Row] = field(default_factory=set)
     ending: Ending | None = None
@@ -59,7 +62,10 @@ class Run:
         self.clock = record.ending.seconds if record.ending else record.clock or self.clock
         if record.backend:
             self.backends[record.backend.backend] = record.backend
+        if len(record.started) == 2:
+            self.under_way[record.started[0], record.started[1]] = None
         if record.entry:
+            self.followed_calls += bool(record.entry.extra_call)
             self.entries[record.entry.case.id] = record.entry
         if record.verdict:
             self._set(record.verdict)
@@ -86,7 +92,10 @@ class Run:
         row = (verdict.case_id, verdict.backend)
         if old := self.verdicts.get(row):
             self.statuses[old.backend, old.status] -= 1
+        else:
+            self.failed_calls += len(verdict.failed_calls)
         self.statuses[verdict.backend, verdict.status] += 1
+        self.under_way.pop(row, None)
         self.verdicts[row] = verdict
         self.diverged.pop(row, None)
         if verdict.status == Status.DIVERGED:
@@ -119,13 +128,6 @@ class Run:
     def has_done(self, case_id: str, backend: str) -> bool:
         verdict = self.verdicts.get((case_id, backend))
         return verdict is not None and verdict.status != Status.HARNESS_ERROR
-
-    @property
-    def unstarted(self) -> list[Entry]:
-        """The cases that have no row, because they were under way when the run was stopped."""
-        names = list(self.backends)
-        entries = self.entries.items()
-        return [e for name, e in entries if not any((name, b) in self.verdicts for b in names)]
 
     @property
     def executed(self) -> Counter[str]:

@@ -108,9 +108,9 @@ class Executor:
         began = time.monotonic()
         tally = ExtraCalls(case, observer.fn, backend, fails, self._announce).make()
         verdict = replace(verdict, extra_seconds=round(time.monotonic() - began, 3))
-        return replace(
-            verdict, calls=calls + tally.compared, failed_calls=(*tally.failed.values(),)
-        )
+        notes = (*verdict.notes, *(f"an extra call with other {c} failed" for c in tally.failed))
+        failed = tuple(tally.failed.values())
+        return replace(verdict, calls=calls + tally.compared, failed_calls=failed, notes=notes)
 
     def fails_as_compiled(self, fn: Callable[..., Any]) -> bool:
         """Whether the backend goes wrong on this case with what it has compiled of `fn`."""

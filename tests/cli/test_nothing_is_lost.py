@@ -77,11 +77,14 @@ def test_our_own_failure_is_status_3_in_one_line(tmp_path, sabotage, said):
 def test_resumed_budget_runs_the_case_that_was_under_way(cli, table, tmp_path):
     options = Options(("helper/deepcopy",), budget=5)
     store = Store.create(tmp_path / "run", new_run(options, digest([])).header)
-    for record in (Record(entry=Entry(case := helper_case(7, 0), 7, 0)), Record(clock=5)):
+    case = helper_case(7, 0)
+    started = Record(started=(case.id, "helper/deepcopy"))
+    for record in (started, Record(entry=Entry(case, 7, 0)), Record(clock=5)):
         store.add(record)
     store.close()
     done = cli("run", "--resume", "--out", "run", "--trust", expect=0)
     rows = table("run/results.csv")
+    assert (tmp_path / "run/records.jsonl").read_text().count('{"started": [') == len(rows) + 1
     assert case.id in [row["case_id"] for row in rows] and f"{len(rows)} case" in done.stdout
 
 
@@ -94,7 +97,7 @@ def test_folder_gives_every_file_that_loads_when_it_is_named(tmp_path):
     (tmp_path / "elsewhere/far.py").write_text(file_of("return -x").source)
     (tmp_path / "cases/OTHER.PY").write_text(RAISES)
     (tmp_path / "cases/c.json").write_text(json.dumps(encode(StoredCase(2, NESTED))))
-    (tmp_path / "cases/weights.json").write_text("[1, 2]")
+    (tmp_path / "cases/weights.json").write_text('{"program": "x.py", "args": ["case"]}')
     assert [case.name for case in read_cases([tmp_path / "cases"])] == ["OTHER", NESTED.id, "far"]
 
 
