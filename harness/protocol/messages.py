@@ -124,6 +124,7 @@ class Build:
 class Progress:
     """News of one job. The last phase announced tells whose fault a sudden death is."""
 
+    job: int = 0  # how many its worker has had before this one
     pid: int = 0
     phase: Phase = ""
     turn: int | None = None  # the sample of an op file, or the extra call, that runs now

@@ -48,6 +48,8 @@ class _Watch:
             if select.select([channel], [], [], _POLL_SECONDS)[0]:
                 *lines, pending = (pending + self._receive(channel)).split(b"\n")
                 for news in filter(None, map(_parse, lines)):
+                    if news.job != self._fork.jobs_done and news.exit_code is None:
+                        continue  # a second answer to an earlier one
                     if news.pid:
                         self._pid, self._family = news.pid, Family(news.pid)
                     self._fork.is_reusable = news.reusable and not self.stopped
@@ -114,9 +116,6 @@ class Supervisor:
             self._phase = news.phase or self._phase
             self._guarding = news if news.so_far else self._guarding
             self._blank = replace(self._blank, traits=news.traits or self._blank.traits)
-            if news.verdict and news.verdict.case_id != self._job.case.id:
-                fork.is_reusable = False
-                raise ConnectionError("the worker has answered another job")
             if news.unbatchable:
                 raise UnbatchableError
             if news.verdict or news.bad_input or news.exit_code is not None:

@@ -34,12 +34,13 @@ _OLDEST, _NEWEST = (2, 9), (2, 16)
 class _Channel:
     def __init__(self, connection: socket.socket) -> None:
         self._connection, self._pid = connection, os.getpid()
+        self.job = -1
         self.lines = map(json.loads, connection.makefile("rb"))
 
     def announce(self, progress: Progress) -> None:
         if os.getpid() != self._pid:  # a case or a backend has forked, and both sides returned
             os._exit(0)
-        self._connection.sendall(to_line(progress))
+        self._connection.sendall(to_line(replace(progress, job=self.job)))
 
     def wait_for(self, wanted: Build) -> None:
         self.announce(Progress(waits_for=wanted))
@@ -53,6 +54,7 @@ def serve(backend: Backend, connection: socket.socket) -> None:
     poison_fresh_memory()
     channel = _Channel(connection)
     for request in channel.lines:
+        channel.job += 1
         channel.announce(Progress(pid=os.getpid()))
         job = decode(Job, request)
         if job.asks_for:

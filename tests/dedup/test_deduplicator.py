@@ -46,7 +46,7 @@ class Simulated:
     def located(self, backend):
         return self.availability(backend).located
 
-    def each(self, work, items):
+    def each(self, work, items, width=0):
         return map(work, items)
 
     def verdict(self, job, isolation=""):
