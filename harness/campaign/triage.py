@@ -111,7 +111,7 @@ class Triage:
         running = [name for name, found in self._run.backends.items() if not found.missing]
         names = self._known.entries_at({s for name in running for s in stages_through(name)})
         in_time = itertools.takewhile(lambda _: not deadline.has_passed, names)
-        list(self._pool.each(self._known.replay, in_time))
+        list(self._pool.each(self._known.replay, in_time, self._pool.width))
 
     def locate(self, deadline: Deadline) -> None:
         """Names the passes and lowerings at fault, for as long as there is time."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from harness.ir.case import Case
 from harness.protocol.error_text import REWORDED, are_alike
+from harness.protocol.messages import Job
 from harness.protocol.names import stages_through, without_device
 from harness.protocol.verdict import Severity, Status, Verdict, join_kinds, severity_of
 from harness.runner.repros import with_script
@@ -28,6 +29,7 @@ class KnownFindings:
             self._entries.setdefault(stored.id, []).append(stored)
         self._unplayed = {stored.id: _as_finding(stored) for stored in known.findings}
         self._replayed: dict[str, Finding | None] = {}
+        self._replaying = {name: threading.Lock() for name in self._entries}
         self._announced: set[str] = set()
         self._lock = threading.Lock()
 
@@ -41,7 +43,9 @@ class KnownFindings:
 
     def replay(self, name: str) -> Finding | None:
         """A `[[finding]]`, if its stored case still diverges."""
-        if name not in self._replayed:
+        with self._replaying[name]:
+            if name in self._replayed:
+                return self._replayed[name]
             entries = (e for e in self._entries[name] if self._applies(e, e.signature.stage))
             found = sorted(
                 filter(None, map(self._replay, entries)), key=lambda f: f.state == "fixed"
@@ -49,10 +53,9 @@ class KnownFindings:
             found = [
                 f for f in map(self._linked, found) if f.state == "known" or not f.duplicate_of
             ]
-            with self._lock:
-                if found:
-                    self._announce(found[0])
-                self._replayed[name] = next((f for f in found if f.state == "known"), None)
+            if found:
+                self._announce(found[0])
+            self._replayed[name] = next((f for f in found if f.state == "known"), None)
         return self._replayed[name]
 
     def _linked(self, finding: Finding) -> Finding:
@@ -133,7 +136,10 @@ class KnownFindings:
         return torch is not None and applies(entry, torch)
 
     def _replay(self, entry: KnownFinding) -> Finding | None:
-        verdict, stored = self._trials.alone(entry.case, entry.signature.stage), _as_finding(entry)
+        stage, stored = entry.signature.stage, _as_finding(entry)
+        verdict = self._trials.verdict(Job(entry.case, stage)) if self._trials.batches(stage) else None
+        if not (verdict and diff_showing(verdict, entry.signature.kind)):  # that would be news
+            verdict = self._trials.alone(entry.case, stage)
         diff, error = diff_showing(verdict, entry.signature.kind), entry.signature.error
         if diff and (not error or are_alike(error, diff.actual, least=REWORDED)):
             found = replace(stored, severity=diff.severity, kinds=verdict.kinds, diff=diff)
