@@ -43,6 +43,7 @@ def test_batch_gives_the_verdicts_of_cases_run_alone(pool):
         case("a + 1", lazy="zero"),  # it has no memory
         file_of("return x[1:] * 3"),
     ]
+    assert not pool.availability("inductor").missing
     verdicts = together(pool, cases)
     assert all(verdict.batched for verdict in verdicts)
     assert [*map(outcome, verdicts)] == [outcome(pool.execute(Job(c, "inductor"))) for c in cases]
