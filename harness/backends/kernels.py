@@ -59,7 +59,9 @@ class Kernels:
     def __init__(self) -> None:
         self._names = [name for name in config.get_config_copy() if name.startswith("cpp")]
         self._usual = self._settings()
-        flags = CppTorchDeviceOptions(vec_isa=pick_vec_isa(), device_type="cpu", **_Libraries.cpp_compile_command_flags)
+        flags = CppTorchDeviceOptions(
+            vec_isa=pick_vec_isa(), device_type="cpu", **_Libraries.cpp_compile_command_flags
+        )
         command = CppBuilder(name="o", sources="i", BuildOption=flags).get_command_line()
         machine = (platform.node(), str(torch.__version__), command)
         self._folder = Path(cache_dir(), f"kernels-{digest([*machine, self._usual])}")

@@ -18,8 +18,15 @@ from harness.store.known import Known, KnownCase, KnownFinding, applies
 class KnownFindings:
     """Any thread may use it. Each finding that turns out to be still there, or fixed, is announced."""
 
-    def __init__(self, trials: Trials, known: Known, announce: Callable[[Finding], None]) -> None:
-        self._trials, self._announce = trials, announce
+    def __init__(
+        self,
+        trials: Trials,
+        known: Known,
+        announce: Callable[[Finding], None],
+        *,
+        scripts: bool = True,
+    ) -> None:
+        self._trials, self._announce, self._scripts = trials, announce, scripts
         self._cases: dict[str, list[KnownCase]] = {}
         for entry in known.cases:
             self._cases.setdefault(entry.id, []).append(entry)
@@ -94,7 +101,7 @@ class KnownFindings:
             if first or row.backend == entry.stage:
                 found = finding_from(case, row, row.worst, entry.finding, entry.note)
                 found = replace(found, state="known", upstream=entry.upstream)
-                found = with_script(self._trials.pool, found)
+                found = self._with_script(found)
                 emulated = row.emulated and entry.stage == row.backend
                 self._announce(replace(found, stage=entry.stage, emulated=emulated))
         return tuple(dict.fromkeys(entry.finding for entry in entries))
@@ -127,6 +134,9 @@ class KnownFindings:
         ranges = " and ".join(dict.fromkeys(entry.torch for entry in entries))
         return [f"The known entry {finding.id} does not apply: it is for torch {ranges}."]
 
+    def _with_script(self, finding: Finding) -> Finding:
+        return with_script(self._trials.pool, finding) if self._scripts else finding
+
     def _located(self, backend: str) -> str:
         """What a GPU gets right says nothing about a bug that was seen on the CPU."""
         return self._trials.pool.located(backend)
@@ -137,14 +147,16 @@ class KnownFindings:
 
     def _replay(self, entry: KnownFinding) -> Finding | None:
         stage, stored = entry.signature.stage, _as_finding(entry)
-        verdict = self._trials.verdict(Job(entry.case, stage)) if self._trials.batches(stage) else None
+        verdict = (
+            self._trials.verdict(Job(entry.case, stage)) if self._trials.batches(stage) else None
+        )
         if not (verdict and diff_showing(verdict, entry.signature.kind)):  # that would be news
             verdict = self._trials.alone(entry.case, stage)
         diff, error = diff_showing(verdict, entry.signature.kind), entry.signature.error
         if diff and (not error or are_alike(error, diff.actual, least=REWORDED)):
             found = replace(stored, severity=diff.severity, kinds=verdict.kinds, diff=diff)
             found = replace(found, pictures=verdict.pictures, emulated=verdict.emulated)
-            return with_script(self._trials.pool, found)
+            return self._with_script(found)
         if verdict.status == Status.MATCH and self._located(stored.stage) == stored.stage:
             return replace(stored, state="fixed", emulated=verdict.emulated)
         return None

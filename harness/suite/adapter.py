@@ -32,7 +32,7 @@ class Outcome:
 
 
 class PytestAdapter:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, *, has_folder: bool) -> None:
         self._options = options
         self.pool = open_pool(options)
         self._records: list[Record] = []
@@ -40,7 +40,9 @@ class PytestAdapter:
         self._threads = ThreadPoolExecutor(self.pool.width)
         self._started: dict[tuple[str, str], Future[Verdict]] = {}
         trials = Trials(self.pool, batch=True)
-        self._known = KnownFindings(trials, known_for(options.known), self._note)
+        self._known = KnownFindings(
+            trials, known_for(options.known), self._note, scripts=has_folder
+        )
         self._dedup = Deduplicator(trials, self._known)
 
     def close(self) -> None:

@@ -40,7 +40,7 @@ def configure(config: pytest.Config) -> None:
         triage=False,
         fail_on_drift=option.stridediff_fail_on is not None,
     )
-    config.stash[_STATE] = state = State(options)
+    config.stash[_STATE] = state = State(options, has_folder=bool(option.stridediff_out))
     config.pluginmanager.register(state)
     if not hasattr(config, "workerinput"):
         out = (
@@ -60,12 +60,12 @@ def state_of(config: pytest.Config) -> "State":
 class State:
     """In every process that runs tests."""
 
-    def __init__(self, options: Options) -> None:
-        self.options = options
+    def __init__(self, options: Options, *, has_folder: bool) -> None:
+        self.options, self._has_folder = options, has_folder
 
     @functools.cached_property
     def adapter(self) -> PytestAdapter:
-        return PytestAdapter(self.options)
+        return PytestAdapter(self.options, has_folder=self._has_folder)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
