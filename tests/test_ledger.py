@@ -4,29 +4,51 @@ import sys
 import torch
 
 from tools import ledger
+from tools.ledger_entries import Bug, Severity, load, save
 
 HERE = ".".join(torch.__version__.split(".")[:2])
 
 
-def test_ledger_page_scripts_and_data_agree():
-    bugs = ledger.load(ledger.FOLDER)
-    assert sorted(bug.name for bug in bugs) == sorted(p.stem for p in ledger.FOLDER.glob("*.py"))
+def test_ledger_page_scripts_drafts_and_data_agree():
+    bugs = load(ledger.FOLDER)
+    names = sorted(bug.name for bug in bugs)
+    assert names == sorted(p.stem for p in ledger.FOLDER.glob("*.py"))
+    assert names == sorted(p.stem for p in ledger.FOLDER.glob("drafts/*.md"))
     assert (ledger.FOLDER / "README.md").read_text() == ledger.page(ledger.FOLDER, bugs)
-    assert all(bool(bug.fails) != bug.emulated for bug in bugs)
+    for bug in bugs:
+        script = (ledger.FOLDER / f"{bug.name}.py").read_text()
+        assert script.startswith(f"# {bug.summary}\n")
+        assert script in (ledger.FOLDER / f"drafts/{bug.name}.md").read_text()
+        assert bool(bug.fails) != bug.emulated and bug.same_cause_as in ("", *names)
 
 
 def test_recheck_tells_a_bug_from_a_fix_and_from_another_failure(tmp_path):
-    scripts = {"there": "assert 1 == 2", "gone": "pass", "other": "import harness"}
-    for name, text in scripts.items():
+    crash = "import os\nos.kill(os.getpid(), 11)\n"
+    scripts = {
+        "there": (Severity.WRONG, "(1, 2)", "a = 1\nassert a == 2, (a, 2)"),
+        "crash": (Severity.BROKEN, "SIGSEGV", crash),
+        "gone": (Severity.WRONG, "(1, 2)", "assert 2 == 2"),
+        "other_words": (Severity.WRONG, "(1, 2)", "a = 3\nassert a == 2, (a, 2)"),
+        "before_comparing": (Severity.WRONG, "(1, 2)", "assert 0, (1, 2)\nassert 0"),
+        "not_silent": (Severity.WRONG, "(1, 2)", "raise AssertionError((1, 2))"),
+        "crash_in_eager": (Severity.BROKEN, "SIGSEGV", crash + "print()"),
+        "needs_us": (Severity.BROKEN, "Error: wrong", "import harness"),
+    }
+    for name, (*_, text) in scripts.items():
         (tmp_path / f"{name}.py").write_text(text)
     (tmp_path / "README.md").write_text("# Bugs\n\n")
-    wrong = ledger.Severity.WRONG
-    ledger.save(tmp_path, [ledger.Bug(n, n, wrong, "eager", fails=(HERE,)) for n in scripts])
+    bugs = [
+        Bug(n, n, kind, "eager", words, fails=(HERE,)) for n, (kind, words, _) in scripts.items()
+    ]
+    save(tmp_path, bugs)
 
     command = [sys.executable, "-m", "tools.ledger", "--ledger", tmp_path, "--record"]
     done = subprocess.run(command, capture_output=True, text=True)
 
     assert done.returncode == 1 and "gone: passes, unlike in the ledger" in done.stdout
-    assert "other: fails in another way" in done.stdout
-    recorded = [(bug.fails, bug.passes) for bug in ledger.load(tmp_path)]
-    assert recorded == [((HERE,), ()), ((), (HERE,)), ((), ())]
+    assert done.stdout.count(": fails in another way") == 5
+    recorded = {bug.name: (bug.fails, bug.passes) for bug in load(tmp_path)}
+    failing = dict.fromkeys(("there", "crash"), ((HERE,), ()))
+    assert recorded == dict.fromkeys(scripts, ((), ())) | failing | {"gone": ((), (HERE,))}
+    assert sorted(p.stem for p in tmp_path.glob("drafts/*")) == ["crash", "there"]
+    assert "AssertionError: (1, 2)" in (tmp_path / "drafts/there.md").read_text()

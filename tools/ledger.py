@@ -1,38 +1,35 @@
 """Re-checks the ledger of bugs in `reports/ledger` against one torch.
 
-Each script runs in an interpreter that cannot import stridediff. The exit status is 1 if one does
-not do what the ledger says of that release, and 3 if none could run.
+Each script runs in an interpreter that cannot import stridediff. It fails as its entry says only
+on its last statement, and with the entry's words. The exit status is 1 if one does not do what the
+ledger says of that release, and 3 if none could run.
 """
 
 import argparse
+import ast
 import enum
+import os
+import re
+import signal
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import tomli
-import tomlkit
 from packaging.version import Version
 
-from harness.codec import decode, encode
 from harness.errors import InputError, StridediffError
 from harness.protocol.verdict import Severity
 from harness.runner.pool import Pool, default_jobs
 from harness.runner.releases import interpreter_for
 from harness.runner.scripts import exceptions_in
 from harness.store.case_files import read_text
+from tools.ledger_entries import Bug, load, save
+from tools.ledger_pages import draft, page
 
 FOLDER = Path(__file__).parents[1] / "reports" / "ledger"
-_VERSION = 1
-_SIGNAL = "a signal"
-_TABLES = "<!-- `python -m tools.ledger --record` writes everything below from bugs.toml. -->"
-_HEADINGS = {
-    Severity.WRONG: "Silent wrong results",
-    Severity.BROKEN: "Errors and crashes where eager works",
-    Severity.DRIFT: "Drift",
-}
+_COMPARISONS = ("assert ", "torch.testing.assert_close(")
 
 
 class Outcome(enum.Enum):
@@ -43,39 +40,19 @@ class Outcome(enum.Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Bug:
-    name: str  # of its script
-    summary: str
-    severity: Severity
-    stage: str
-    raises: str = "AssertionError"  # words of the script's error, or "a signal"
-    upstream: tuple[str, ...] = ()  # as in pytorch/pytorch#1
-    emulated: bool = False
-    fails: tuple[str, ...] = ()
-    passes: tuple[str, ...] = ()
-
-    def expected_on(self, release: str) -> Outcome | None:
-        if release in self.fails:
-            return Outcome.FAILS
-        return Outcome.PASSES if release in self.passes else None
-
-
-@dataclass(frozen=True, slots=True)
-class Ledger:
-    version: int
-    bug: tuple[Bug, ...]
-
-
-@dataclass(frozen=True, slots=True)
 class Result:
     bug: Bug
     outcome: Outcome
     release: str = ""
     words: str = ""
+    output: str = ""
+    versions: str = ""
 
     @property
     def is_news(self) -> bool:
-        return self.bug.expected_on(self.release) not in (None, self.outcome)
+        if self.release in self.bug.fails:
+            return self.outcome is not Outcome.FAILS
+        return self.release in self.bug.passes and self.outcome is not Outcome.PASSES
 
     def recorded(self) -> Bug:
         def listed(releases: Iterable[str], outcome: Outcome) -> tuple[str, ...]:
@@ -90,62 +67,45 @@ class Result:
         )
 
 
-def load(folder: Path) -> list[Bug]:
-    path = folder / "bugs.toml"
-    try:
-        ledger = decode(Ledger, tomli.loads(read_text(path)))
-    except ValueError as error:
-        raise InputError(f"{path}: {error}") from None
-    if ledger.version != _VERSION:
-        raise InputError(f"{path}: format version {ledger.version} needs a newer stridediff")
-    return list(ledger.bug)
-
-
 def check(pool: Pool, folder: Path, bug: Bug) -> Result:
     found = pool.availability(bug.stage)
     if found.missing or found.emulated:
         return Result(bug, Outcome.NOT_RUN, words=found.missing or "it needs a GPU")
     release = ".".join(found.environment["torch"].split(".")[:2])
-    status, output = pool.run_script(read_text(folder / f"{bug.name}.py"), bug.stage)
-    errors = "\n".join(exceptions_in(output))
+    script = read_text(folder / f"{bug.name}.py")
+    status, output = pool.run_script(script, bug.stage)
     if not status:
         return Result(bug, Outcome.PASSES, release)
-    if status < 0 if bug.raises == _SIGNAL else bug.raises in errors:
-        return Result(bug, Outcome.FAILS, release)
-    return Result(bug, Outcome.OTHER, release, errors.rpartition("\n")[2] or f"status {status}")
+    errors = [signal.Signals(-status).name] if status < 0 else exceptions_in(output)
+    is_as_stated = bug.raises in (errors[0] if status < 0 else output)
+    is_as_stated &= _fails_last(bug, script, output)
+    outcome = Outcome.FAILS if is_as_stated else Outcome.OTHER
+    words = errors[-1] if errors else f"status {status}"
+    packages = ["torch", "torch_xla"] if bug.stage.startswith("xla") else ["torch"]
+    versions = " and ".join(f"{name} {found.environment[name]}" for name in packages)
+    return Result(bug, outcome, release, words, output, versions)
 
 
-def page(folder: Path, bugs: Sequence[Bug]) -> str:
-    """The folder's README, with its tables made anew."""
-    groups = {
-        heading: [bug for bug in bugs if bug.severity == severity and not bug.emulated]
-        for severity, heading in _HEADINGS.items()
-    }
-    groups["Unconfirmed: seen only on emulated CUDA primitives"] = [b for b in bugs if b.emulated]
-    parts = [read_text(folder / "README.md").partition(_TABLES)[0] + _TABLES]
-    head = ["| What goes wrong | Stage | Fails on | Passes on | Upstream |", "|---" * 5 + "|"]
-    for heading, group in groups.items():
-        if group:
-            parts += [f"## {heading} ({len(group)})", "\n".join([*head, *map(_row, group)])]
-    return "\n\n".join(parts) + "\n"
+def _fails_last(bug: Bug, script: str, output: str) -> bool:
+    """Eager ran first, and a silent result got as far as being compared."""
+    last = ast.parse(script).body[-1]
+    lines = re.findall(r'File "repro.py", line (\d+),? in <module>', output)
+    compares = ast.unparse(last).startswith(_COMPARISONS)
+    is_silent = bug.severity != Severity.BROKEN
+    return bool(lines) and int(lines[-1]) >= last.lineno and compares == is_silent
 
 
-def _row(bug: Bug) -> str:
-    links = [f"[{r}](https://github.com/{r.replace('#', '/issues/')})" for r in bug.upstream]
-    cells = (
-        f"{bug.summary} [Script]({bug.name}.py)",
-        bug.stage + (" (emulated)" if bug.emulated else ""),
-        ", ".join(bug.fails),
-        ", ".join(bug.passes),
-        ", ".join(links) or "none found",
-    )
-    return f"| {' | '.join(cells)} |"
-
-
-def save(folder: Path, bugs: Sequence[Bug]) -> None:
-    data = tomlkit.dumps(encode(Ledger(_VERSION, tuple(bugs))))
-    for name, text in (("README.md", page(folder, bugs)), ("bugs.toml", data)):
-        (folder / name).write_text(text, encoding="utf-8")
+def record(folder: Path, bugs: dict[str, Bug], results: Sequence[Result]) -> None:
+    """A draft quotes the newest release that fails."""
+    now = bugs | {result.bug.name: result.recorded() for result in results}
+    save(folder, list(now.values()))
+    (folder / "README.md").write_text(page(folder, list(now.values())), encoding="utf-8")
+    (folder / "drafts").mkdir(exist_ok=True)
+    for result in results:
+        bug = now[result.bug.name]
+        if bug.fails[-1:] == (result.release,):
+            text = draft(bug, read_text(folder / f"{bug.name}.py"), result.output, result.versions)
+            (folder / "drafts" / f"{bug.name}.md").write_text(text, encoding="utf-8")
 
 
 def recheck(arguments: argparse.Namespace) -> int:
@@ -156,6 +116,7 @@ def recheck(arguments: argparse.Namespace) -> int:
     python = arguments.python
     if arguments.torch:
         python = interpreter_for(arguments.torch, print, xla=arguments.xla)
+    os.environ["PYTHONFAULTHANDLER"] = "1"  # so that a crash names its line too
     results = []
     with Pool(default_jobs(), python=[python]) as pool:
         chosen = [bugs[name] for name in arguments.names or bugs]
@@ -167,7 +128,7 @@ def recheck(arguments: argparse.Namespace) -> int:
     counts = Counter(result.outcome for result in results)
     print("; ".join(f"{outcome.value}: {counts[outcome]}" for outcome in Outcome))
     if arguments.record:
-        save(folder, list((bugs | {r.bug.name: r.recorded() for r in results}).values()))
+        record(folder, bugs, results)
     if counts[Outcome.NOT_RUN] == len(results):
         return 3
     return int(any(result.is_news for result in results))

@@ -24,7 +24,7 @@ sys.modules["harness"] = None
 runpy.run_path(sys.argv.pop(), run_name="__main__")
 """
 _GUARD_FRAMES = re.compile(
-    r'^  File "<(string|frozen runpy)>", line \d+, in (<module>|_?run\w+)\n', re.M
+    r'^  File "<(string|frozen runpy)>", line \d+,? in (<module>|_?run\w+)\n', re.M
 )
 
 

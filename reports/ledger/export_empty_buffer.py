@@ -1,4 +1,4 @@
-# A program with an empty buffer cannot be saved and loaded.
+# A program whose buffer is an empty slice of a longer tensor cannot be saved and loaded.
 import copy
 import torch
 import io

@@ -1,4 +1,4 @@
-# Functionalized `broadcast_tensors` returns copies, which miss a later write.
+# With `remove="mutations_and_views"`, `broadcast_tensors` returns copies, which miss a later write.
 import torch
 
 def fn(a, b, c, d):

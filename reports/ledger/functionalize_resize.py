@@ -1,4 +1,4 @@
-# Functionalized `resize_` reads a permuted tensor in index order, and not its storage.
+# With `remove="mutations_and_views"`, `resize_` reads a permuted tensor in index order, and not its storage.
 import torch
 
 def fn(a):

@@ -1,4 +1,4 @@
-# An input's negative bit is ignored, so its signs are flipped.
+# An input's negative bit, as in `x.conj().imag`, is ignored, so its signs are flipped.
 import torch
 
 def fn(a):
@@ -6,8 +6,7 @@ def fn(a):
     return v0
 
 def make_inputs():
-    a = torch.arange(1.0, 3)
-    a = a._neg_view()
+    a = torch.tensor([1 + 2j, 3 + 4j]).conj().imag
     return (a,)
 
 expected = fn(*make_inputs())

@@ -1,4 +1,4 @@
-# Assigning to all of an input kills the process.
+# Assigning to all of an input that is a view kills the process.
 import torch
 import torch_xla
 

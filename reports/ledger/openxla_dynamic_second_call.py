@@ -1,4 +1,4 @@
-# With `dynamic=True` and a Bessel function, a second call returns wrong values.
+# With `dynamic=True` and `lgamma` or a Bessel function, a second call returns the first call's values.
 import torch
 import torch_xla
 

@@ -1,4 +1,4 @@
-# A write to one of two views of a storage changes the other, though they do not overlap.
+# A write to one of two inputs that are views of one storage fails an assertion in AOTAutograd.
 import torch
 import torch_xla
 
@@ -9,8 +9,7 @@ def run(f, device):
     s0 = torch.arange(1.0, 35).to(device)
     args = (s0[:2], s0[32:])
     result = f(*args)
-    return args[0]
+    return result
 
-expected = run(fn, "cpu")
-actual = run(torch.compile(fn, backend="openxla"), "xla")
-torch.testing.assert_close(actual, expected, equal_nan=True, check_device=False)
+run(fn, "cpu")  # works
+run(torch.compile(fn, backend="openxla"), "xla")  # fails

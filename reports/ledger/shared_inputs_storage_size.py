@@ -7,11 +7,11 @@ def fn(a, b):
 
 def make_calls():
     calls = []
-    s0 = torch.arange(1.0, 1587)
+    s0 = torch.arange(1.0, 5)
     a = s0[:2]
     b = s0[:2]
     calls.append((a, b))
-    s0 = torch.arange(11.0, 1611)
+    s0 = torch.arange(11.0, 19)
     a = s0[:2]
     b = s0[:2]
     calls.append((a, b))

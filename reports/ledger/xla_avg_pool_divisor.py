@@ -1,4 +1,4 @@
-# `avg_pool2d` ignores `divisor_override`.
+# `avg_pool2d` with `divisor_override`, padding and `count_include_pad=False` scales its result wrongly.
 import torch
 import torch_xla
 

@@ -1,4 +1,4 @@
-# Dividing complex tensors gives `float32`.
+# Dividing complex tensors gives `float32`, and loses the imaginary part.
 import torch
 import torch_xla
 from torch.utils._pytree import tree_leaves

@@ -1,4 +1,4 @@
-# `cumsum` of a `bool` tensor stays `bool`.
+# `cumsum` of a `bool` or `uint8` tensor keeps that dtype, so the sums are wrong.
 import torch
 import torch_xla
 

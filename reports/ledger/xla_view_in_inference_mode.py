@@ -1,4 +1,4 @@
-# Under `inference_mode`, a view of an ordinary tensor raises.
+# Under `inference_mode`, a view of an ordinary tensor raises, and so does `nn.Linear`.
 import torch
 import torch_xla
 
