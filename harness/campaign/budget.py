@@ -13,6 +13,7 @@ _LEAST_TRIAGE_SECONDS = 300
 _TRIAGE_FACTOR = 3
 _ROUNDS = 6  # of generating and triage, in a run with a budget
 _LEAST_ROUND_SECONDS = 60
+_LAST_TRIAGE_SECONDS = 90  # to reduce what the last cases find
 _LEAST_DATING_SECONDS = 60
 _SCRIPT_SECONDS = 6  # to run one repro script
 
@@ -74,14 +75,18 @@ class Budget:
     def rounds(self, is_behind: Callable[[], bool]) -> Iterator[Round]:
         """Generating and triage take turns, and the first gets the time that the second leaves."""
         end = self._before_reports
+        kept = min(_LAST_TRIAGE_SECONDS, self.seconds / 20) * self._options.triage
+        last_case = Deadline(end.at - kept, self._clock)
         while True:
             # The last rounds are short, so that they leave little to reduce.
             usual = max(min(self.seconds / _ROUNDS, end.remaining / 2), _LEAST_ROUND_SECONDS)
             length, is_last = min(end.remaining, usual), end.remaining <= usual
             share = 0.2 if is_behind() else 0.5 if is_last else 0.75
             share = share if self._options.triage else 0.85
-            yield Round(self._in(length * share), self._in(length), end)
-            if end.remaining < min(20.0, self.seconds / 10):
+            generating = self._in(length * share, last_case)
+            is_over = generating.at == last_case.at
+            yield Round(generating, end if is_over else self._in(length), end)
+            if is_over or end.remaining < min(20.0, self.seconds / 10):
                 return
 
     def for_a_patch(self) -> tuple[Deadline, Deadline]:

@@ -13,11 +13,13 @@ from harness.protocol.verdict import Verdict
 from harness.store.finding import Signature
 from harness.store.records import Entry
 
-_CHOICES = {False: 2, True: 6}  # candidates for each case that runs, by whether it is expensive
+_CHOICES = {True: 2, False: 6}  # candidates for each case that runs, by whether it is cheap
+_MOST_CHOICES = 12  # while none has any promise
 _EXPENSIVE_SECONDS = 0.1
 # Cheap backends see thousands of the cases that are built around one catalogued op. Their novelty
 # must not take all of an expensive one's time, whose own bugs mostly need several steps.
 _SCREENED = 0.75
+_SCREENING = 2
 _USUAL_EFFORT = 1.2
 _AVERSION = 0.6  # what a case loses of its promise if it is sure to meet a bug that we have
 
@@ -36,28 +38,35 @@ class _Stream:
         ] = {}  # by running case: the bugs that it could meet
         self._exposed: Counter[Signature] = Counter()
         self._struck: Counter[Signature] = Counter()
-        self.started = self.finished = self.idle = 0
+        self.started = self.finished = self.idle = self._quick = 0
         self.seconds = 0.0
 
     @property
     def cost(self) -> float:
         return self.seconds / self.finished if self.finished else _EXPENSIVE_SECONDS
 
+    @property
+    def _is_cheap(self) -> bool:
+        """For most cases, whatever a few have taken."""
+        return self._quick > self.finished / 2
+
     def choose(self, met: list[Signature]) -> Entry:
         def promise(entry: Entry) -> float:
             assert entry.seed is not None and entry.index is not None
-            screened = len(self.stages) > 2 and featured_op(entry.seed, entry.index)
+            weight = _SCREENED if len(self.stages) > 2 else _SCREENING if self._is_cheap else 1
+            weight = weight if featured_op(entry.seed, entry.index) else 1
             risk = max(map(self._risk, _within_reach(entry, met)), default=0)
             # Even eager compiles a higher-order op, in the time of a hundred cheap cases.
-            if entry.case.needs and self.cost < _EXPENSIVE_SECONDS:
+            if entry.case.needs and self._is_cheap and "dynamo" not in self.stages:
                 return 0
             # A dear case gets as much time as a usual one, so it runs less often.
             if int(entry.case.id[4:8], 16) / 0xFFFF * _effort(entry) > _USUAL_EFFORT:
                 return 0
-            return _promise(entry, self.tried) * (1 - risk) * (_SCREENED if screened else 1)
+            return _promise(entry, self.tried) * (1 - risk) * weight
 
-        candidates = itertools.islice(self.entries, _CHOICES[self.cost >= _EXPENSIVE_SECONDS])
-        entry = max(candidates, key=promise)
+        rated = ((promise(e), e) for e in itertools.islice(self.entries, _MOST_CHOICES))
+        best, entry = max(itertools.islice(rated, _CHOICES[self._is_cheap]), key=lambda r: r[0])
+        entry = entry if best else next((e for value, e in rated if value), entry)
         self.tried.update(_pairs(entry))
         self._risked[entry.case.id] = _within_reach(entry, met)
         self.started += 1
@@ -68,6 +77,7 @@ class _Stream:
         if (signatures := self._risked.pop(verdict.case_id, None)) is None:
             return  # it was made of an extra call
         self.finished += 1
+        self._quick += verdict.seconds < _EXPENSIVE_SECONDS
         self.idle += not verdict.executed
         self._exposed.update(signatures)
         self._struck.update(signatures if verdict.diffs else ())

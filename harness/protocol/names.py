@@ -84,7 +84,7 @@ BUILT_IN = {
         "harness.backends.contiguous:Contiguous", "eager against eager on dense copies", share=2
     ),
     "fake": Registration(
-        "harness.backends.fake:Fake", "the metadata of fake tensors", functionalizes=False, share=5
+        "harness.backends.fake:Fake", "the metadata of fake tensors", functionalizes=False, share=9
     ),
     "eager": Registration(
         "harness.backends.eager:Eager", "fn against its reference, or a device against the CPU"

@@ -19,8 +19,9 @@ def test_rounds_end_in_time_and_give_triage_more_when_it_is_behind(is_behind, sh
     budget = Budget(Options(budget=3600), 600, clock)
     for turn in budget.rounds(lambda: is_behind):
         generating += turn.generating.remaining
+        assert turn.finishing.at - turn.generating.at >= 90  # to reduce what it finds
         clock.now = turn.starting.at
-    assert (budget.used, generating) == pytest.approx((3580, 2980 * share), abs=15)
+    assert (budget.used, generating) == pytest.approx((3580, 2900 * share), abs=20)
 
 
 def test_triage_of_fixed_cases_gets_three_times_the_run_unless_told_otherwise():

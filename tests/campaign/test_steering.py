@@ -55,6 +55,18 @@ def test_single_catalogued_ops_do_not_crowd_out_the_rest_on_inductor():
     assert 0.4 < sum(bool(featured_op(0, entry.index)) for entry in chosen) / 300 / usual < 1
 
 
+def test_cheap_backend_screens_catalogued_ops_and_compiles_no_higher_order_op():
+    steering, chosen = Steering(["fake"], entries, list), []
+    for entry, _ in itertools.islice(steering.tasks(NEVER), 600):
+        seconds = 0.03 if chosen else 60  # one slow case does not make it expensive
+        chosen.append(entry)
+        steering.note(Verdict(entry.case.id, "", "fake", Status.MATCH, seconds=seconds))
+    usual = sum(bool(featured_op(0, index)) for index in range(1200)) / 1200
+    assert sum(bool(featured_op(0, entry.index)) for entry in chosen) / 600 > 1.4 * usual
+    assert any(entry.case.needs for entry in itertools.islice(entries(), 600))
+    assert not any(entry.case.needs for entry in chosen[3:])
+
+
 def test_cudagraph_trees_executes_a_fifth_of_inductors_cases_however_slow_it_is():
     steering, counts = Steering(["inductor", "cudagraph-trees"], entries, list), Counter()
     for entry, backend in itertools.islice(steering.tasks(NEVER), 150):
