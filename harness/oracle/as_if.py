@@ -41,11 +41,11 @@ def on_dense_copies(fn: Callable[..., Any]) -> Callable[..., Any]:
 def dense_copy(x: Tensor) -> Tensor:
     if x.layout != torch.strided or x.is_meta:
         return x
-    return (
-        x.new_zeros(x.shape)
-        if x._is_zerotensor()
-        else x.clone(memory_format=torch.contiguous_format)
-    )
+    if x._is_zerotensor():
+        return x.new_zeros(x.shape)
+    # The copy of an input with a gradient has one in any grad mode, as the input itself does.
+    with torch.inference_mode(torch.is_inference_mode_enabled() and not x.requires_grad):
+        return x.clone(memory_format=torch.contiguous_format)
 
 
 def _on_inputs(change: Callable[[Tensor], Tensor]) -> Callable[[Fn], Fn]:

@@ -74,7 +74,7 @@ class Perturbation:
             return given[id(leaf)]
 
         result = call(change)
-        return result, outputs_of(result, [given[id(target)] for target in call.written])
+        return result, outputs_of(call, result, [given[id(target)] for target in call.written])
 
     def _with_error(self, operand: Tensor, size: float, noise: "_Noise") -> Tensor:
         """Another algorithm's error, as an error in the operand."""

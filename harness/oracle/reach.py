@@ -109,7 +109,7 @@ class Reach:
                 return twin
 
             given: dict[int, Tensor] = {}
-            return outputs_of(call(change), [given[id(target)] for target in call.written])
+            return outputs_of(call, call(change), [given[id(target)] for target in call.written])
 
         plain, *poisoned = map(run, (None, *_POISONS))
         found = []
@@ -137,7 +137,10 @@ class Reach:
         return lanes.expand(blank.shape) if _fits(lanes, blank) else None
 
 
-def outputs_of(result: Any, written: list[Tensor]) -> list[Tensor]:
+def outputs_of(call: Invocation, result: Any, written: list[Tensor]) -> list[Tensor]:
+    # A kernel may return gradients that were not asked for, in one dtype and not in another.
+    if call.name.endswith("_backward") and (mask := call.arguments.get("output_mask")):
+        result = [output for output, is_wanted in zip(result, mask, strict=False) if is_wanted]
     returned = tensors_in(result)
     return returned + [target for target in written if not any(target is r for r in returned)]
 

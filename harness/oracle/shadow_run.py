@@ -107,7 +107,7 @@ class _Trace:
 
     def finish(self, result: Any) -> None:
         call, shadow, worst = self.call, self.shadow, self.reach.worst
-        outputs = outputs_of(result, call.written)
+        outputs = outputs_of(call, result, call.written)
         shadow.work += _WORK_OF_A_CALL + sum(layout_of(output).numel for output in outputs)
         if not outputs:  # a number or a truth value goes to Python
             differs = isinstance(result, bool | int) and any(w != result for w, _ in self.runs)

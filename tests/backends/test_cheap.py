@@ -14,6 +14,14 @@ def test_contiguous_finds_a_kernel_that_ignores_strides(verdict_of):
     assert verdict_of("contiguous", "return careless(x)", ODD, CARELESS).kinds == "values"
 
 
+@pytest.mark.parametrize("mode", ["no_grad", "inference_mode"])
+def test_contiguous_keeps_the_gradient_of_an_input_that_is_returned(verdict_of, mode):
+    extra = f"{CARELESS}\nBACKWARD = True\nCONTEXT = torch.{mode}"
+    inputs = "s[1:7].view(2, 3).t().requires_grad_(),"
+    assert verdict_of("contiguous", "return x", inputs, extra).status == "match"
+    assert verdict_of("contiguous", "return x, careless(x)", inputs, extra).kinds == "values"
+
+
 def test_contiguous_judges_an_op_that_declares_a_write_and_leaves_the_values(verdict_of):
     body = (
         "return torch._native_batch_norm_legit(careless(x), None, None, *y.split(2), False, 0, 0.1)"

@@ -26,6 +26,17 @@ def test_another_right_answer_matches(judged, reference, candidate, inputs, left
     assert left_out in verdict.detail if left_out else verdict.notes == ()
 
 
+@pytest.mark.parametrize(("error", "kinds"), [(2e-4, ""), (1, "values")])
+def test_rounding_is_followed_through_a_kernel_that_returns_more_than_was_asked(
+    judged, error, kinds
+):
+    """In float32 it also returns the weight's gradient. The bias's gradient cancels."""
+    ones, mask = "torch.ones(2, 2, 1)", [False, False, True]
+    call = f"torch.ops.aten.convolution_backward(x, x, {ones}, [2], [1], [0], [2], False, [0], 1, {mask})[2]"
+    inputs = "torch.tensor([4000.1, 3000.7] * 2 + [-3000.7, -4000.1] * 2).view(2, 2, 2),"
+    assert judged(call, f"{call} + {error}", inputs).kinds == kinds
+
+
 @pytest.mark.parametrize(
     ("reference", "candidate", "why"),
     [
