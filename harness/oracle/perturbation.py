@@ -35,6 +35,8 @@ class Perturbation:
         op = op_named(self._call.name.replace("::_foreach_", "::"))
         if op.name == "aten::add" and in_backward():
             return True  # the parts of a gradient may be added up in any order
+        if Tag.CORRECTLY_ROUNDED in op.tags and self._call.get("alpha", 1) != 1:
+            return True  # the product may be rounded before the sum
         return not self._call.is_movement and _EXACT.isdisjoint(op.tags)
 
     def run_all(self) -> list[Run]:

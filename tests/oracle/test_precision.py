@@ -26,6 +26,22 @@ def test_another_right_answer_matches(judged, reference, candidate, inputs, left
     assert left_out in verdict.detail if left_out else verdict.notes == ()
 
 
+@pytest.mark.parametrize(("error", "kinds"), [(0, ""), (0.25, "values")])
+@pytest.mark.parametrize(
+    "scaled",
+    [
+        "torch.add(y, x, alpha=3.125)",
+        "y.clone().sub_(x, alpha=-3.125)",
+        "torch.rsub(x, y, alpha=-3.125)",
+        "torch._foreach_add([y], [x], alpha=3.125)[0]",
+    ],
+)
+def test_the_product_with_alpha_may_be_rounded_before_the_sum(judged, scaled, error, kinds):
+    """Eager does so itself for halves with a step, and not for dense ones."""
+    inputs = "torch.full((64,), 2.0098).half(), torch.full((64,), -6.2695).half()"
+    assert judged(scaled, f"y + x * 3.125 + {error}", inputs).kinds == kinds
+
+
 @pytest.mark.parametrize(("error", "kinds"), [(2e-4, ""), (1, "values")])
 def test_rounding_is_followed_through_a_kernel_that_returns_more_than_was_asked(
     judged, error, kinds
