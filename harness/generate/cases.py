@@ -1,24 +1,27 @@
 """Case `index` of `seed`, which depends on nothing else."""
 
 import contextlib
+import functools
 import random
 from dataclasses import replace
 
 from harness.generate.builder import MisfitError
 from harness.generate.calls import Settings, draw_calls
 from harness.generate.changes import draw_changing_calls, draw_feed_back
-from harness.generate.profiles import FEATURED, PROFILES, Profile
+from harness.generate.profiles import FEATURED, OUT, PROFILES, SIBLINGS, Profile
 from harness.generate.programs import draw_program
 from harness.generate.swarm import CHANGES, FILLS, Swarm
 from harness.ir.case import Context, GeneratedCase, Gradient
 from harness.ir.features import FEATURES
 from harness.ir.scope import Scope
-from harness.ops.registry import catalogue
+from harness.ops.registry import catalogue, samples_of
 
 _GRADIENTS: tuple[Gradient, ...] = ("dense", "dense", "permuted", "stepped", "expanded")
 _CONTEXTS: tuple[Context, ...] = ("", "no_grad", "inference_mode")
 _BRANCHES = ("if", "item", "data-dependent-if", "cond")  # each call may take another
 _ATTEMPTS = 24
+_OUT_EVERY = 16  # cases
+_SIBLINGS = 0.12  # of the cases that draw no feature
 _ANY = Scope()
 
 
@@ -74,9 +77,22 @@ def drawn_features(seed: int, index: int) -> tuple[str, ...]:
 
 def _opening(seed: int, index: int) -> tuple[random.Random, Profile, str, Swarm]:
     rng = random.Random(f"{seed}/{index}")
-    swarm = Swarm.draw(random.Random(f"{seed}/{index}/swarm"))
+    if index % _OUT_EVERY == _OUT_EVERY - 1:
+        ops = _ops_with_out(seed)
+        return rng, OUT, ops[index // _OUT_EVERY % len(ops)], Swarm()
+    features = random.Random(f"{seed}/{index}/swarm")
+    swarm = Swarm.draw(features)
+    if not swarm.features and features.random() < _SIBLINGS:
+        return rng, SIBLINGS, "", swarm
     profile = rng.choices(
         list(PROFILES.values()), [profile.weight for profile in PROFILES.values()]
     )[0]
     op = rng.choice(catalogue()) if profile.catalogued else ""
     return rng, profile, op * (not swarm.among(FEATURED)), swarm
+
+
+@functools.lru_cache(maxsize=4)
+def _ops_with_out(seed: int) -> list[str]:
+    """In the order in which this seed takes them: drawn at random, some would wait far longer."""
+    ops = [op for op in catalogue() if any(sample.out for sample in samples_of(op))]
+    return random.Random(seed).sample(ops, len(ops))

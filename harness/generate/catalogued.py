@@ -22,14 +22,14 @@ from harness.ops import registry
 from harness.ops.samples import LETTERS, Operand, Sample
 
 
-def start_with(builder: Builder, name: str) -> None:
+def start_with(builder: Builder, name: str, *, out: bool = False) -> None:
     """The op `name` as the heart of a new program."""
     rng = builder.rng
-    samples = registry.samples_of(name)
+    samples = [sample for sample in registry.samples_of(name) if sample.out or not out]
     sample = rng.choice([s for s in samples if s.differentiable or not builder.backward] or samples)
     builder.backward &= bool(sample.differentiable)
     letters = sample.differentiable if builder.backward else sample.dtypes + sample.promoted
-    if builder.scope.narrows("dtype"):  # the types of the results must be known
+    if out or builder.scope.narrows("dtype"):  # the types of the results must be known
         letters = "".join(letter for letter in letters if letter in sample.dtypes)
     dtype = builder.dtype([dtype for dtype in DTYPES if LETTERS[dtype] in letters])
     if sample.any_shape:
@@ -40,6 +40,7 @@ def start_with(builder: Builder, name: str) -> None:
         sample,
         dtype,
         [new_operand(builder, operand, dtype) for operand in sample.operands],
+        out=out,
     )
 
 
@@ -107,7 +108,9 @@ def node_of(template: str, operands: Sequence[Value]) -> Node:
     return parse_step(template.format(*slots)).renamed(names)
 
 
-def _apply(builder: Builder, sample: Sample, dtype: str, operands: list[Value]) -> None:
+def _apply(
+    builder: Builder, sample: Sample, dtype: str, operands: list[Value], *, out: bool = False
+) -> None:
     results = [
         (r.shape, r.dtype or dtype) for r in sample.results if LETTERS[dtype] in sample.dtypes
     ]
@@ -115,18 +118,18 @@ def _apply(builder: Builder, sample: Sample, dtype: str, operands: list[Value]) 
     for operand, spec in zip(operands, sample.operands, strict=True):
         operand.memory.written |= spec.written
     builder.catalogued.add(node.spelling)
-    form = builder.rng.random()
+    form = 1 if out else builder.rng.random()
     if results and not builder.backward and sample.in_place and form < 0.25:
         builder.write(node_of(sample.in_place, operands), x, *operands[1:])
         builder.catalogued.add(builder.nodes[-1].spelling)
     elif results and not builder.backward and sample.out and form > 0.8:
         outs = [builder.new_input(*result) for result in results]
-        names = tuple(Var(out.name) for out in outs)
+        names = tuple(Var(target.name) for target in outs)
         keyword = ("out", typed(names if len(names) > 1 else names[0]))
         builder.write(replace(node, kwargs=(*node.kwargs, keyword)), outs[0], *operands)
-        for out in outs:
-            out.memory.written = True
-            out.memory.apart += [other.memory for other in (*operands, *outs) if other is not out]
+        for target in outs:
+            target.memory.written = True
+            target.memory.apart += [y.memory for y in (*operands, *outs) if y is not target]
     elif sample.view and len(results) == 1:
         x.memory.may_be_copied = True
         builder.amend(

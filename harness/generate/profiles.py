@@ -66,6 +66,8 @@ class Profile:
     module: float = 0.08  # how often inputs are parameters and buffers
     large: bool = False
     integers: bool = False
+    siblings: bool = False  # each step reads the first input, whose type is any with equal chance
+    out: bool = False  # its catalogued op writes into `out=` tensors
 
 
 _ANY = (
@@ -153,6 +155,20 @@ PROFILES = {
         backward=1,
     ),
 }
+# A bug of one op in one rare type, or of one op's `out=`, is a product of small chances above.
+SIBLINGS = Profile(
+    0,
+    ((55, {elementwise: 1}), (45, {c.reduce: 6, c.scan: 1})),
+    (1, 1, 1),
+    sharing=0,
+    backward=0,
+    least_rank=1,
+    wide=0.8,
+    shortest=6,
+    most_steps=8,
+    siblings=True,
+)
+OUT = Profile(0, _ANY, (1,), sharing=0, backward=0, catalogued=True, out=True)
 _FUSED = ((40, _POINTWISE), (30, _FUSIBLE), (12, VIEWS), (14, MUTATIONS), (4, HAZARDS))
 # By the feature that asks for each.
 FEATURED = {

@@ -54,7 +54,7 @@ def _started(empty: Builders, profile: Profile, op: str) -> Builders:
         builder.backward = builder.rng.random() < profile.backward
         opening(builder)
 
-    own = functools.partial(start_with, name=op) if op else profile.opening
+    own = functools.partial(start_with, name=op, out=profile.out) if op else profile.opening
     plain = None if profile.needs_opening else functools.partial(_first_inputs, profile)
     for opening in (*[own] * 10, plain):
         if opening and (builders := applied(empty, functools.partial(start, opening))):
@@ -65,7 +65,8 @@ def _started(empty: Builders, profile: Profile, op: str) -> Builders:
 def _first_inputs(profile: Profile, builder: Builder) -> None:
     rng = builder.rng
     allowed = INEXACT if builder.backward else INTEGER if profile.integers else DTYPES
-    dtype = builder.dtype([dtype for dtype in DTYPES if dtype in allowed])
+    dtypes = [dtype for dtype in DTYPES if dtype in allowed]
+    dtype = builder.dtype([rng.choice(dtypes)] if profile.siblings else dtypes)
     first = builder.new_input(builder.shape(profile.least_rank), dtype)
     has_bystander = not profile.chained and rng.random() < max(0.25, profile.sharing)
     if has_bystander:  # an input that the steps need not combine with the first
@@ -96,7 +97,8 @@ def _extended(builders: Builders, rules: Rules, profile: Profile) -> Builders | 
         require(builder.values)
         rule = rng.choices(list(rules), list(rules.values()))[0]
         follows = rng.random() < (0.92 if profile.chained else 0.55)
-        rule(builder, builder.values[-1] if follows else rng.choice(builder.values))
+        operand = builder.values[-1] if follows else rng.choice(builder.values)
+        rule(builder, builder.values[0] if profile.siblings else operand)
         require(len(builder.nodes) <= profile.most_steps)
 
     return applied(builders, extend)

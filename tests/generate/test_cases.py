@@ -7,13 +7,14 @@ import sys
 import pytest
 
 from harness.errors import InputError
-from harness.generate.cases import generate_case
+from harness.generate.cases import drawn_features, generate_case
 from harness.generate.filter import Filter, parse_dtypes, parse_ops, parse_traits
 from harness.generate.helper_cases import helper_case
-from harness.ir.dtypes import family
+from harness.ir.dtypes import INTEGER, family
 from harness.ir.layouts.registry import LAYOUTS
 from harness.ir.traits import TRAITS, traits_in
 from harness.ops.op import base_label
+from harness.ops.registry import catalogue, samples_of
 from harness.protocol.messages import Job
 
 
@@ -85,3 +86,21 @@ def test_temporary_that_feeds_a_write_is_rarely_returned():
         and set(program.steps[0].results) & set(program.steps[1].reads)
     ]
     assert len(fed) >= 10 and sum(name in outputs for name, outputs in fed) < len(fed) / 2
+
+
+def test_every_op_with_an_out_form_gets_it_within_5000_cases():
+    written = {op for index in range(15, 5000, 16) for op in generate_case(3, index).ops}
+    wanted = [op for op in catalogue() if any(sample.out for sample in samples_of(op))]
+    assert "nn.functional.avg_pool3d" in wanted
+    labels = {base_label(op).rpartition(".")[2] for op in written if op.endswith("(out=)")}
+    assert [op for op in wanted if op.rpartition(".")[2] not in labels] == []
+
+
+def test_common_reduction_meets_every_integer_type_within_3000_cases():
+    plain = (generate_case(0, index) for index in range(3000) if not drawn_features(0, index))
+    met = {
+        case.calls[0].storages[0].dtype
+        for case in plain
+        if any("= a.amin(" in line for line in case.program.lines)
+    }
+    assert met >= INTEGER
