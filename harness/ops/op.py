@@ -47,6 +47,7 @@ class Tag(enum.Enum):
     LOOKUP = enum.auto()  # each index decides one part of the output, and no other
     DISCONTINUOUS = enum.auto()  # exact operands lie on one side of each of its steps
     UNBOUNDED = enum.auto()  # operands in a narrow range may give results of any size
+    DISTRIBUTES = enum.auto()  # it may multiply out a sum, which can turn an infinity into NaN
     FACTORS = enum.auto()  # its error is relative to the whole matrix
 
 

@@ -3,7 +3,7 @@
 import enum
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -94,6 +94,7 @@ class Tolerance:
     truth: Tensor | None = None  # the plain float64 run, unless the values are exact
     spread: Tensor | None = None  # how far the other runs lie from it
     has_nan: Tensor | None = None  # where any of the runs has a NaN
+    has_finite: Tensor | None = None  # and where any has a finite value
     escaped: Mark = Mark.MOVED  # if undefined, the shape is undefined too
     is_untracked: bool = False
     family: int = 0
@@ -104,9 +105,9 @@ class Tolerance:
     def split(self, size: int) -> Iterator["Tolerance"]:
         """For each run of `size` elements of the flattened tensor."""
         for start in range(0, self.marks.numel(), size):
-            marks, truth, spread, has_nan = (
-                part.reshape(-1)[start : start + size] if part is not None and part.dim() else part
-                for part in (self.marks, self.truth, self.spread, self.has_nan)
-            )
-            assert marks is not None
-            yield replace(self, marks=marks, truth=truth, spread=spread, has_nan=has_nan)
+            parts: dict[str, Any] = {
+                name: part.reshape(-1)[start : start + size]
+                for name in ("marks", "truth", "spread", "has_nan", "has_finite")
+                if (part := getattr(self, name)) is not None and part.dim()
+            }
+            yield replace(self, **parts)

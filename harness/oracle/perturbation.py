@@ -20,6 +20,7 @@ _COARSE_GAIN = 4
 _EXACT = frozenset({Tag.SELECTING, Tag.CORRECTLY_ROUNDED, Tag.CONSTANT})
 # A function of one exact argument is allowed an error in that argument, but not one that grows with it.
 _LARGEST_SCALE = 16
+_NOT_FINITE = (math.nan, math.inf, -math.inf)
 
 Run = tuple[Any, list[Tensor]]  # the result, and the output tensors
 
@@ -105,6 +106,8 @@ class Perturbation:
             value = torch.where(where, _Noise(-self._serial, run).add(value, error), value)
         if run % 2 and call.has(Tag.ANY_ZERO):
             value = torch.where(value == 0, -value, value)
+        if run and call.has(Tag.DISTRIBUTES) and any(t.isinf().any() for t in call.read):
+            value = value.where(value.isfinite(), _NOT_FINITE[(run - 1) % len(_NOT_FINITE)])
         return value
 
 

@@ -192,16 +192,18 @@ class Shadow:
             entry = self._entry(tensor)
             facts = entry.is_untracked, entry.family, entry.origin, entry.is_written
         if worst_of(marks) == Mark.MOVED or not (is_inexact(tensor) or self.has_perturbed(tensor)):
-            return Tolerance(marks, None, None, None, escaped, *facts)
+            return Tolerance(marks, None, None, None, None, escaped, *facts)
         perturbed = (widen(read(run)) for run in self.perturbed_to_read(tensor))
         truth = next(perturbed)
         spread, has_nan = torch.zeros(truth.shape, dtype=torch.float64, device="cpu"), truth.isnan()
+        has_finite = truth.isfinite()
         for run in perturbed:
+            has_finite |= run.isfinite()
             spread, has_nan = torch.maximum(spread, distance(run, truth)), has_nan | run.isnan()
         if self.is_coarse and is_inexact(tensor):
             widest = spread.nan_to_num(0, 0).max()
             spread = widest if spread.isfinite().all() else spread.clamp(min=widest)
-        return Tolerance(marks, truth, spread, has_nan, escaped, *facts)
+        return Tolerance(marks, truth, spread, has_nan, has_finite, escaped, *facts)
 
     def _float_behind(self, tensor: Tensor) -> torch.dtype | None:
         """The type of the floats whose bits an integer view shows, each one whole."""

@@ -67,6 +67,8 @@ def _judge_piece(expected: Tensor, actual: Tensor, tolerance: Tolerance) -> Mism
         error = torch.where(spread > 0, error, error.clamp(min=1))
     excused = error <= allowed
     excused &= ~got.isnan() | tolerance.has_nan | (error == 0)
+    if tolerance.has_finite is not None:  # between NaN and an infinity, the spread is infinite
+        excused &= ~got.isfinite() | tolerance.has_finite | (marks > Mark.ROUNDED)
     scale = size if tolerance.spread.dim() else size.max()  # one spread for the whole tensor
     if (wrong & excused & (error > MARGIN * usual + scale / 100)).any():
         left_out.append(MAGNIFIED)

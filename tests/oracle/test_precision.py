@@ -202,3 +202,13 @@ def test_gradient_before_a_relu_and_a_pool_is_compared(here, candidate, kinds):
     extra = f"BACKWARD = True\nreference = lambda x, y: {net.format('x')}"
     verdict = here("eager", f"return {net.format(candidate)}", inputs, extra)
     assert verdict.kinds == kinds and "ties" not in verdict.detail
+
+
+@pytest.mark.parametrize(
+    ("candidate", "kinds"),
+    [("(x - 1) * y", ""), ("((x - 1) * y).nan_to_num()", "values"), ("(x - 2) * y", "values")],
+)
+def test_infinite_weight_may_give_nan_or_an_infinity_but_no_number(judged, candidate, kinds):
+    reference = "torch.nn.functional.batch_norm(x, torch.ones(2), torch.ones(2), y, eps=1e-9)"
+    inputs = "torch.tensor([[0.0, 3.0]]), torch.tensor([-torch.inf, 2.0])"
+    assert judged(reference, candidate, inputs).kinds == kinds
