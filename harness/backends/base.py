@@ -81,6 +81,10 @@ class Backend:
         """How the case's function enters this path. `expected` is what eager did."""
         return Route()
 
+    def short_routes(self, route: Route, expected: list[Observation]) -> tuple[Route, Route]:
+        """The reference's route and `route`, for a script whose function takes only plain tensors."""
+        return self.reference_route, route
+
     def prepare(self) -> None:
         """Import and warm up, or raise UnavailableError. It must not touch an accelerator."""
         require_device(self.device)

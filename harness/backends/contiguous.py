@@ -18,9 +18,10 @@ from harness.backends.route import Imported, Route
 from harness.ir.layout import Layout
 from harness.ops.op import Op, Tag
 from harness.oracle.arithmetic import differing
-from harness.oracle.as_if import on_dense_copies
+from harness.oracle.as_if import on_copies, on_dense_copies
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame
+from harness.oracle.observe import Observation
 from harness.oracle.operators import op_behind
 from harness.oracle.tensors import has_memory, layout_of, read, storage_key, tensors_in, version_of
 
@@ -42,6 +43,11 @@ class Contiguous(Backend):
     )
 
     _custom_ops: Sequence[str] = ()
+
+    def short_routes(self, route: Route, expected: list[Observation]) -> tuple[Route, Route]:
+        if any(seen.roots for seen in expected):  # the incoming gradients need copies too
+            return super().short_routes(route, expected)
+        return Route(on_copies), route
 
     def note_custom_ops(self, custom_ops: Sequence[str]) -> None:
         self._custom_ops = custom_ops

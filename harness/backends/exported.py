@@ -77,6 +77,18 @@ def exported(
     return call
 
 
+def through_export(fn: Callable[..., Any], *, strict: bool) -> Callable[..., Any]:
+    """`exported` for a script with one call of a plain function."""
+
+    def call(*args: Any) -> Any:
+        module, file = torch.nn.Module(), io.BytesIO()
+        module.forward = fn
+        torch.export.save(torch.export.export(module, args, strict=strict), file)
+        return torch.export.load(io.BytesIO(file.getvalue())).module()(*args)
+
+    return call
+
+
 def saved_and_loaded(module: torch.nn.Module, args: Arguments, options: dict[str, Any]) -> Any:
     file = io.BytesIO()
     torch.export.save(torch.export.export(module, args, **options), file)
@@ -135,6 +147,11 @@ class Export(Backend):
     def route(self, loaded: Loaded, expected: list[Observation]) -> Route:
         options = {"build": self._builder(loaded), "programs": _programs(loaded)}
         return Route(exported, options | loaded.export_options, "EXPORT")
+
+    def short_routes(self, route: Route, expected: list[Observation]) -> tuple[Route, Route]:
+        if route.options == {"build": saved_and_loaded, "programs": [0]}:
+            route = Route(through_export, {"strict": False})
+        return super().short_routes(route, expected)
 
     def _builder(self, loaded: Loaded) -> Callable[..., Any]:
         return sharing_members if _has_members(loaded.fn) else saved_and_loaded

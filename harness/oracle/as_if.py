@@ -38,6 +38,20 @@ def on_dense_copies(fn: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def on_copies(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """`on_dense_copies` for a script in which every argument is a plain tensor."""
+
+    def call(*args: Any) -> Any:
+        copies = [x.clone(memory_format=torch.contiguous_format) for x in args]
+        result = fn(*copies)
+        for x, copy in zip(args, copies, strict=True):
+            if x.shape == copy.shape and not x.allclose(copy, 0, 0, equal_nan=True):
+                x.copy_(copy)
+        return result
+
+    return call
+
+
 def dense_copy(x: Tensor) -> Tensor:
     if x.layout != torch.strided or x.is_meta:
         return x

@@ -36,6 +36,17 @@ def guard(fn: Callable[..., Any], arguments: Any, side: str) -> None:
                 against_guard_page(x.untyped_storage(), side)
 
 
+def on_guarded_inputs(fn: Callable[..., Any], side: str) -> Callable[..., Any]:
+    """`guarded` for a script in which every argument is a plain tensor."""
+
+    def call(*args: Any) -> Any:
+        for x in args:
+            against_guard_page(x.untyped_storage(), side)
+        return fn(*args)
+
+    return call
+
+
 def guarded(fn: Callable[..., Any], side: str) -> Callable[..., Any]:
     def call(*args: Any) -> Any:
         guard(fn, args, side)

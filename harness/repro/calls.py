@@ -48,6 +48,15 @@ class Calls:
         return self.backend.script_device != "cpu" or self.backend.inputs == "uploaded"
 
     @property
+    def takes_plain_tensors(self) -> bool:
+        """Whether it is a function of nothing but tensors that have memory."""
+        case = self.case
+        if not isinstance(case, GeneratedCase) or case.is_module or case.program.numbers:
+            return False
+        has_memory = all(size for call in case.calls for size in call.sizes)
+        return has_memory and all(view.lazy != "zero" for call in case.calls for view in call.views)
+
+    @property
     def guarded_side(self) -> str:
         sides = {fault: side for side, fault in GUARD_PAGE_FAULTS.items()}
         return "" if self.has_device else sides.get(self.diff.actual, "")

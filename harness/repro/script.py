@@ -2,17 +2,21 @@
 
 import ast
 import inspect
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 
+from harness.backends.devices import FULL_PRECISION
 from harness.backends.route import Route
 from harness.ir import source
 from harness.ir.case import GeneratedCase
 from harness.ir.constructs.construct import indented
-from harness.oracle.guard_pages import guarded
+from harness.ops.op import base_label
+from harness.ops.registry import dispatched
+from harness.oracle.guard_pages import guarded, on_guarded_inputs
 from harness.oracle.loading import Loaded
 from harness.oracle.preloaded import IMPORTED, folder_of, load_source, renamed_path
 from harness.oracle.state import captured_by
@@ -25,6 +29,8 @@ from harness.repro.literals import literal
 from harness.repro.quoting import Preamble
 from harness.repro.single_call import single_call_lines
 
+_PRODUCT = re.compile("conv|mm|mv|dot|matmul|linear|linalg|attention")
+
 
 def script_source(calls: Calls, route: Route, request: ScriptRequest) -> str:
     """`route` is the one by which the worker enters the backend."""
@@ -33,7 +39,7 @@ def script_source(calls: Calls, route: Route, request: ScriptRequest) -> str:
     loading = _loading([*IMPORTED, *own], preamble)
     preamble.need(*backend.imports)
     driver = _driver(calls, route, request)
-    setup = [f"{name} = {value!r}" for name, value in backend.settings.items()]
+    setup = [f"{name} = {value!r}" for name, value in _settings(calls).items()]
     setup += ["torch.set_grad_enabled(False)"] * (not backend.contract.grad_mode)
     if threads := calls.loaded.namespace.get("INTRA_OP_THREADS"):
         setup.append(f"torch.set_num_threads({threads})")
@@ -55,6 +61,16 @@ def script_source(calls: Calls, route: Route, request: ScriptRequest) -> str:
     return "\n".join(
         filter(None, [head, *loading, _block(setup), *blocks, *preamble.definitions, *driver])
     )
+
+
+def _settings(calls: Calls) -> dict[str, object]:
+    """Those for a GPU's precision mean nothing to a program without a product of matrices."""
+    settings, case = calls.backend.settings, calls.case
+    if isinstance(case, GeneratedCase) and not case.externals:
+        reached = (name for op in case.ops for name in dispatched().get(base_label(op), [op]))
+        if not any(map(_PRODUCT.search, reached)):
+            return {name: value for name, value in settings.items() if name not in FULL_PRECISION}
+    return settings
 
 
 def _loading(modules: list[str], preamble: Preamble) -> list[str]:
@@ -94,19 +110,26 @@ def _driver(calls: Calls, route: Route, request: ScriptRequest) -> list[str]:
         preamble.need("faulthandler")
         first.append(f"faulthandler.dump_traceback_later({request.timeout:g}, exit=True)")
 
+    reference, guarding = backend.reference_route, guarded
+    if calls.takes_plain_tensors:
+        (reference, route), guarding = (
+            backend.short_routes(route, [*calls.expected]),
+            on_guarded_inputs,
+        )
+
     if lines := not calls.guarded_side and single_call_lines(calls, route):
         return [_block([*first, *lines])]
 
     def entered(fn: str) -> str:
-        guarding = Route(guarded, {"side": calls.guarded_side}) if calls.guarded_side else Route()
-        return preamble.call(guarding, preamble.call(route, fn))
+        outer = Route(guarding, {"side": calls.guarded_side}) if calls.guarded_side else Route()
+        return preamble.call(outer, preamble.call(route, fn))
 
     def parameters(fn: str, *, is_eager: bool) -> dict[str, str]:
         """Each parameter of `run`, with what one side passes to it."""
         if backend.inputs == "storages":
             given = {"f": fn, "wrap": f"lambda f: {'f' if is_eager else entered('f')}"}
         else:
-            given = {"f": preamble.call(backend.reference_route, fn) if is_eager else entered(fn)}
+            given = {"f": preamble.call(reference, fn) if is_eager else entered(fn)}
         given |= {"device": '"cpu"' if is_eager and moves else device} if calls.has_device else {}
         needs_module = any(spot.group in ("fn", "state") for spot in diff.spots)
         return given | ({"module": fn} if needs_module else {})
