@@ -250,6 +250,7 @@ class Calls:
             return lines + ["return result"] * (returns and self.has_backward)
         tracked = (sum("requires_grad" in s.flags for s in call.outputs) for call in seen)
         is_cut_off = any(not 0 < call.roots == n for call, n in zip(seen, tracked, strict=True))
+        is_cut_off |= is_asked and self.diff.actual == "0"  # the backend may have cut it off
         is_single = results == {("output", True)} and not is_cut_off
         x, roots = ("result", "result") if is_single else ("x", "outputs")
         incoming = f"torch.linspace(1, 2, {x}.numel()).view({x}.shape).to({x})"

@@ -62,3 +62,11 @@ def test_script_shows_a_gradient_that_eager_cuts_off(pool):
     verdict = pool.execute(Job(case, "aot_eager"))
     assert verdict.worst.kind == "grad"
     assert with_tried_script(pool, unreduced_finding(case, verdict)).script_state == "reproduces"
+
+
+def test_script_shows_a_gradient_that_the_backend_cuts_off(pool):
+    extra = "BACKWARD = True\nreference = lambda x: x * 2"
+    case = file_of("return x.detach() * 2", "torch.ones(3, requires_grad=True),", extra)
+    verdict = pool.execute(Job(case, "eager"))
+    assert verdict.worst.kind == "grad"
+    assert with_tried_script(pool, unreduced_finding(case, verdict)).script_state == "reproduces"
