@@ -66,7 +66,9 @@ class Preamble:
         tree = _Unannotated().visit(ast.parse(inspect.getsource(thing)))
         self._definitions[thing.__name__] = ast.unparse(tree).replace("\n\n", "\n") + "\n"
         module = sys.modules[thing.__module__]
-        for name in dict.fromkeys(n.id for n in ast.walk(tree) if isinstance(n, ast.Name)):
+        names = [n for n in ast.walk(tree) if isinstance(n, ast.Name)]
+        own = {n.id for n in names if isinstance(n.ctx, ast.Store)}
+        for name in dict.fromkeys(n.id for n in names if n.id not in own):
             if _is_ours(vars(module).get(name)):
                 self.name(vars(module)[name])
             elif line := _import_lines(module).get(name):

@@ -112,10 +112,8 @@ def _driver(calls: Calls, route: Route, request: ScriptRequest) -> list[str]:
 
     reference, guarding = backend.reference_route, guarded
     if calls.takes_plain_tensors:
-        (reference, route), guarding = (
-            backend.short_routes(route, [*calls.expected]),
-            on_guarded_inputs,
-        )
+        reference, route = backend.short_routes(route, [*calls.expected])
+        guarding = on_guarded_inputs
 
     if lines := not calls.guarded_side and single_call_lines(calls, route):
         return [_block([*first, *lines])]

@@ -2,8 +2,10 @@ from harness.ir.case import GeneratedCase
 from harness.ir.inputs import Call, Storage, View
 from harness.ir.layout import Layout
 from harness.ir.program import Program
+from harness.oracle.guard_pages import against_guard_page
 from harness.protocol.messages import Job
 from harness.protocol.verdict import Diff, Kind
+from harness.repro.quoting import Preamble
 from harness.runner.repros import shows_symptom, with_tried_script
 from harness.store.finding import unreduced_finding
 from tests.examples import file_of
@@ -70,3 +72,9 @@ def test_script_shows_a_gradient_that_the_backend_cuts_off(pool):
     verdict = pool.execute(Job(case, "eager"))
     assert verdict.worst.kind == "grad"
     assert with_tried_script(pool, unreduced_finding(case, verdict)).script_state == "reproduces"
+
+
+def test_local_variable_does_not_bring_in_the_function_of_its_name():
+    preamble = Preamble()
+    preamble.name(against_guard_page)
+    assert len(preamble.definitions) == 1
