@@ -94,6 +94,8 @@ class Contiguous(Backend):
                     frame.storages[placed.storage]
                 ):
                     return "it points an input at other memory"
+                if tensor.shape != placed.layout.shape and storage_key(tensor) in self._odd.writes:
+                    return "it resizes an input, which then covers other parts of its storage"
         if not (self._dense.writes or self._odd.writes):
             return ""
         # As in x.reshape(-1).add_(1), which writes to x or to a copy.

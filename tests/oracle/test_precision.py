@@ -212,3 +212,10 @@ def test_infinite_weight_may_give_nan_or_an_infinity_but_no_number(judged, candi
     reference = "torch.nn.functional.batch_norm(x, torch.ones(2), torch.ones(2), y, eps=1e-9)"
     inputs = "torch.tensor([[0.0, 3.0]]), torch.tensor([-torch.inf, 2.0])"
     assert judged(reference, candidate, inputs).kinds == kinds
+
+
+@pytest.mark.parametrize(("out", "status"), [("[:1]", "skipped"), ("[::2]", "diverged")])
+def test_out_that_is_resized_may_grow_into_its_storage(here, out, status):
+    body = "torch.nn.functional.avg_pool3d(x, 2, out=y)"
+    inputs = f"torch.arange(16.0).view(1, 2, 2, 4), torch.zeros(4){out}[None, None, None]"
+    assert here("contiguous", body, inputs).status == status
