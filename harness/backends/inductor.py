@@ -18,6 +18,7 @@ from harness.backends.shortcuts import remember_instruction_sets
 from harness.errors import UnavailableError
 from harness.oracle.contract import Contract
 from harness.oracle.loading import Loaded
+from harness.protocol.messages import LOOP_TAILS, Switch
 from harness.protocol.names import DYNAMIC
 
 _CONFIG = "torch._inductor.config"
@@ -62,6 +63,12 @@ class Inductor(Compiled):
     def compile_options(self, loaded: Loaded) -> dict[str, Any]:
         dynamic = {"dynamic": True} if DYNAMIC in self.name.settings else {}
         return super().compile_options(loaded) | dynamic
+
+    def switch_off(self, switch: Switch) -> list[str]:
+        if switch.subsystem != LOOP_TAILS:
+            return super().switch_off(switch)
+        torch._inductor.config.cpp.enable_loop_tail_vec = False
+        return [LOOP_TAILS]
 
     def keep_artifacts(self, folder: Path) -> None:
         super().keep_artifacts(folder)

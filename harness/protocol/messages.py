@@ -66,6 +66,9 @@ class Availability:
         return self.backend if is_named else f"{self.backend}@{device}"
 
 
+LOOP_TAILS = "vectorised loop tails"  # a subsystem that CompilerBisector does not have
+
+
 @dataclass(frozen=True, slots=True)
 class Switch:
     """Turns off one of CompilerBisector's subsystems, after its first `keep` applications."""

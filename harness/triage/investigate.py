@@ -4,8 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from harness.dedup.eager_faults import eager_fault
+from harness.dedup.loop_tails import needs_loop_tails
 from harness.dedup.signature import Needs, file_signature, with_error
 from harness.ir.case import Case, FileCase
+from harness.protocol.messages import LOOP_TAILS
 from harness.protocol.names import BackendName, without_device
 from harness.protocol.verdict import Kind, Verdict
 from harness.reduce.reducer import Reducer
@@ -91,5 +93,7 @@ def _finding(
         needs = Needs(case, reducer.named_ops, test)
         signature = with_error(needs.signature(stage), diff)
         ablation, explanation = needs.ablation(signature), describe(signature, case)
+        if needs_loop_tails(case, original.on(stage)):
+            signature, location = replace(signature, site=LOOP_TAILS), LOOP_TAILS
     finding = finding_from(case, verdict, diff, signature.id, explanation)
     return replace(finding, signature=signature, ablation=ablation, location=location, trials=tried)

@@ -1,10 +1,20 @@
+from dataclasses import replace
+
 import pytest
 
+from harness.dedup.deduplicator import Deduplicator
+from harness.dedup.known_findings import KnownFindings
+from harness.dedup.loop_tails import needs_loop_tails
 from harness.ir.case import FileCase
+from harness.ir.layout import Layout
+from harness.protocol.messages import LOOP_TAILS
 from harness.protocol.verdict import Kind
 from harness.runner.trials import SymptomTest, Trials
+from harness.store.finding import Signature, unreduced_finding
+from harness.store.known import Known
 from harness.triage.investigate import investigate
 from harness.triage.locate import culprit
+from tests.examples import case_of
 
 PLANTED_LOWERING = """
 import torch
@@ -44,3 +54,21 @@ def test_faulty_lowering_is_named(trials):
         FileCase("planted", PLANTED_LOWERING), SymptomTest(trials, "inductor", Kind.VALUES)
     )
     assert found.startswith("lowering") and "sin" in found
+
+
+def test_over_read_in_a_loop_tail_is_one_finding_whatever_the_op(trials):
+    pad = case_of("v0 = torch.nn.functional.pad(a, (0, 0, 0, 1))", a=(64, 33))
+    pool = case_of(
+        "v0 = torch.nn.functional.max_pool2d(a, 2, 1, dilation=2)",
+        a=Layout((3, 3, 6, 11), (198, 1, 33, 3)),
+    )
+    rows = [trials.alone(case, "inductor") for case in (pad, pool)]
+    if any(row.kinds != "out-of-bounds" for row in rows):
+        pytest.skip("this release or instruction set has no such over-read")
+    signature = Signature(1, "inductor", Kind.OUT_OF_BOUNDS, ("pad",), site=LOOP_TAILS)
+    found = replace(unreduced_finding(pad, rows[0]), signature=signature, ablation="none")
+    dedup = Deduplicator(trials, KnownFindings(trials, Known(), print), lambda: [found])
+    assert dedup.examine(pool, rows[1]).findings == (found.id,)
+    # Eager's own over-read goes through inductor too, and is another bug.
+    median = case_of("v0 = torch.median(a, 0)", a=Layout((2,), (0,)))
+    assert not needs_loop_tails(median, SymptomTest(trials, "inductor", Kind.OUT_OF_BOUNDS))
