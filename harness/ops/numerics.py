@@ -58,11 +58,15 @@ OPS = (
         """native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training
         _batch_norm_no_update _batch_norm_with_update cudnn_batch_norm native_layer_norm
         native_group_norm native_batch_norm_backward batch_norm_backward cudnn_batch_norm_backward
-        native_layer_norm_backward native_group_norm_backward _softmax_backward_data
-        upsample_linear1d upsample_bilinear2d upsample_trilinear3d upsample_bicubic2d
+        native_layer_norm_backward native_group_norm_backward _softmax_backward_data""",
+        Tag.DISTRIBUTES,
+    ),
+    *aten(
+        """upsample_linear1d upsample_bilinear2d upsample_trilinear3d upsample_bicubic2d
         upsample_linear1d_backward upsample_bilinear2d_backward upsample_trilinear3d_backward
         upsample_bicubic2d_backward""",
         Tag.DISTRIBUTES,
+        Tag.INTERPOLATES,
     ),
     *aten(
         """argmax argmin max min sort topk kthvalue median nanmedian mode cummax cummin""",

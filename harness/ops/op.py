@@ -48,6 +48,7 @@ class Tag(enum.Enum):
     DISCONTINUOUS = enum.auto()  # exact operands lie on one side of each of its steps
     UNBOUNDED = enum.auto()  # operands in a narrow range may give results of any size
     DISTRIBUTES = enum.auto()  # it may multiply out a sum, which can turn an infinity into NaN
+    INTERPOLATES = enum.auto()  # its weights come from coordinates, which are rounded too
     FACTORS = enum.auto()  # its error is relative to the whole matrix
 
 

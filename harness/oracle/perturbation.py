@@ -104,11 +104,22 @@ class Perturbation:
         narrows = any(tensor.dtype != output.dtype for tensor in call.read)
         if not call.has(Tag.SELECTING) and (narrows or not call.is_movement):
             value = torch.where(where, _Noise(-self._serial, run).add(value, error), value)
+        if call.has(Tag.INTERPOLATES):
+            value = value + self._coordinate_error(output, run)
         if run % 2 and call.has(Tag.ANY_ZERO):
             value = torch.where(value == 0, -value, value)
         if run and call.has(Tag.DISTRIBUTES) and any(t.isinf().any() for t in call.read):
             value = value.where(value.isfinite(), _NOT_FINITE[(run - 1) % len(_NOT_FINITE)])
         return value
+
+    def _coordinate_error(self, output: Tensor, run: int) -> Tensor:
+        """A weight is off by the rounding of its coordinate, however small the weight itself is."""
+        source = self._call.read[0]
+        peak = widen(source).abs().nan_to_num(0, 0).flatten(2).amax(2)  # of each channel
+        peak = peak.view(*peak.shape, *[1] * (output.dim() - 2)).expand(output.shape)
+        roundoff = min(_roundoff(output.dtype), _roundoff(torch.float32))
+        farthest = max((output if in_backward() else source).shape[2:])
+        return _Noise(self._serial, run).add(peak, roundoff * farthest) - peak
 
 
 class _Noise:

@@ -219,3 +219,12 @@ def test_out_that_is_resized_may_grow_into_its_storage(here, out, status):
     body = "torch.nn.functional.avg_pool3d(x, 2, out=y)"
     inputs = f"torch.arange(16.0).view(1, 2, 2, 4), torch.zeros(4){out}[None, None, None]"
     assert here("contiguous", body, inputs).status == status
+
+
+@pytest.mark.parametrize(("scale", "kinds"), [(2.5, ""), (2.5005, "values")])
+def test_interpolation_may_round_its_coordinates_but_not_move_them(judged, scale, kinds):
+    reference = "torch.nn.functional.interpolate(x, scale_factor=2.5, mode='bicubic')"
+    decomposed = "torch._decomp.decompositions.upsample_bicubic2d_default"
+    candidate = f"{decomposed}(x, (30, 30), False, {scale}, {scale})"
+    inputs = "torch.randn(8, 8, 12, 12) * 30,"
+    assert judged(reference, candidate, inputs, "import torch._decomp").kinds == kinds
