@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import tomli
 import torch
 
 from tools import ledger
@@ -22,11 +23,17 @@ def test_ledger_page_scripts_drafts_and_data_agree():
         assert bool(bug.fails) != bug.emulated and bug.same_cause_as in ("", *names)
 
 
+def test_every_entry_is_a_shipped_known_finding():
+    shipped = tomli.loads((ledger.FOLDER.parents[1] / "harness/store/known.toml").read_text())
+    assert {bug.finding for bug in load(ledger.FOLDER)} <= {f["id"] for f in shipped["finding"]}
+
+
 def test_recheck_tells_a_bug_from_a_fix_and_from_another_failure(tmp_path):
     crash = "import os\nos.kill(os.getpid(), 11)\n"
     scripts = {
         "there": (Severity.WRONG, "(1, 2)", "a = 1\nassert a == 2, (a, 2)"),
         "crash": (Severity.BROKEN, "SIGSEGV", crash),
+        "past_the_end": (Severity.WRONG, "SIGSEGV", crash),
         "gone": (Severity.WRONG, "(1, 2)", "assert 2 == 2"),
         "other_words": (Severity.WRONG, "(1, 2)", "a = 3\nassert a == 2, (a, 2)"),
         "before_comparing": (Severity.WRONG, "(1, 2)", "assert 0, (1, 2)\nassert 0"),
@@ -48,7 +55,7 @@ def test_recheck_tells_a_bug_from_a_fix_and_from_another_failure(tmp_path):
     assert done.returncode == 1 and "gone: passes, unlike in the ledger" in done.stdout
     assert done.stdout.count(": fails in another way") == 5
     recorded = {bug.name: (bug.fails, bug.passes) for bug in load(tmp_path)}
-    failing = dict.fromkeys(("there", "crash"), ((HERE,), ()))
+    failing = dict.fromkeys(("there", "crash", "past_the_end"), ((HERE,), ()))
     assert recorded == dict.fromkeys(scripts, ((), ())) | failing | {"gone": ((), (HERE,))}
-    assert sorted(p.stem for p in tmp_path.glob("drafts/*")) == ["crash", "there"]
+    assert sorted(p.stem for p in tmp_path.glob("drafts/*")) == ["crash", "past_the_end", "there"]
     assert "AssertionError: (1, 2)" in (tmp_path / "drafts/there.md").read_text()

@@ -30,6 +30,7 @@ from tools.ledger_pages import draft, page
 
 FOLDER = Path(__file__).parents[1] / "reports" / "ledger"
 _COMPARISONS = ("assert ", "torch.testing.assert_close(")
+_GUARD_PAGE_FAULT = "SIGSEGV"  # how a script shows an access outside a storage
 
 
 class Outcome(enum.Enum):
@@ -91,7 +92,7 @@ def _fails_last(bug: Bug, script: str, output: str) -> bool:
     last = ast.parse(script).body[-1]
     lines = re.findall(r'File "repro.py", line (\d+),? in <module>', output)
     compares = ast.unparse(last).startswith(_COMPARISONS)
-    is_silent = bug.severity != Severity.BROKEN
+    is_silent = bug.severity != Severity.BROKEN and bug.raises != _GUARD_PAGE_FAULT
     return bool(lines) and int(lines[-1]) >= last.lineno and compares == is_silent
 
 

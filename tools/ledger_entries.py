@@ -32,6 +32,7 @@ class Bug:
     severity: Severity
     stage: str
     raises: str  # words of the script's error, or a signal's name
+    finding: str = ""  # the id of its generated case among the shipped known findings
     needs: tuple[Need, ...] = ()
     ordinary: bool = False  # an ordinary model could meet it, through public calls
     same_cause_as: str = ""  # another entry's name

@@ -2,18 +2,8 @@
 import torch
 
 def fn(a):
-    v0 = a.any(0, keepdim=True)
-    return v0
+    return a.any(0)
 
-def make_inputs():
-    a = torch.arange(1, 3).to(torch.uint8)
-    return (a,)
-
-def run(f):
-    args = make_inputs()
-    result = f(*args)
-    return result.dtype
-
-expected = run(fn)
-actual = run(torch.compile(fn))
-assert actual == expected, (actual, expected)
+a = torch.tensor([1, 2], dtype=torch.uint8)
+expected, actual = fn(a).dtype, torch.compile(fn)(a).dtype
+assert actual == expected, f"{actual=}\n{expected=}"

@@ -2,15 +2,13 @@
 import torch
 
 def fn(a):
-    a.bitwise_not_()
+    a.fill_(3)
     v0 = a.as_strided((2, 2), (2, 2), 1)
-    v1 = v0 + 5
-    return v1
+    return v0 + 1
 
-def make_inputs():
-    a = (torch.arange(1, 16) * 7 % 17 % 2 == 0).as_strided((2, 2, 2), (8, 4, 2))
-    return (a,)
+def run(f):
+    a = torch.arange(1.0, 16).as_strided((2, 2, 2), (8, 4, 2))
+    return f(a)
 
-expected = fn(*make_inputs())
-actual = torch.compile(fn, backend="aot_eager")(*make_inputs())
-torch.testing.assert_close(actual, expected, equal_nan=True)
+expected, actual = run(fn), run(torch.compile(fn, backend='aot_eager'))
+torch.testing.assert_close(actual, expected, equal_nan=True, msg=f"{actual=}\n{expected=}")

@@ -4,13 +4,11 @@ import torch
 def fn(a):
     v0 = torch.nn.functional.pad(a, (0, 2))
     v1 = v0.expand(2, 4)
-    v2 = v1.as_strided((1,), (2,), 3)
-    return v2
+    return v1.as_strided((1,), (2,), 3)
 
-def make_inputs():
-    a = torch.arange(1.0, 3)
-    return (a,)
+def run(f):
+    a = torch.tensor([1.0, 2.0])
+    return f(a)
 
-expected = fn(*make_inputs())
-actual = torch.compile(fn)(*make_inputs())
-torch.testing.assert_close(actual, expected, equal_nan=True)
+expected, actual = run(fn), run(torch.compile(fn))
+torch.testing.assert_close(actual, expected, equal_nan=True, msg=f"{actual=}\n{expected=}")

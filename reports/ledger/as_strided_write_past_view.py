@@ -2,21 +2,13 @@
 import torch
 
 def fn(a):
-    v0 = a.as_strided((3, 1), (4, 5), 2)
+    v0 = a.as_strided((3, 1), (1, 1), 2)
     v0.add_(1)
 
-def make_inputs():
-    a = torch.arange(1.0, 84)[:2]
-    return (a,)
-
-def whole_storage(x):
-    return x.new_empty(0).set_(x.untyped_storage())
-
 def run(f):
-    args = make_inputs()
-    result = f(*args)
-    return whole_storage(args[0])
+    a = torch.arange(1.0, 13)[:2]
+    f(a)
+    return a.new_empty(0).set_(a.untyped_storage())
 
-expected = run(fn)
-actual = run(torch.compile(fn, backend="aot_eager"))
-torch.testing.assert_close(actual[2], expected[2], rtol=0, atol=1.52e-05, equal_nan=True)
+expected, actual = run(fn), run(torch.compile(fn, backend='aot_eager'))
+torch.testing.assert_close(actual[2], expected[2], rtol=0, atol=1.52e-05, equal_nan=True, msg=f"{actual=}\n{expected=}")

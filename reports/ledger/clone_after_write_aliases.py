@@ -4,18 +4,12 @@ import torch
 def fn(a):
     v0 = a[1:]
     v0.add_(1)
-    v1 = a.clone()
-    return v1
-
-def make_inputs():
-    a = torch.arange(1.0, 3)
-    return (a,)
+    return a.clone()
 
 def run(f):
-    args = make_inputs()
-    result = f(*args)
-    return torch._C._is_alias_of(result, args[0])
+    a = torch.tensor([1.0, 2.0])
+    result = f(a)
+    return torch._C._is_alias_of(result, a)
 
-expected = run(fn)
-actual = run(torch.compile(fn))
-assert actual == expected, (actual, expected)
+expected, actual = run(fn), run(torch.compile(fn))
+assert actual == expected, f"{actual=}\n{expected=}"

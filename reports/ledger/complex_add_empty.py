@@ -4,10 +4,10 @@ import torch
 def fn(a, b):
     a.add_(b)
 
-def make_inputs():
-    a = torch.arange(1, 1).to(torch.complex64).view(0, 2)
-    b = torch.arange(11, 13).to(torch.complex64)
-    return (a, b)
+def run(f):
+    a = torch.empty((0, 2), dtype=torch.complex64)
+    b = torch.tensor([complex(11.0, 0.0), complex(12.0, 0.0)])
+    return f(a, b)
 
-fn(*make_inputs())  # works
-torch.compile(fn)(*make_inputs())  # fails
+run(fn)  # works
+run(torch.compile(fn))  # fails

@@ -3,14 +3,10 @@ import torch
 
 def fn(a, b, c):
     v0 = torch.copysign(c, a)
-    v1 = v0 @ b
-    return v1
+    return v0 @ b
 
-def make_inputs():
-    a = torch.arange(1.0, 9).view(2, 2, 2)
-    b = torch.arange(11.0, 13)
-    c = torch.arange(21.0, 29).view(2, 2, 2).permute(2, 1, 0)
-    return (a, b, c)
-
-fn(*make_inputs())  # works
-torch.compile(fn, backend="aot_eager")(*make_inputs())  # fails
+a = torch.arange(1.0, 9).view(2, 2, 2)
+b = torch.tensor([11.0, 12.0])
+c = torch.arange(21.0, 29).view(2, 2, 2).permute(2, 1, 0)
+fn(a, b, c)  # works
+torch.compile(fn, backend='aot_eager')(a, b, c)  # fails

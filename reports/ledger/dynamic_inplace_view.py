@@ -5,11 +5,9 @@ def fn(a):
     v0 = a.view_as(a)
     v0.as_strided_((1,), (1,))
 
-def make_inputs():
-    a = torch.arange(1.0, 4)[:2]
-    return (a,)
+def run(f):
+    a = torch.tensor([1.0, 2.0, 3.0])[:2]
+    return f(a)
 
-COMPILE = {"dynamic": True}
-
-fn(*make_inputs())  # works
-torch.compile(fn, backend="aot_eager", dynamic=COMPILE.get("dynamic"))(*make_inputs())  # fails
+run(fn)  # works
+run(torch.compile(fn, dynamic=True, backend='aot_eager'))  # fails

@@ -4,12 +4,10 @@ import torch
 def fn(a, b):
     torch.angle(a, out=b)
 
-def make_inputs():
-    a = torch.arange(1.0, 3)
-    b = torch.arange(11.0, 12)
-    return (a, b)
+def run(f):
+    a = torch.tensor([1.0, 2.0])
+    b = torch.tensor([11.0])
+    return f(a, b)
 
-COMPILE = {"dynamic": True}
-
-fn(*make_inputs())  # works
-torch.compile(fn, backend="eager", dynamic=COMPILE.get("dynamic"))(*make_inputs())  # fails
+run(fn)  # works
+run(torch.compile(fn, dynamic=True, backend='eager'))  # fails

@@ -3,15 +3,11 @@ import torch
 
 def fn(a):
     a.add_(1)
-    v0 = a.view_as(a)
-    return v0
+    return a.view_as(a)
 
-def make_inputs():
-    a = torch.arange(1.0, 4)[::2]
-    return (a,)
+def run(f):
+    a = torch.tensor([1.0, 2.0, 3.0])[::2]
+    return f(a)
 
-COMPILE = {"dynamic": True}
-
-expected = fn(*make_inputs())
-actual = torch.compile(fn, backend="aot_eager", dynamic=COMPILE.get("dynamic"))(*make_inputs())
-torch.testing.assert_close(actual, expected, equal_nan=True)
+expected, actual = run(fn), run(torch.compile(fn, dynamic=True, backend='aot_eager'))
+torch.testing.assert_close(actual, expected, equal_nan=True, msg=f"{actual=}\n{expected=}")

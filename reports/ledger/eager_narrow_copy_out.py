@@ -1,30 +1,24 @@
 # Eager's `narrow_copy` ignores the strides of its `out=` tensor.
 import torch
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 def fn(a, b):
-    torch.narrow_copy(a, 2, 1, 2, out=b)
+    torch.narrow_copy(a, 1, 1, 2, out=b)
 
-def make_inputs():
-    a = torch.arange(1.0, 28).view(3, 3, 3)
-    b = torch.arange(11.0, 109).as_strided((3, 3, 2), (46, 2, 1))
-    return (a, b)
-
-def on_dense_copies(x):
+def on_copies(fn):
     def call(*args):
-        dense = tree_map_only(torch.Tensor, lambda t: t.clone(memory_format=torch.contiguous_format), args)
-        result = x(*dense)
-        for given, copy in zip(tree_leaves(args), tree_leaves(dense)):
-            if torch.is_tensor(copy) and (given != copy)[copy == copy].any():
-                given.copy_(copy)
+        copies = [x.clone(memory_format=torch.contiguous_format) for x in args]
+        result = fn(*copies)
+        for x, copy in zip(args, copies, strict=True):
+            if x.shape == copy.shape and (not x.allclose(copy, 0, 0, equal_nan=True)):
+                x.copy_(copy)
         return result
     return call
 
 def run(f):
-    args = make_inputs()
-    result = f(*args)
-    return args[1]
+    a = torch.arange(1.0, 10).view(3, 3)
+    b = torch.arange(11.0, 19).as_strided((3, 2), (3, 1))
+    f(a, b)
+    return b
 
-expected = run(on_dense_copies(fn))
-actual = run(fn)
-torch.testing.assert_close(actual, expected, equal_nan=True)
+expected, actual = run(on_copies(fn)), run(fn)
+torch.testing.assert_close(actual, expected, equal_nan=True, msg=f"{actual=}\n{expected=}")

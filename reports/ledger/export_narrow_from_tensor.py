@@ -1,33 +1,19 @@
 # `narrow` with a tensor as its start ends in an internal error.
-import torch
 import io
-from torch.utils._pytree import tree_leaves
+import torch
 
 def fn(a, b):
-    v0 = torch.narrow(a, 2, b, 2)
-    return v0
+    return torch.narrow(a, 0, b, 2)
 
-def make_inputs():
-    a = torch.arange(1.0, 28).view(3, 3, 3)
-    b = torch.tensor([1]).view(()).to(torch.int64)
-    return (a, b)
-
-def built(module, args):
-    file = io.BytesIO()
-    torch.export.save(torch.export.export(module, args, strict=False), file)
-    return torch.export.load(io.BytesIO(file.getvalue())).module()
-
-def exported(f):
-    class Function(torch.nn.Module):
-        def forward(self, *args):
-            return f(*args)
-    module, programs = f if isinstance(f, torch.nn.Module) else Function(), {}
+def through_export(fn, *, strict):
     def call(*args):
-        strides = tuple(x.stride() for x in tree_leaves(args) if torch.is_tensor(x))
-        if strides not in programs:
-            programs[strides] = built(module, args)
-        return programs[strides](*args)
+        module, file = (torch.nn.Module(), io.BytesIO())
+        module.forward = fn
+        torch.export.save(torch.export.export(module, args, strict=strict), file)
+        return torch.export.load(io.BytesIO(file.getvalue())).module()(*args)
     return call
 
-fn(*make_inputs())  # works
-exported(fn)(*make_inputs())  # fails
+a = torch.tensor([1.0, 2.0, 3.0])
+b = torch.tensor(1)
+fn(a, b)  # works
+through_export(fn, strict=False)(a, b)  # fails

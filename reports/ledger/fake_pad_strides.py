@@ -1,30 +1,14 @@
 # `pad` of a channels-last tensor with a last dim of size 1 is traced with other strides than it returns.
 import torch
+import torch._subclasses
 import torch._dispatch.python
-from torch.utils._pytree import tree_map_only
 
 def fn(a):
     v0 = a + 5
-    v1 = torch.nn.functional.pad(v0, (0, 1))
-    return v1
+    return torch.nn.functional.pad(v0, (0, 1))
 
-def make_inputs():
-    a = torch.arange(1.0, 9).view(2, 2, 2, 1).permute(0, 2, 1, 3)
-    return (a,)
-
-def on_fakes(x):
-    def call(*args):
-        mode = torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True)
-        call.args = tree_map_only(torch.Tensor, mode.from_tensor, args)
-        with torch._dispatch.python.enable_python_dispatcher(), mode:
-            return x(*call.args)
-    return call
-
-def run(f):
-    args = make_inputs()
-    result = f(*args)
-    return [s for n, s in zip(result.shape, result.stride()) if n > 1]
-
-expected = run(fn)
-actual = run(on_fakes(fn))
-assert actual == expected, (actual, expected)
+a = torch.arange(1.0, 9).view(2, 2, 2, 1).permute(0, 2, 1, 3)
+expected = fn(a).squeeze().stride()
+with torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True), torch._dispatch.python.enable_python_dispatcher():
+    actual = fn(a).squeeze().stride()
+assert actual == expected, f"{actual=}\n{expected=}"

@@ -1,26 +1,30 @@
 # `linalg.solve_ex` with `out=` and the negative bit fails an internal assertion.
 import torch
-import torch._dispatch.python
-from torch.utils._pytree import tree_map_only
+from torch import Tensor
+from torch._subclasses import fake_tensor
+from torch.utils import _pytree as pytree
+from torch._dispatch.python import enable_python_dispatcher
 
 def fn(a, b, c, d):
     torch.linalg.solve_ex(a, b, out=(c, d))
 
-def make_inputs():
-    a = torch.tensor([-1.115, -0.3856, -0.1023, -0.0059101]).view((2, 2)).to(torch.float32)
-    b = torch.tensor([4.3191, -0.86908]).view((2, 1)).to(torch.float32)
-    c = torch.arange(21.0, 23).view(2, 1)
-    d = torch.arange(31, 32).to(torch.int32)
-    c = c._neg_view()
-    return (a, b, c, d)
+class OnFakes:
+    def __init__(self, fn):
+        self.fn = fn
+    def __call__(self, *args):
+        self.mode = fake_tensor.FakeTensorMode(allow_non_fake_inputs=True)
+        self.mode.cache_enabled = False
+        self.args = pytree.tree_map_only(Tensor, self.mode.from_tensor, args)
+        with enable_python_dispatcher(), self.mode:
+            return self.fn(*self.args)
 
-def on_fakes(x):
-    def call(*args):
-        mode = torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True)
-        call.args = tree_map_only(torch.Tensor, mode.from_tensor, args)
-        with torch._dispatch.python.enable_python_dispatcher(), mode:
-            return x(*call.args)
-    return call
+def run(f):
+    a = torch.tensor([[-1.115, -0.3856], [-0.1023, -0.0059101]])
+    b = torch.tensor([[4.3191], [-0.86908]])
+    c = torch.tensor([[21.0], [22.0]])
+    d = torch.tensor([31], dtype=torch.int32)
+    c = (c * 1j).conj().imag
+    return f(a, b, c, d)
 
-fn(*make_inputs())  # works
-on_fakes(fn)(*make_inputs())  # fails
+run(fn)  # works
+run(OnFakes(fn))  # fails

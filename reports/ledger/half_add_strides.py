@@ -2,19 +2,9 @@
 import torch
 
 def fn(a, b):
-    v0 = a + b
-    return v0
+    return a + b
 
-def make_inputs():
-    a = torch.arange(1, 3).to(torch.bfloat16).view(1, 2).expand(2, 2)
-    b = torch.arange(11, 15).to(torch.bfloat16).view(2, 2).t()
-    return (a, b)
-
-def run(f):
-    args = make_inputs()
-    result = f(*args)
-    return [s for n, s in zip(result.shape, result.stride()) if n > 1]
-
-expected = run(fn)
-actual = run(torch.compile(fn))
-assert actual == expected, (actual, expected)
+a = torch.tensor([1.0, 2.0], dtype=torch.bfloat16).view(1, 2).expand(2, 2)
+b = torch.tensor([11.0, 12.0, 13.0, 14.0], dtype=torch.bfloat16).view(2, 2).t()
+expected, actual = fn(a, b).squeeze().stride(), torch.compile(fn)(a, b).squeeze().stride()
+assert actual == expected, f"{actual=}\n{expected=}"

@@ -3,13 +3,12 @@ import torch
 
 def fn(a):
     a.add_(1)
-    v0 = a.imag
-    return v0
+    return a.imag
 
-def make_inputs():
-    a = torch.arange(1, 3).to(torch.complex64)
+def run(f):
+    a = torch.tensor([complex(1.0, 0.0), complex(2.0, 0.0)])
     a = a.conj()
-    return (a,)
+    return f(a)
 
-fn(*make_inputs())  # works
-torch.compile(fn, backend="aot_eager")(*make_inputs())  # fails
+run(fn)  # works
+run(torch.compile(fn, backend='aot_eager'))  # fails

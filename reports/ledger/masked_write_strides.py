@@ -6,16 +6,11 @@ def fn(a, b):
     v0[b] = 2
     return v0
 
-def make_inputs():
-    a = torch.arange(1.0, 5).view(2, 2).t()
-    b = (torch.arange(4, 8) * 7 % 11 % 2 == 0).view(2, 2)
-    return (a, b)
-
 def run(f):
-    args = make_inputs()
-    result = f(*args)
-    return [s for n, s in zip(result.shape, result.stride()) if n > 1]
+    a = torch.tensor([1.0, 2.0, 3.0, 4.0]).view(2, 2).t()
+    b = torch.tensor([[True, True], [False, False]])
+    result = f(a, b)
+    return result.squeeze().stride()
 
-expected = run(fn)
-actual = run(torch.compile(fn, backend="aot_eager"))
-assert actual == expected, (actual, expected)
+expected, actual = run(fn), run(torch.compile(fn, backend='aot_eager'))
+assert actual == expected, f"{actual=}\n{expected=}"

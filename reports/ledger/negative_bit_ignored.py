@@ -2,13 +2,9 @@
 import torch
 
 def fn(a):
-    v0 = a + 5
-    return v0
+    return a + 5
 
-def make_inputs():
-    a = torch.tensor([1 + 2j, 3 + 4j]).conj().imag
-    return (a,)
-
-expected = fn(*make_inputs())
-actual = torch.compile(fn)(*make_inputs())
-torch.testing.assert_close(actual, expected, equal_nan=True)
+a = torch.tensor([1.0, 2.0])
+a = (a * 1j).conj().imag
+expected, actual = fn(a), torch.compile(fn)(a)
+torch.testing.assert_close(actual, expected, equal_nan=True, msg=f"{actual=}\n{expected=}")

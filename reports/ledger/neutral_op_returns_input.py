@@ -2,18 +2,8 @@
 import torch
 
 def fn(a):
-    v0 = a * 1
-    return v0
+    return a * 1
 
-def make_inputs():
-    a = torch.arange(1.0, 3)
-    return (a,)
-
-def run(f):
-    args = make_inputs()
-    result = f(*args)
-    return torch._C._is_alias_of(result, args[0])
-
-expected = run(fn)
-actual = run(torch.compile(fn))
-assert actual == expected, (actual, expected)
+a = torch.tensor([1.0, 2.0])
+expected, actual = torch._C._is_alias_of(fn(a), a), torch._C._is_alias_of(torch.compile(fn)(a), a)
+assert actual == expected, f"{actual=}\n{expected=}"

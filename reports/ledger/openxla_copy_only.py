@@ -1,17 +1,19 @@
 # A graph that only copies an input looks for a computation that was never compiled.
 import torch
 import torch_xla
+import torch.utils._pytree
 
 def fn(a, b):
     a.copy_(b)
 
 def run(f, device):
-    s0 = torch.arange(1.0, 3).to(device)
-    s1 = torch.arange(11.0, 13).to(device)
+    s0 = torch.tensor([1.0, 2.0]).to(device)
+    s1 = torch.tensor([11.0, 12.0]).to(device)
     args = (s0[:], s1[:])
     result = f(*args)
     torch_xla.sync(wait=True)
+    [x.cpu() for x in torch.utils._pytree.tree_leaves([result, args, s0, s1]) if torch.is_tensor(x)]
     return result
 
 run(fn, "cpu")  # works
-run(torch.compile(fn, backend="openxla"), "xla")  # fails
+run(torch.compile(fn, backend='openxla'), "xla")  # fails

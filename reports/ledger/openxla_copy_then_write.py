@@ -1,6 +1,7 @@
 # Copying an input and then writing to it ends in an `IndexError`.
 import torch
 import torch_xla
+import torch.utils._pytree
 
 def fn(a):
     v0 = a.to(torch.float32, copy=True)
@@ -8,11 +9,12 @@ def fn(a):
     return v0
 
 def run(f, device):
-    s0 = torch.arange(1.0, 3).to(device)
+    s0 = torch.tensor([1.0, 2.0]).to(device)
     args = (s0[:],)
     result = f(*args)
     torch_xla.sync(wait=True)
+    [x.cpu() for x in torch.utils._pytree.tree_leaves([result, args, s0]) if torch.is_tensor(x)]
     return result
 
 run(fn, "cpu")  # works
-run(torch.compile(fn, backend="openxla"), "xla")  # fails
+run(torch.compile(fn, backend='openxla'), "xla")  # fails

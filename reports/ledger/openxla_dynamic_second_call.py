@@ -4,20 +4,16 @@ import torch_xla
 
 def fn(a):
     v0 = torch.special.modified_bessel_k0(a)
-    v1 = v0 + 5
-    return v1
-
-COMPILE = {"dynamic": True}
+    return v0 + 5
 
 def run(f, device):
-    s0 = torch.arange(1.0, 10).to(device)
-    args = (s0.view(1, 9),)
+    s0 = torch.tensor([1.0, 2.0]).to(device)
+    args = (s0[:],)
     result = f(*args)
-    s0 = torch.arange(11.0, 20).to(device)
-    args = (s0.view(1, 9),)
+    s0 = torch.tensor([11.0, 12.0]).to(device)
+    args = (s0[:],)
     result = f(*args)
     return result
 
-expected = run(fn, "cpu")
-actual = run(torch.compile(fn, backend="openxla", dynamic=COMPILE.get("dynamic")), "xla")
-torch.testing.assert_close(actual, expected, equal_nan=True, check_device=False)
+expected, actual = run(fn, "cpu"), run(torch.compile(fn, dynamic=True, backend='openxla'), "xla")
+torch.testing.assert_close(actual, expected, equal_nan=True, check_device=False, msg=f"{actual=}\n{expected=}")

@@ -8,11 +8,10 @@ def fn(a):
     return v1, v0
 
 def run(f, device):
-    s0 = torch.arange(1.0, 3).to(device)
+    s0 = torch.tensor([1.0, 2.0]).to(device)
     args = (s0[:],)
     result = f(*args)
     return torch._C._is_alias_of(result[1], result[0])
 
-expected = run(fn, "cpu")
-actual = run(torch.compile(fn, backend="openxla"), "xla")
-assert actual == expected, (actual, expected)
+expected, actual = run(fn, "cpu"), run(torch.compile(fn, backend='openxla'), "xla")
+assert actual == expected, f"{actual=}\n{expected=}"

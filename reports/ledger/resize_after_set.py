@@ -7,15 +7,10 @@ def fn(a):
     a.resize_(1, 3)
     return v0
 
-def make_inputs():
-    a = torch.arange(1.0, 3)
-    return (a,)
-
 def run(f):
-    args = make_inputs()
-    result = f(*args)
+    a = torch.tensor([1.0, 2.0])
+    result = f(a)
     return result.shape
 
-expected = run(fn)
-actual = run(torch.compile(fn, backend="aot_eager"))
-assert actual == expected, (actual, expected)
+expected, actual = run(fn), run(torch.compile(fn, backend='aot_eager'))
+assert actual == expected, f"{actual=}\n{expected=}"

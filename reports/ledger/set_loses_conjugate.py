@@ -7,10 +7,9 @@ def fn(a):
     v1.set_(v0)
     return v1
 
-def make_inputs():
-    a = torch.complex(((torch.arange(2, 4) * 5 % 11 - 5.5) / 2), ((torch.arange(3, 5) * 6 % 11 - 5.5) / 2))
-    return (a,)
+def run(f):
+    a = torch.tensor([2.25+0.75j, -0.75-1.75j])
+    return f(a)
 
-expected = fn(*make_inputs())
-actual = torch.compile(fn, backend="aot_eager")(*make_inputs())
-torch.testing.assert_close(actual, expected, equal_nan=True)
+expected, actual = run(fn), run(torch.compile(fn, backend='aot_eager'))
+torch.testing.assert_close(actual, expected, equal_nan=True, msg=f"{actual=}\n{expected=}")

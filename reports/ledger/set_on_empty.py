@@ -4,12 +4,11 @@ import torch
 def fn(a):
     v0 = a.new_empty(0)
     v0.set_(a)
-    v1 = v0.view_as(v0)
-    return v1
+    return v0.view_as(v0)
 
-def make_inputs():
-    a = torch.arange(1.0, 3)
-    return (a,)
+def run(f):
+    a = torch.tensor([1.0, 2.0])
+    return f(a)
 
-fn(*make_inputs())  # works
-torch.compile(fn, backend="aot_eager")(*make_inputs())  # fails
+run(fn)  # works
+run(torch.compile(fn, backend='aot_eager'))  # fails

@@ -5,19 +5,14 @@ def fn(a, b, c):
     a.add_(b)
     b.add_(c)
 
-def make_inputs():
-    s0 = torch.complex(((torch.arange(5, 7) * 8 % 11 - 5.5) / 2), ((torch.arange(6, 8) * 9 % 11 - 5.5) / 2))
+def run(f):
+    s0 = torch.tensor([0.75+2.25j, -0.75+1.25j])
     a = s0[:]
     c = s0[:1]
-    b = torch.complex(((torch.arange(5, 7) * 8 % 11 - 5.5) / 2), ((torch.arange(6, 8) * 9 % 11 - 5.5) / 2))
+    b = torch.tensor([0.75+2.25j, -0.75+1.25j])
     a = a.conj()
-    return (a, b, c)
+    f(a, b, c)
+    return a
 
-def run(f):
-    args = make_inputs()
-    result = f(*args)
-    return args[0]
-
-expected = run(fn)
-actual = run(torch.compile(fn, backend="aot_eager"))
-torch.testing.assert_close(actual, expected, equal_nan=True)
+expected, actual = run(fn), run(torch.compile(fn, backend='aot_eager'))
+torch.testing.assert_close(actual, expected, equal_nan=True, msg=f"{actual=}\n{expected=}")

@@ -5,23 +5,15 @@ def fn(a, b):
     b.add_(1)
     return a
 
-def make_calls():
-    calls = []
-    s0 = torch.arange(1.0, 3)
+def run(f):
+    s0 = torch.tensor([1.0, 2.0])
     a = s0[:]
     b = s0[:]
-    calls.append((a, b))
-    s0 = torch.arange(11.0, 77)
+    f(a, b)
+    s0 = torch.arange(11.0, 21)
     a = s0[:2]
-    b = s0[64:]
-    calls.append((a, b))
-    return calls
+    b = s0[8:]
+    return f(a, b)
 
-def run(f):
-    for args in make_calls():
-        result = f(*args)
-    return result
-
-expected = run(fn)
-actual = run(torch.compile(fn, backend="aot_eager"))
-torch.testing.assert_close(actual, expected, equal_nan=True)
+expected, actual = run(fn), run(torch.compile(fn, backend='aot_eager'))
+torch.testing.assert_close(actual, expected, equal_nan=True, msg=f"{actual=}\n{expected=}")

@@ -6,11 +6,11 @@ def fn(a, b):
     b.add_(1)
     return v0
 
-def make_inputs():
-    s0 = torch.arange(1.0, 5)
+def run(f):
+    s0 = torch.tensor([1.0, 2.0, 3.0, 4.0])
     a = s0.view(2, 2)
     b = s0.view(2, 2)
-    return (a, b)
+    return f(a, b)
 
-fn(*make_inputs())  # works
-torch.compile(fn, backend="aot_eager")(*make_inputs())  # fails
+run(fn)  # works
+run(torch.compile(fn, backend='aot_eager'))  # fails

@@ -5,15 +5,10 @@ def fn(a):
     v0 = a.unfold(0, 4, 5)
     v0.add_(1)
 
-def make_inputs():
-    a = torch.arange(1.0, 6)
-    return (a,)
-
 def run(f):
-    args = make_inputs()
-    result = f(*args)
-    return args[0]
+    a = torch.arange(1.0, 6)
+    f(a)
+    return a
 
-expected = run(fn)
-actual = run(torch.compile(fn, backend="aot_eager"))
-torch.testing.assert_close(actual, expected, equal_nan=True)
+expected, actual = run(fn), run(torch.compile(fn, backend='aot_eager'))
+torch.testing.assert_close(actual, expected, equal_nan=True, msg=f"{actual=}\n{expected=}")

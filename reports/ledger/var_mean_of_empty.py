@@ -2,13 +2,9 @@
 import torch
 
 def fn(a):
-    v0, v1 = torch.var_mean(a, True)
+    v0, v1 = torch.var_mean(a)
     return v1
 
-def make_inputs():
-    a = torch.arange(1.0, 1)
-    return (a,)
-
-expected = fn(*make_inputs())
-actual = torch.compile(fn)(*make_inputs())
-torch.testing.assert_close(actual, expected, equal_nan=True)
+a = torch.empty((0,))
+expected, actual = fn(a), torch.compile(fn)(a)
+torch.testing.assert_close(actual, expected, equal_nan=True, msg=f"{actual=}\n{expected=}")

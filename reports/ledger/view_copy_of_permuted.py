@@ -2,12 +2,8 @@
 import torch
 
 def fn(a):
-    v0 = torch.view_copy(a, (5, -1, 5))
-    return v0
+    return torch.view_copy(a, (1, -1, 1))
 
-def make_inputs():
-    a = torch.arange(1.0, 51).view(2, 25).t()
-    return (a,)
-
-fn(*make_inputs())  # works
-torch.compile(fn, backend="aot_eager_decomp_partition")(*make_inputs())  # fails
+a = torch.tensor([1.0, 2.0, 3.0, 4.0]).view(2, 2).t()
+fn(a)  # works
+torch.compile(fn, backend='aot_eager_decomp_partition')(a)  # fails

@@ -3,15 +3,13 @@ import torch
 import torch_xla
 
 def fn(a):
-    v0 = a.amax()
-    return v0
+    return a.amax()
 
 def run(f, device):
-    s0 = torch.arange(1.0, 3).to(device)
+    s0 = torch.tensor([1.0, 2.0]).to(device)
     args = (s0[:],)
     result = f(*args)
     return result.shape
 
-expected = run(fn, "cpu")
-actual = run(fn, "xla")
-assert actual == expected, (actual, expected)
+expected, actual = run(fn, "cpu"), run(fn, "xla")
+assert actual == expected, f"{actual=}\n{expected=}"

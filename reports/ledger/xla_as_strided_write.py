@@ -2,16 +2,14 @@
 import torch
 import torch_xla
 
-def fn(a, b):
+def fn(a):
     a.add_(1)
-    b.add_(1)
 
 def run(f, device):
-    s0 = torch.arange(1.0, 77).to(device)
-    args = (s0[:4].view(2, 2), s0.as_strided((2, 2), (74, 1)))
-    result = f(*args)
+    s0 = torch.arange(1.0, 6).to(device)
+    args = (s0.as_strided((2, 2), (3, 1)),)
+    f(*args)
     return args[0]
 
-expected = run(fn, "cpu")
-actual = run(fn, "xla")
-torch.testing.assert_close(actual, expected, equal_nan=True, check_device=False)
+expected, actual = run(fn, "cpu"), run(fn, "xla")
+torch.testing.assert_close(actual, expected, equal_nan=True, check_device=False, msg=f"{actual=}\n{expected=}")

@@ -6,11 +6,10 @@ def fn(a):
     pass
 
 def run(f, device):
-    s0 = torch.complex(((torch.arange(7, 8) * 2 % 11 - 5.5) / 2).to(torch.float64), ((torch.arange(1, 2) * 3 % 11 - 5.5) / 2).to(torch.float64)).to(device)
+    s0 = torch.tensor([-1.25-1.25j], dtype=torch.complex128).to(device)
     args = (s0[:],)
-    result = f(*args)
+    f(*args)
     return args[0]
 
-expected = run(fn, "cpu")
-actual = run(fn, "xla")
-torch.testing.assert_close(actual, expected, equal_nan=True, check_device=False)
+expected, actual = run(fn, "cpu"), run(fn, "xla")
+torch.testing.assert_close(actual, expected, equal_nan=True, check_device=False, msg=f"{actual=}\n{expected=}")

@@ -3,15 +3,13 @@ import torch
 import torch_xla
 
 def fn(a):
-    v0 = a.abs()
-    return v0
+    return a.abs()
 
 def run(f, device):
-    s0 = torch.arange(1, 3).to(torch.complex64).to(device)
+    s0 = torch.tensor([complex(1.0, 0.0), complex(2.0, 0.0)]).to(device)
     args = (s0[:],)
     result = f(*args)
     return result.dtype
 
-expected = run(fn, "cpu")
-actual = run(fn, "xla")
-assert actual == expected, (actual, expected)
+expected, actual = run(fn, "cpu"), run(fn, "xla")
+assert actual == expected, f"{actual=}\n{expected=}"

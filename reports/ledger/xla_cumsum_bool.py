@@ -3,15 +3,13 @@ import torch
 import torch_xla
 
 def fn(a):
-    v0 = a.cumsum(0)
-    return v0
+    return a.cumsum(0)
 
 def run(f, device):
-    s0 = (torch.arange(1, 3) * 5 % 11 % 2 == 0).to(device)
+    s0 = torch.tensor([False, True]).to(device)
     args = (s0[:],)
     result = f(*args)
     return result.dtype
 
-expected = run(fn, "cpu")
-actual = run(fn, "xla")
-assert actual == expected, (actual, expected)
+expected, actual = run(fn, "cpu"), run(fn, "xla")
+assert actual == expected, f"{actual=}\n{expected=}"

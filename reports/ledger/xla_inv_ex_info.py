@@ -7,11 +7,10 @@ def fn(a):
     return v1
 
 def run(f, device):
-    s0 = torch.arange(1.0, 5).to(device)
+    s0 = torch.tensor([1.0, 2.0, 3.0, 4.0]).to(device)
     args = (s0.view(2, 2),)
     result = f(*args)
     return result.shape
 
-expected = run(fn, "cpu")
-actual = run(fn, "xla")
-assert actual == expected, (actual, expected)
+expected, actual = run(fn, "cpu"), run(fn, "xla")
+assert actual == expected, f"{actual=}\n{expected=}"

@@ -1,17 +1,17 @@
 # `istft` fails a check inside XLA, which kills the process.
 import torch
 import torch_xla
+import torch.utils._pytree
 
-def fn(a, b):
-    v0 = torch.istft(a, n_fft=4, window=b, center=True, return_complex=True)
-    return v0
+def fn(a):
+    return torch.istft(a, n_fft=4)
 
 def run(f, device):
-    s0 = torch.arange(1, 33).to(torch.complex64).to(device)
-    s1 = torch.arange(11, 15).to(torch.complex64).to(device)
-    args = (s0.view(4, 4, 2), s1[:])
+    s0 = torch.arange(1, 19).to(torch.complex64).to(device)
+    args = (s0.view(3, 3, 2),)
     result = f(*args)
     torch_xla.sync(wait=True)
+    [x.cpu() for x in torch.utils._pytree.tree_leaves([result, args, s0]) if torch.is_tensor(x)]
     return result
 
 run(fn, "cpu")  # works

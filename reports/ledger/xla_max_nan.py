@@ -7,11 +7,9 @@ def fn(a):
     return v0
 
 def run(f, device):
-    s0 = torch.where(torch.arange(13, 17) % 3 == 0, torch.tensor([torch.nan, 0.0, torch.inf, -0.0, -torch.inf], dtype=torch.float32)[torch.arange(13, 17) % 5], ((torch.arange(2, 6) * 3 % 11 - 5.5) / 2)).to(device)
+    s0 = torch.tensor([0.25, 1.75, torch.nan, -0.75]).to(device)
     args = (s0.view(2, 2),)
-    result = f(*args)
-    return result
+    return f(*args)
 
-expected = run(fn, "cpu")
-actual = run(fn, "xla")
-torch.testing.assert_close(actual, expected, equal_nan=True, check_device=False)
+expected, actual = run(fn, "cpu"), run(fn, "xla")
+torch.testing.assert_close(actual, expected, equal_nan=True, check_device=False, msg=f"{actual=}\n{expected=}")

@@ -1,7 +1,9 @@
 # `pinverse` and `linalg.pinv` raise for a batch of matrices.
 import torch
 import torch_xla
-from torch.utils._pytree import tree_leaves
+import torch.utils._pytree
+from torch import Tensor
+from torch.utils import _pytree as pytree
 
 def fn(a):
     v0 = torch.pinverse(a)
@@ -14,15 +16,16 @@ def make_inputs():
 def whole_storage(x):
     return x.new_empty(0).set_(x.untyped_storage())
 
-def tensors(x):
-    return [leaf for leaf in tree_leaves(x) if torch.is_tensor(leaf)]
+def tensors_in(tree):
+    return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, Tensor)]
 
 def run(f, device):
     given = make_inputs()
-    s0 = whole_storage(tensors(given)[0].detach()).to(device)
+    s0 = whole_storage(tensors_in(given)[0].detach()).to(device)
     args = (s0.view(2, 3, 3),)
     result = f(*args)
     torch_xla.sync(wait=True)
+    [x.cpu() for x in torch.utils._pytree.tree_leaves([result, args, s0]) if torch.is_tensor(x)]
     return result
 
 run(fn, "cpu")  # works

@@ -3,17 +3,15 @@ import torch
 import torch_xla
 
 def fn(a, b):
-    v0, v1 = torch.nn.functional.max_pool2d(a, 5, return_indices=True)
+    v0, v1 = torch.nn.functional.max_pool2d(a, 2, return_indices=True)
     v1.masked_fill_(b, -1)
     return v1
 
 def run(f, device):
-    s0 = torch.arange(1.0, 126).to(device)
-    s1 = (torch.arange(4, 9) * 7 % 11 % 2 == 0).to(device)
-    args = (s0.view(5, 5, 5), s1.view(5, 1, 1))
-    result = f(*args)
-    return result
+    s0 = torch.arange(1.0, 9).to(device)
+    s1 = torch.tensor([True, True]).to(device)
+    args = (s0.view(2, 2, 2), s1.view(2, 1, 1))
+    return f(*args)
 
-expected = run(fn, "cpu")
-actual = run(fn, "xla")
-torch.testing.assert_close(actual, expected, equal_nan=True, check_device=False)
+expected, actual = run(fn, "cpu"), run(fn, "xla")
+torch.testing.assert_close(actual, expected, equal_nan=True, check_device=False, msg=f"{actual=}\n{expected=}")

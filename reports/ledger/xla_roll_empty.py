@@ -1,16 +1,17 @@
 # `roll` of an empty tensor divides by zero, which kills the process.
 import torch
 import torch_xla
+import torch.utils._pytree
 
 def fn(a):
-    v0 = torch.roll(a, 0, 2)
-    return v0
+    return torch.roll(a, 0, 0)
 
 def run(f, device):
-    s0 = torch.arange(1.0, 1).to(device)
-    args = (s0.view(0, 0, 0),)
+    s0 = torch.empty((0,)).to(device)
+    args = (s0[:],)
     result = f(*args)
     torch_xla.sync(wait=True)
+    [x.cpu() for x in torch.utils._pytree.tree_leaves([result, args, s0]) if torch.is_tensor(x)]
     return result
 
 run(fn, "cpu")  # works

@@ -1,16 +1,17 @@
 # `tile` raises for zero repeats.
 import torch
 import torch_xla
+import torch.utils._pytree
 
 def fn(a):
-    v0 = torch.tile(a, (0, 2))
-    return v0
+    return torch.tile(a, (0, 2))
 
 def run(f, device):
-    s0 = torch.arange(1.0, 5).to(device)
+    s0 = torch.tensor([1.0, 2.0, 3.0, 4.0]).to(device)
     args = (s0.view(2, 2),)
     result = f(*args)
     torch_xla.sync(wait=True)
+    [x.cpu() for x in torch.utils._pytree.tree_leaves([result, args, s0]) if torch.is_tensor(x)]
     return result
 
 run(fn, "cpu")  # works

@@ -3,15 +3,13 @@ import torch
 import torch_xla
 
 def fn(a):
-    v0 = torch.trace(a)
-    return v0
+    return torch.trace(a)
 
 def run(f, device):
-    s0 = torch.arange(1, 3).to(torch.uint8).to(device)
+    s0 = torch.tensor([1, 2], dtype=torch.uint8).to(device)
     args = (s0.view(2, 1),)
     result = f(*args)
     return result.dtype
 
-expected = run(fn, "cpu")
-actual = run(fn, "xla")
-assert actual == expected, (actual, expected)
+expected, actual = run(fn, "cpu"), run(fn, "xla")
+assert actual == expected, f"{actual=}\n{expected=}"

@@ -2,13 +2,9 @@
 import torch
 
 def fn(a):
-    v0 = a + 5
-    return v0
+    return a + 5
 
-def make_inputs():
-    a = torch.arange(1.0, 3)
-    a = torch._efficientzerotensor(a.shape, dtype=a.dtype)
-    return (a,)
-
-fn(*make_inputs())  # works
-torch.compile(fn)(*make_inputs())  # fails
+a = torch.tensor([1.0, 2.0])
+a = torch._efficientzerotensor(a.shape, dtype=a.dtype)
+fn(a)  # works
+torch.compile(fn)(a)  # fails
