@@ -22,6 +22,7 @@ def _writes(step: Node) -> Iterator[tuple[Node, Node]]:
     yield call(".add_", x, 1), call(".mul_", x, 3)
     for y in [Var(name) for name in step.reads if name != x.name][-1:]:
         yield call(".add_", x, y), call(".copy_", x, y)
+        yield call(".add_", x, y), call(".mul_", x, y)  # a copy onto itself shows nothing
     if family(step) not in ("fill_", "add_", "mul_"):
         yield call(".fill_", x, 3), call(".zero_", x)
 

@@ -143,3 +143,16 @@ def test_storage_that_an_argument_keeps_large_gets_small():
         )
 
     assert reduce(case, fits).calls[0].storages[0].size <= 12
+
+
+def test_op_that_only_reads_two_shared_inputs_is_swapped_once_their_shapes_fit():
+    case = case_of("v0 = a.select_scatter(b, 1, 0)", a=(5, 3), b=(5,))
+    [call] = case.calls
+    views = tuple(replace(view, storage=0) for view in call.views)
+    case = replace(case, calls=(replace(call, storages=call.storages[:1], views=views),))
+
+    def is_interesting(trial):
+        reads = {name for step in trial.program.steps for name in step.reads}
+        return len(reads) == 2 and "shared" in trial.traits and runs(trial)
+
+    assert reduce(case, is_interesting).program.body[0] == "v0 = a + b"
