@@ -86,6 +86,8 @@ class Contiguous(Backend):
     def unfair(self) -> str:
         if named := sorted(self._dense.layout_readers | self._odd.layout_readers):
             return f"its meaning depends on the layout, through {named[0]}"
+        if self._odd.absorbs_nan:
+            return "a zero tensor times NaN or an infinity is 0, where dense zeros give NaN"
         if self._dense.hides_draws:
             return "a custom op draws random numbers, in an order that may depend on the layout"
         for frame in self._frames:
@@ -141,6 +143,7 @@ class _Watch(TorchFunctionMode):
         self.writes: set[int] = set()
         self.may_overlap = False  # the operands of the latest call
         self.hides_draws = False  # where the shadow run cannot see them
+        self.absorbs_nan = False
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         # Eager's `cond` and its kin go through dynamo, whose own calls are not the case's.
@@ -152,6 +155,9 @@ class _Watch(TorchFunctionMode):
         self.calls.append((op, False))
         if Tag.READS_LAYOUT in op.tags and not self._is_in_custom_op():
             self.layout_readers.add(op.label)
+        if any(tensor._is_zerotensor() for tensor in tensors_in((args, kwargs))):
+            with _disable_current_modes():
+                self.absorbs_nan |= not all(read(tensor).isfinite().all() for tensor in given)
         homes = {storage_key(tensor) for tensor in given}
         self.may_overlap = len(homes) < len(given) or not all(map(_is_writable, given))
         is_opaque = not op.name.startswith(("aten::", "generated::"))

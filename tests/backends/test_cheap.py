@@ -22,6 +22,19 @@ def test_contiguous_keeps_the_gradient_of_an_input_that_is_returned(verdict_of, 
     assert verdict_of("contiguous", "return x, careless(x)", inputs, extra).kinds == "values"
 
 
+def test_contiguous_leaves_the_flag_that_a_view_takes_from_its_base(verdict_of):
+    extra = f"{CARELESS}\nBACKWARD = True\nCONTEXT = torch.no_grad"
+    inputs = "s[1:7].view(2, 3).t().requires_grad_(),"
+    assert verdict_of("contiguous", "return x[:]", inputs, extra).status == "match"
+    assert verdict_of("contiguous", "return careless(x[:])", inputs, extra).kinds == "values"
+
+
+def test_contiguous_lets_a_zero_tensor_absorb_an_infinity(verdict_of):
+    inputs = "torch._efficientzerotensor(3, 2), s[:6].view(2, 3).t()"
+    assert verdict_of("contiguous", "return x * (y / 0)", inputs).status == "skipped"
+    assert verdict_of("contiguous", "return x + careless(y)", inputs, CARELESS).kinds == "values"
+
+
 def test_contiguous_judges_an_op_that_declares_a_write_and_leaves_the_values(verdict_of):
     body = (
         "return torch._native_batch_norm_legit(careless(x), None, None, *y.split(2), False, 0, 0.1)"
