@@ -18,6 +18,7 @@ def mark_padding(storage, *views):
     storage[outside] = (101 + torch.arange(len(storage)) % 23)[outside].to(storage.dtype)
 '''
 
+SPECIAL_FIRST = (0, 12, 9)  # the seeds whose special values start with NaN, inf and -inf
 
 _DOMAINS = {"positive": "({} + 4.25)", "unit": "({} / 10 + 0.5)", "above-one": "({} + 5.25)"}
 _LAZY = {

@@ -13,6 +13,7 @@ from harness.ir.layout import Layout
 from harness.ir.layouts.registry import OF_A_TENSOR
 from harness.ir.node import Argument, Const, Node, Size
 from harness.ir.style import Style, without
+from harness.ir.tensor_source import SPECIAL_FIRST
 from harness.ir.traits import TRAITS, traits_in
 from harness.ops.op import Tag
 from harness.ops.registry import spellings
@@ -197,6 +198,18 @@ def _near_the_start(call: Call) -> Call:
     moved = [replace(v.layout, offset=offsets.index(v.layout.offset)) for v in call.views]
     views = [replace(view, layout=layout) for view, layout in zip(call.views, moved, strict=True)]
     return call.refitted(views)
+
+
+def special_value_first(case: GeneratedCase) -> Edits:
+    """A smaller shape would cut off the NaN or the infinity that matters, unless that comes first."""
+    if all(s.fill != "special" or s.size <= 4 for call in case.calls for s in call.storages):
+        return
+    for seed in SPECIAL_FIRST:
+        yield from smaller_shapes(_with_special_seed(case, seed))
+
+
+def _with_special_seed(case: GeneratedCase, seed: int) -> GeneratedCase:
+    return inputs.with_storages(case, lambda s: replace(s, seed=seed) if s.fill == "special" else s)
 
 
 def _ramps(case: GeneratedCase, fills: Collection[str] = ("mixed", "ramp")) -> GeneratedCase:

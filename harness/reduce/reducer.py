@@ -73,9 +73,8 @@ class Reducer(Generic[C]):
         self._on_program(passes.plainer_calls)
         self._swap_ops()
         swapped = self.case
-        self._on_program(
-            passes.smaller_shapes, self._fewer_steps, passes.plainer_inputs, passes.tidier_storages
-        )
+        self._on_program(passes.smaller_shapes, passes.special_value_first, self._fewer_steps)
+        self._on_program(passes.plainer_inputs, passes.tidier_storages)
         if self.named_ops and self.case != swapped and "shared" in self.case.traits:
             # Sharing matters only while both inputs are read, and now their shapes may broadcast.
             self.named_ops.clear()

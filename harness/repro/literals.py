@@ -10,10 +10,10 @@ from harness.ir import source
 from harness.ir.inputs import Call, View
 from harness.ir.layout import Shape
 from harness.ir.program import Program
-from harness.ir.tensor_source import MARK_PADDING
+from harness.ir.tensor_source import MARK_PADDING, storage_source
 from harness.oracle.tensors import whole_storage
 
-_LONGEST = 130  # characters
+_LONGEST = 130  # characters, unless the formula is longer
 _SHORTEST_RANGE = 5
 
 
@@ -32,10 +32,11 @@ def literal(call: Call, number: int, shape: Shape) -> str:
         return f"torch.empty({shape}{f', dtype={values.dtype}' * (storage.dtype != 'float32')})"
     if storage.size >= _SHORTEST_RANGE and (values == values.flatten()[0]).all():
         return f"torch.full({shape}, {_listed(values.flatten()[0].item(), values.dtype)}{dtype})"
-    if storage.size > _LONGEST:
+    longest = max(_LONGEST, len(storage_source(storage)))
+    if storage.size > longest:
         return ""
     text = f"torch.tensor({_listed(values.tolist(), values.dtype)}{dtype})"
-    return text if len(text) <= _LONGEST else ""
+    return text if len(text) <= longest else ""
 
 
 def _values(call: Call, number: int) -> torch.Tensor:

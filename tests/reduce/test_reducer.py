@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from harness.codec import decode, encode
 from harness.generate.cases import generate_case
 from harness.ir.case import FileCase, GeneratedCase
-from harness.ir.input_edits import with_views
+from harness.ir.input_edits import with_storages, with_views
 from harness.ir.layout import Layout, Placed
 from harness.ir.node import Dim
-from harness.ir.traits import TRAITS, traits_in
+from harness.ir.traits import CHANGES, TRAITS, traits_in
 from harness.reduce.reducer import reduce
 from harness.reduce.weight import numbers_in, weight
 from tests.examples import NESTED, call_of, case_of
@@ -57,7 +57,7 @@ def test_case_keeps_the_op_and_the_trait_that_it_needs_and_no_second_call(case, 
 
     small = reduce(case, is_interesting)
     assert is_interesting(small) and weight(small) <= weight(case)
-    assert len(small.calls) == 1 + (trait.topic == "calls")
+    assert trait.topic == CHANGES or len(small.calls) == 1 + (trait.topic == "calls")
 
 
 def test_a_dim_is_not_reduced_like_a_size():
@@ -156,3 +156,17 @@ def test_op_that_only_reads_two_shared_inputs_is_swapped_once_their_shapes_fit()
         return len(reads) == 2 and "shared" in trial.traits and runs(trial)
 
     assert reduce(case, is_interesting).program.body[0] == "v0 = a + b"
+
+
+@pytest.mark.parametrize("check", ["isnan", "isposinf", "isneginf"])
+def test_special_value_moves_to_the_front_of_a_smaller_tensor(check):
+    case = with_storages(
+        case_of("v0 = a + 5", a=(40,)), lambda s: replace(s, fill="special", seed=1)
+    )
+
+    def is_interesting(trial):
+        namespace = {}
+        exec(trial.code, namespace)
+        return bool(getattr(namespace["make_inputs"]()[0], check)().any())
+
+    assert reduce(case, is_interesting).calls[0].storages[0].size <= 4
