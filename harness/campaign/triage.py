@@ -147,7 +147,8 @@ class Triage:
                 if finding := investigate(dedup.trials, case, verdict):
                     ops = signature_of(finding).ops
                     if all(signature_of(other).ops != ops for other in dedup.originals(finding)):
-                        self._store.assign(row, (self._add(finding), *self._run.assignments[row]))
+                        name = self._add(with_tried_script(self._pool, finding))
+                        self._store.assign(row, (name, *self._run.assignments[row]))
 
     def finish(self) -> None:
         """Every row that is still open gets a finding that says that it was not reduced."""

@@ -104,7 +104,8 @@ class Needs:
         for step in steps:
             name, kind = family(step), category(step)
             # Which view of a shared input shows a bug is, like its layout, a matter of geometry.
-            incidental = _mixes_views(traits) and kind == "view" and not _is_storage_relative(name)
+            is_view = kind == "view" or name == "setitem"
+            incidental = _mixes_views(traits) and is_view and not _is_storage_relative(name)
             ops.add(name if name in self.named_ops and not incidental else kind)
         ops.discard("")
         # Functionalization swaps a write for an op that lays out its result afresh, whichever it is.

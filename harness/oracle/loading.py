@@ -188,7 +188,7 @@ def describe_error(error: BaseException) -> str:
     first = next((line.strip() for line in lines if line.strip()), "")
     # The rest of such a message is boilerplate.
     if cause := re.search(
-        r"""with fake tensors: .*: got (\w+)\((['"]?)(.*?)(\\n|\2\)$|$)""", str(error), re.M
+        r"""with fake tensors: (?s:.*): got (\w+)\((['"]?)(.*?)(\\n|\2\)$|$)""", str(error), re.M
     ):
         first = f"on fake tensors, {cause[1]}: {cause[3]}"
     elif cause := re.search(r"^C\+\+ compile error.*?: error: ([^\n]*)", str(error), re.DOTALL):

@@ -17,13 +17,14 @@ _OPS = {
     "functional.py",
     "_tensor.py",
 }
+_INDUCTORS_DECOMPOSITIONS = "_inductor/decomposition.py"  # one serves several spellings of an op
 _CHECKS = {"_check", "_check_with", "_check_index", "_check_value", "_assert", "__getitem__"}
 _PACKAGE = Path(__file__).parents[1]
 
 
 def site_of(error: BaseException, case_file: str) -> str:
     """A function and its statement, which outlast a change of line numbers. Empty if any op would do."""
-    error = innermost(error)
+    error = _before_dynamo(innermost(error))
     while error.__cause__ is not None:
         error = error.__cause__
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.name not in _CHECKS]
@@ -40,5 +41,17 @@ def site_of(error: BaseException, case_file: str) -> str:
         or path.is_relative_to(_PACKAGE)
         or _OPS.intersection(path.parts)
     ):
-        return ""
-    return f"{path.stem}.{frames[-1].name}: {line:.80}"
+        own = [f for f in frames if f.filename.endswith(_INDUCTORS_DECOMPOSITIONS)]
+        return _statement(own[-1]) if own else ""
+    return _statement(frames[-1])
+
+
+def _statement(frame: traceback.FrameSummary) -> str:
+    return f"{Path(frame.filename).stem}.{frame.name}: {frame.line or '':.80}"
+
+
+def _before_dynamo(error: BaseException) -> BaseException:
+    """Dynamo raises the error of any op on fake tensors anew, and hides the first."""
+    while "with fake tensors: " in str(error) and error.__context__ is not None:
+        error = error.__context__
+    return error

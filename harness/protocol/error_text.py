@@ -19,14 +19,19 @@ _MOST_WORDS = 14  # the end of a long message tends to describe the operands
 
 def without_numbers(message: str) -> str:
     """Of `Type: text`, the type and the first words, less sizes and dtypes."""
-    kind, _, text = message.partition(":")
+    kind, _, text = _unwrapped(message).partition(":")
     words = re.findall(r"[A-Za-z_][\w.:]*\w|[A-Za-z]", re.sub(_INCIDENTAL, " ", text))
     return " ".join([f"{kind}:", *words[:_MOST_WORDS]])
 
 
+def _unwrapped(message: str) -> str:
+    """An error on fake tensors is the same error under dynamo."""
+    return re.sub(r"^TorchRuntimeError: on fake tensors,? (\w+):?", r"\1:", message)
+
+
 def gist(message: str) -> str:
     """Less names too."""
-    kind, _, text = message.partition(":")
+    kind, _, text = _unwrapped(message).partition(":")
     return without_numbers(f"{kind}:{re.sub(_NAMES, ' ', text)}")
 
 

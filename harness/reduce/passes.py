@@ -113,7 +113,7 @@ def plainer_calls(case: GeneratedCase) -> Edits:
         if step.spelling.count(".") > 1 and spelling in spellings() and not step.external:
             for node in (step, _without_keywords(step, optional)):
                 yield steps.replacing(case, step, replace(node, spelling=spelling))
-        for keys in (optional, *([key] for key in optional)):
+        for keys in (optional, *([key] for key, _ in step.kwargs)):
             yield steps.replacing(case, step, _without_keywords(step, keys))
         if "{}" not in step.spelling and step.spelling and len(step.args) > 1:
             if isinstance(step.args[-1], Const) and Tag.VIEW not in step.op.tags:

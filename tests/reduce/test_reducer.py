@@ -131,6 +131,11 @@ def test_plain_op_default_arguments_and_public_spelling_are_tried():
     assert small.program.body[0] == "v0 = torch.median(a, 0)" and "_neg_view" not in small.code
 
 
+def test_out_is_dropped_where_the_op_alone_is_enough():
+    case = case_of("torch.cumsum(a, 0, out=b)", outputs=(), a=(4,), b=(4,))
+    assert reduce(case, lambda c: "cumsum" in c.code).ops == ("cumsum",)
+
+
 def test_storage_that_an_argument_keeps_large_gets_small():
     case = case_of("v0 = a.as_strided((2,), (3,), 400)", a=Layout((2,), (200,), 248))
 
