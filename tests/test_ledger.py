@@ -1,6 +1,8 @@
 import subprocess
 import sys
+from dataclasses import replace
 
+import pytest
 import tomli
 import torch
 
@@ -20,7 +22,7 @@ def test_ledger_page_scripts_drafts_and_data_agree():
         script = (ledger.FOLDER / f"{bug.name}.py").read_text()
         assert script.startswith(f"# {bug.summary}\n")
         assert script in (ledger.FOLDER / f"drafts/{bug.name}.md").read_text()
-        assert bool(bug.fails) != bug.emulated and bug.same_cause_as in ("", *names)
+        assert bug.fails and bug.same_cause_as in ("", *names)
 
 
 def test_every_entry_is_a_shipped_known_finding():
@@ -59,3 +61,13 @@ def test_recheck_tells_a_bug_from_a_fix_and_from_another_failure(tmp_path):
     assert recorded == dict.fromkeys(scripts, ((), ())) | failing | {"gone": ((), (HERE,))}
     assert sorted(p.stem for p in tmp_path.glob("drafts/*")) == ["crash", "past_the_end", "there"]
     assert "AssertionError: (1, 2)" in (tmp_path / "drafts/there.md").read_text()
+
+
+def test_entry_that_needs_a_gpu_is_rechecked_under_emulation(pool):
+    [bug] = [bug for bug in load(ledger.FOLDER) if bug.name == "cudagraphs_cond"]
+    if not pool.availability(bug.stage).emulated:
+        pytest.skip("cudagraph trees are not emulated here")
+    result = ledger.check(pool, ledger.FOLDER, bug)
+    assert result.outcome is ledger.Outcome.FAILS and result.words.startswith("emulated")
+    other = ledger.check(pool, ledger.FOLDER, replace(bug, raises="other words"))
+    assert other.outcome is ledger.Outcome.OTHER

@@ -1,8 +1,9 @@
 """Re-checks the ledger of bugs in `reports/ledger` against one torch.
 
 Each script runs in an interpreter that cannot import stridediff. It fails as its entry says only
-on its last statement, and with the entry's words. The exit status is 1 if one does not do what the
-ledger says of that release, and 3 if none could run.
+on its last statement, and with the entry's words. Where a script needs a GPU, its generated case
+runs under emulation instead. The exit status is 1 if one does not do what the ledger says of that
+release, and 3 if none could run.
 """
 
 import argparse
@@ -24,7 +25,9 @@ from harness.protocol.verdict import Severity
 from harness.runner.pool import Pool, default_jobs
 from harness.runner.releases import interpreter_for
 from harness.runner.scripts import exceptions_in
+from harness.runner.trials import Trials
 from harness.store.case_files import read_text
+from harness.store.known import SHIPPED, load_known
 from tools.ledger_entries import Bug, load, save
 from tools.ledger_pages import draft, page
 
@@ -70,9 +73,14 @@ class Result:
 
 def check(pool: Pool, folder: Path, bug: Bug) -> Result:
     found = pool.availability(bug.stage)
-    if found.missing or found.emulated:
-        return Result(bug, Outcome.NOT_RUN, words=found.missing or "it needs a GPU")
+    if found.missing:
+        return Result(bug, Outcome.NOT_RUN, words=found.missing)
     release = ".".join(found.environment["torch"].split(".")[:2])
+    packages = ["torch", "torch_xla"] if bug.stage.startswith("xla") else ["torch"]
+    versions = " and ".join(f"{name} {found.environment[name]}" for name in packages)
+    if found.emulated:
+        outcome, words = _emulate(pool, bug)
+        return Result(bug, outcome, release, f"emulated: {words}", words, versions)
     script = read_text(folder / f"{bug.name}.py")
     status, output = pool.run_script(script, bug.stage)
     if not status:
@@ -82,9 +90,19 @@ def check(pool: Pool, folder: Path, bug: Bug) -> Result:
     is_as_stated &= _fails_last(bug, script, output)
     outcome = Outcome.FAILS if is_as_stated else Outcome.OTHER
     words = errors[-1] if errors else f"status {status}"
-    packages = ["torch", "torch_xla"] if bug.stage.startswith("xla") else ["torch"]
-    versions = " and ".join(f"{name} {found.environment[name]}" for name in packages)
     return Result(bug, outcome, release, words, output, versions)
+
+
+def _emulate(pool: Pool, bug: Bug) -> tuple[Outcome, str]:
+    """Its script needs a GPU, so its generated case stands in."""
+    case = next((f.case for f in load_known(SHIPPED).findings if f.id == bug.finding), None)
+    if case is None:
+        raise InputError(f"{bug.name}: no shipped known finding has the id {bug.finding!r}")
+    verdict = Trials(pool, batch=False).alone(case, bug.stage)
+    if verdict.worst is None:
+        return Outcome.PASSES if verdict.executed else Outcome.OTHER, str(verdict.status)
+    words = str(verdict.worst)
+    return Outcome.FAILS if bug.raises in words else Outcome.OTHER, words
 
 
 def _fails_last(bug: Bug, script: str, output: str) -> bool:

@@ -48,7 +48,7 @@ def draft(bug: Bug, script: str, output: str, versions: str) -> str:
         "### Error logs",
         fenced(_log(output)),
         "### Versions",
-        f"{versions}, on the CPU. It fails on {', '.join(bug.fails)}"
+        f"{versions}, {'emulated ' * bug.emulated}on the CPU. It fails on {', '.join(bug.fails)}"
         + (f", and passes on {', '.join(bug.passes)}." if bug.passes else "."),
         "<!-- Add the output of `python -m torch.utils.collect_env`. -->",
     ]
@@ -66,6 +66,8 @@ def _heading(bug: Bug) -> str:
 
 
 def _project(bug: Bug) -> str:
+    if bug.emulated:
+        return "torch, under emulation"
     return "torch_xla" if bug.stage.startswith("xla") else "torch"
 
 
