@@ -25,7 +25,7 @@ from harness.errors import SkipError
 from harness.oracle.contract import Contract
 from harness.oracle.loading import Arguments, Loaded
 from harness.oracle.observe import Observation
-from harness.protocol.messages import Build, Switch
+from harness.protocol.messages import BACKWARD_AUTOCAST, Build, Switch
 
 
 class Compiled(Backend):
@@ -149,6 +149,11 @@ class Compiled(Backend):
             (self._artifacts / f"dynamo_graph_{self._compilations}.py").write_text(text)
 
     def switch_off(self, switch: Switch) -> list[str]:
+        if switch.subsystem == BACKWARD_AUTOCAST:
+            if not hasattr(torch._functorch.config, "backward_pass_autocast"):
+                raise SkipError("this release always traces the backward pass under autocast")
+            torch._functorch.config.backward_pass_autocast = "off"
+            return [BACKWARD_AUTOCAST]
         # CompilerBisector's own driver runs every trial in one process, which a crash would end.
         try:
             from torch._inductor.compiler_bisector import CompilerBisector

@@ -7,12 +7,12 @@ from harness.dedup.ablation import ablated, could_have, named_ops, signature_of
 from harness.dedup.causes import Causes
 from harness.dedup.eager_faults import eager_fault
 from harness.dedup.known_findings import KnownFindings
-from harness.dedup.loop_tails import needs_loop_tails
 from harness.dedup.signature import is_its_error, symptoms_of
+from harness.dedup.switches import SWITCHES, mending_switch
 from harness.ir.case import Case, GeneratedCase
 from harness.ir.input_edits import single_calls
 from harness.ir.traits import SECOND_CALL, TRAITS
-from harness.protocol.messages import LOOP_TAILS, AsIf, Job
+from harness.protocol.messages import BACKWARD_AUTOCAST, AsIf, Job
 from harness.protocol.names import stages_through, without_device
 from harness.protocol.verdict import Kind, Severity, Verdict
 from harness.runner.trials import SymptomTest, Trials
@@ -212,8 +212,8 @@ class Deduplicator:
         current = self._current(finding)
         if current is None or (diff := test.diff(case)) is None:
             return False
-        if signature.site == LOOP_TAILS:
-            return not self.is_patched and needs_loop_tails(case, test)
+        if signature.site in SWITCHES:
+            return not self.is_patched and mending_switch(case, test) == signature.site
         if symptom == Kind.ERROR and current.diff:
             if not is_its_error(signature, current.diff, diff):
                 return False
@@ -255,8 +255,10 @@ def _by_trait(finding: Finding) -> Finding:
 
 def _may_hold(finding: Finding, case: GeneratedCase) -> bool:
     signature = signature_of(finding)
+    if signature.site == BACKWARD_AUTOCAST:
+        return could_have(replace(signature, ops=(), traits=("autocast", "backward")), case)
     if signature.site:
-        return bool(signature.error) or signature.site == LOOP_TAILS or TRAITS["shared"].is_in(case)
+        return bool(signature.error) or signature.site in SWITCHES or TRAITS["shared"].is_in(case)
     return could_have(signature, case)
 
 

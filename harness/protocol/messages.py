@@ -66,7 +66,9 @@ class Availability:
         return self.backend if is_named else f"{self.backend}@{device}"
 
 
-LOOP_TAILS = "vectorised loop tails"  # a subsystem that CompilerBisector does not have
+# Subsystems that CompilerBisector does not have.
+LOOP_TAILS = "vectorised loop tails"
+BACKWARD_AUTOCAST = "autocast of the backward pass"
 
 
 @dataclass(frozen=True, slots=True)

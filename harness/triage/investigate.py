@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from harness.dedup.eager_faults import eager_fault
-from harness.dedup.loop_tails import needs_loop_tails
 from harness.dedup.signature import Needs, file_signature, with_error
+from harness.dedup.switches import mending_switch
 from harness.ir.case import Case, FileCase
 from harness.protocol.messages import LOOP_TAILS
 from harness.protocol.names import BackendName, without_device
@@ -93,7 +93,8 @@ def _finding(
         needs = Needs(case, reducer.named_ops, test)
         signature = with_error(needs.signature(stage), diff)
         ablation, explanation = needs.ablation(signature), describe(signature, case)
-        if needs_loop_tails(case, original.on(stage)):
-            signature, location = replace(signature, site=LOOP_TAILS), LOOP_TAILS
+        if switch := mending_switch(case, original.on(stage)):
+            signature = replace(signature, site=switch)
+            location = switch if switch == LOOP_TAILS else location  # a place inside inductor
     finding = finding_from(case, verdict, diff, signature.id, explanation)
     return replace(finding, signature=signature, ablation=ablation, location=location, trials=tried)

@@ -4,17 +4,18 @@ import pytest
 
 from harness.dedup.deduplicator import Deduplicator
 from harness.dedup.known_findings import KnownFindings
-from harness.dedup.loop_tails import needs_loop_tails
+from harness.dedup.switches import mending_switch
 from harness.ir.case import FileCase
+from harness.ir.input_edits import with_views
 from harness.ir.layout import Layout
-from harness.protocol.messages import LOOP_TAILS
+from harness.protocol.messages import BACKWARD_AUTOCAST, LOOP_TAILS
 from harness.protocol.verdict import Kind
 from harness.runner.trials import SymptomTest, Trials
 from harness.store.finding import Signature, unreduced_finding
 from harness.store.known import Known
 from harness.triage.investigate import investigate
 from harness.triage.locate import culprit
-from tests.examples import case_of
+from tests.examples import around, case_of
 
 PLANTED_LOWERING = """
 import torch
@@ -71,4 +72,24 @@ def test_over_read_in_a_loop_tail_is_one_finding_whatever_the_op(trials):
     assert dedup.examine(pool, rows[1]).findings == (found.id,)
     # Eager's own over-read goes through inductor too, and is another bug.
     median = case_of("v0 = torch.median(a, 0)", a=Layout((2,), (0,)))
-    assert not needs_loop_tails(median, SymptomTest(trials, "inductor", Kind.OUT_OF_BOUNDS))
+    assert not mending_switch(median, SymptomTest(trials, "inductor", Kind.OUT_OF_BOUNDS))
+
+
+def test_backward_pass_under_autocast_is_one_finding_whatever_the_op(trials):
+    def under_autocast(step):
+        block = around("no-autocast-block", [step], results=["v0"])
+        case = case_of(block, a=(4, 4), b=(4, 4))
+        case = with_views(case, lambda view: replace(view, requires_grad=True))
+        calls = tuple(replace(call, mode="autocast_bfloat16") for call in case.calls)
+        return replace(case, calls=calls, gradient="dense")
+
+    first, second = map(under_autocast, ["v0 = torch.mm(a, b)", "v0 = torch.addmm(a, a, b)"])
+    found = investigate(trials, first, trials.alone(first, "aot_eager"))
+    assert found.signature.site == BACKWARD_AUTOCAST
+    dedup = Deduplicator(trials, KnownFindings(trials, Known(), print), lambda: [found])
+    assert dedup.examine(second, trials.alone(second, "aot_eager")).findings == (found.id,)
+    other = under_autocast(
+        "v0 = torch.nn.functional.interpolate(a.view(1, 1, 4, 4), scale_factor=1.1)"
+    )
+    test = SymptomTest(trials, "aot_eager", Kind.VALUES)
+    assert test(other) and not mending_switch(other, test)
