@@ -1,15 +1,19 @@
 """Finds the elements of an operator's result that eager does not define, so that nothing can test them."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from harness.ops.op import Tag
 from harness.oracle.arithmetic import is_inexact
 from harness.oracle.marks import Mark
 from harness.oracle.operators import Invocation
 from harness.oracle.tensors import has_memory, layout_of, storage_key, tensors_in
+
+UNCHECKED_INDICES = "unchecked_indices"
 
 
 def racing_writes(call: Invocation, target: Tensor) -> Tensor | bool:
@@ -74,6 +78,17 @@ def _unchecked_indices(call: Invocation) -> bool:
     )
 
 
+class StrayIndices(TorchDispatchMode):
+    """Notes whether any operator does so. A backend may then reach outside a storage."""
+
+    is_met = False
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        call = Invocation.bind(op, args, kwargs or {})
+        self.is_met |= call.entry.undefined == UNCHECKED_INDICES and _unchecked_indices(call)
+        return op(*args, **(kwargs or {}))
+
+
 def _indices_in_no_bag(call: Invocation) -> bool:
     """A last offset that is included must be the number of indices, but eager does not check it."""
     last = call.arguments["offsets"][-1:]
@@ -105,7 +120,7 @@ def _converted_float(call: Invocation, result: Tensor) -> Tensor | bool:
 _OF_OPERANDS: dict[str, tuple[Mark, Callable[[Invocation], Tensor | bool]]] = {
     "": (Mark.MOVED, lambda _: False),
     "wide_shift": (Mark.WIDE_SHIFT, _wide_shift),
-    "unchecked_indices": (Mark.UNINITIALISED, _unchecked_indices),
+    UNCHECKED_INDICES: (Mark.UNINITIALISED, _unchecked_indices),
     "indices_in_no_bag": (Mark.NO_BAG, _indices_in_no_bag),
     "sign_of_nan": (Mark.NAN_SIGN, _sign_of_nan),
 }

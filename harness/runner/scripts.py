@@ -26,6 +26,8 @@ runpy.run_path(sys.argv.pop(), run_name="__main__")
 _GUARD_FRAMES = re.compile(
     r'^  File "<(string|frozen runpy)>", line \d+,? in (<module>|_?run\w+)\n', re.M
 )
+# The C++ compiler's first error, which pages of warnings would push out of any quotation.
+_CPP_OUTPUT = re.compile(r"(C\+\+ compile error\n).*?\n([^\n]*: error: (?:[^\n]*\n){1,3}).*", re.S)
 
 
 def exceptions_in(output: str) -> list[str]:
@@ -59,4 +61,5 @@ def run_script(
         log.seek(0)
         output = log.read(1 << 20).decode(errors="replace")
     output = re.sub(r'File "[^"]*/site-packages/', 'File "', output.replace(str(path), path.name))
+    output = _CPP_OUTPUT.sub(r"\1\2", output)
     return process.returncode, _GUARD_FRAMES.sub("", output).strip()

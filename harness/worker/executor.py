@@ -28,6 +28,7 @@ from harness.oracle.reshapes import Reshapes
 from harness.oracle.schedule import Schedule
 from harness.oracle.shadow import Shadow
 from harness.oracle.shadow_run import ShadowRun
+from harness.oracle.undefined import UNCHECKED_INDICES, StrayIndices
 from harness.protocol.messages import Job, Progress, ScriptRequest
 from harness.protocol.verdict import GUARD_PAGE_FAULTS, Diff, Kind, Severity, Status, Verdict
 from harness.repro.calls import Calls
@@ -154,6 +155,7 @@ class Executor:
             raise SkipError(f"eager itself leaves the device unusable: {describe_error(error)}")
         if error and (missing := missing_ops(job.case)):
             raise SkipError(f"this release lacks {missing[0]}")
+        self._require_indices_in_bounds()
         if job.details:
             outputs = tuple(Placed(s.dtype, s.layout) for s in expected[0].outputs)
             self.verdict = replace(self.verdict, outputs=outputs)
@@ -174,6 +176,15 @@ class Executor:
                     raise
                 note = f"only its custom ops were checked, since the rest is {reason}"
                 self.verdict = replace(self.verdict, notes=(note,))
+
+    def _require_indices_in_bounds(self) -> None:
+        case = self._job.case
+        steps = case.program.steps if isinstance(case, GeneratedCase) else ()
+        if any(step.op.undefined == UNCHECKED_INDICES for step in steps):
+            watch = StrayIndices()
+            self._reference(None, lambda: [watch])
+            if watch.is_met:
+                raise SkipError("an unchecked index lies outside its tensor, which is undefined")
 
     def _check_contracts(self, loaded: Loaded) -> Checked:
         job = self._job

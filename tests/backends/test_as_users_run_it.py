@@ -105,3 +105,11 @@ def test_kernel_cache_does_not_hide_an_edited_header(cli, table, tmp_path):
 def test_device_of_a_constant_is_no_finding_but_its_value_is(verdict_of, body, answer, status):
     verdict = verdict_of("xla-dynamo", f"return {body}", extra=f"reference = lambda x: {answer}")
     assert verdict.status == status, verdict.detail
+
+
+def test_script_output_quotes_the_first_error_of_the_cpp_compiler(pool):
+    words = (
+        "C++ compile error\\n\\nCommand:\\ng++\\na.cpp:1:1: error: no match\\n" + "warning\\n" * 200
+    )
+    _, output = pool.run_script(f"raise RuntimeError('{words}')", "eager")
+    assert output.splitlines()[-3:] == ["a.cpp:1:1: error: no match", "warning", "warning"]

@@ -70,3 +70,12 @@ def test_crash_that_needs_no_guard_page_is_a_crash(verdict_of):
     extra = "import ctypes\ncalls = []\nreference = lambda x: x + 1"
     body = "calls.append(1)\nif len(calls) > 1:\n    ctypes.string_at(8)\nreturn x + 1"
     assert verdict_of("eager", body, extra=extra).kinds == "crash"
+
+
+def test_unchecked_index_excuses_an_over_read_only_if_it_is_out_of_bounds(pool):
+    step = "v0 = torch._unsafe_masked_index(a.flip(0), a > -9, [torch.tensor([0, 1, {}])], 0)"
+    inside, outside = (
+        pool.execute(Job(case_of(step.format(index), a=(3,)), "tests.planted:out_of_bounds"))
+        for index in (2, 7)
+    )
+    assert (inside.kinds, outside.status) == ("out-of-bounds", "skipped"), outside.detail
