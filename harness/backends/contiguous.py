@@ -34,6 +34,8 @@ class Contiguous(Backend):
         aliasing=False,
         input_metadata=False,
         side_effects=False,
+        # Under no_grad a view takes the flag of its base, and a dense copy has another base.
+        requires_grad=False,
         inference_mode=False,
     )
     varies_layout = True

@@ -194,7 +194,7 @@ def _layout_diffs(c: Comparison) -> Iterator[Diff]:
 
 
 def _flag_diffs(c: Comparison) -> Iterator[Diff]:
-    held = {"requires_grad": c.contract.gradients}
+    held = {"requires_grad": c.contract.gradients and c.contract.requires_grad}
     for want, got in c.pairs("outputs"):
         changed = set(want.flags) ^ set(got.flags)
         if any(held.get(flag, c.contract.layout != "none") for flag in changed):

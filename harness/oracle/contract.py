@@ -17,6 +17,7 @@ class Contract:
     input_metadata: bool = True  # a change to an input's shape reaches the caller
     gradients: bool = True
     grad_mode: bool = True  # False: it only takes effect under no_grad, so both sides run there
+    requires_grad: bool = True  # False: gradients are compared, but not this flag
     inference_mode: bool = True  # False: no_grad stands in for it, on both sides
     keeps_outputs: bool = True  # a later call leaves earlier outputs alone
     repeats: int = 1  # calls in a row with each layout, with fresh values each time

@@ -297,10 +297,8 @@ class Observer:
 
     def _snapshot(self, name: str, spot: Spot, value: Any) -> Snapshot:
         if isinstance(value, Tensor):
-            # Under no_grad a view takes this flag from its base, so it is a matter of aliasing.
-            has_gradient = self.contract.aliasing or is_differentiable(value)
             flags = {
-                "requires_grad": value.requires_grad and has_gradient,
+                "requires_grad": value.requires_grad,
                 "conj": value.is_conj(),
                 "neg": value.is_neg(),
             }

@@ -27,6 +27,10 @@ def test_contiguous_leaves_the_flag_that_a_view_takes_from_its_base(verdict_of):
     inputs = "s[1:7].view(2, 3).t().requires_grad_(),"
     assert verdict_of("contiguous", "return x[:]", inputs, extra).status == "match"
     assert verdict_of("contiguous", "return careless(x[:])", inputs, extra).kinds == "values"
+    body = "with torch.no_grad():\n    v = x[:]\nreturn v + 1, x * 2"
+    assert verdict_of("contiguous", body, inputs, "BACKWARD = True").status == "match"
+    body = "y = x * careless(x.detach())\nreturn y - y.detach()"
+    assert verdict_of("contiguous", body, inputs, f"{CARELESS}\nBACKWARD = True").kinds == "grad"
 
 
 def test_contiguous_lets_a_zero_tensor_absorb_an_infinity(verdict_of):
