@@ -181,7 +181,7 @@ class Executor:
         case = self._job.case
         steps = case.program.steps if isinstance(case, GeneratedCase) else ()
         if any(step.op.undefined == UNCHECKED_INDICES for step in steps):
-            watch = StrayIndices()
+            watch = StrayIndices()  # type: ignore[no-untyped-call]
             self._reference(None, lambda: [watch])
             if watch.is_met:
                 raise SkipError("an unchecked index lies outside its tensor, which is undefined")
