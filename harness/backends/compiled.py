@@ -20,7 +20,7 @@ from harness.backends.graph_caches import GraphCaches
 from harness.backends.kernels import Kernels
 from harness.backends.refusals import declared, tracing_limit
 from harness.backends.route import Imported, Route
-from harness.backends.shortcuts import batch_shortcuts, skip_guard_timing
+from harness.backends.shortcuts import batch_shortcuts, hash_sources, skip_guard_timing
 from harness.errors import SkipError
 from harness.oracle.contract import Contract
 from harness.oracle.loading import Arguments, Loaded
@@ -43,15 +43,12 @@ class Compiled(Backend):
     def prepare(self) -> None:
         super().prepare()
         self.empty_caches(used=False)
-        # On 2.9 dynamo would build its shape guards with g++, at 10 s for each fork.
-        if hasattr(torch._dynamo.config, "enable_cpp_symbolic_shape_guards"):
-            torch._dynamo.config.enable_cpp_symbolic_shape_guards = False
         skip_guard_timing()
         self._count_executions()
         self._breaks = GraphBreaks()
         self.warm_up()
         if self.has_caches:
-            torch._inductor.codecache.torch_key()  # a hash of its sources, which takes half a second
+            hash_sources()
         if self.batches:
             self._kernels = Kernels()
         torch._dynamo.reset()

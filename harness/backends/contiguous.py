@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._pytree import tree_map_only
 
 from harness.backends.base import Backend
 from harness.backends.refusals import declared
@@ -157,9 +158,6 @@ class _Watch(TorchFunctionMode):
         self.calls.append((op, False))
         if Tag.READS_LAYOUT in op.tags and not self._is_in_custom_op():
             self.layout_readers.add(op.label)
-        if any(tensor._is_zerotensor() for tensor in tensors_in((args, kwargs))):
-            with _disable_current_modes():
-                self.absorbs_nan |= not all(read(tensor).isfinite().all() for tensor in given)
         homes = {storage_key(tensor) for tensor in given}
         self.may_overlap = len(homes) < len(given) or not all(map(_is_writable, given))
         is_opaque = not op.name.startswith(("aten::", "generated::"))
@@ -168,6 +166,7 @@ class _Watch(TorchFunctionMode):
         if state is not None:
             with _disable_current_modes():
                 self.hides_draws |= not torch.equal(state, torch.get_rng_state())
+        self.absorbs_nan |= _absorbs_nan(func, args, kwargs or {}, result)
         self.calls[-1] = (
             op,
             any(has_memory(t) and storage_key(t) in homes for t in tensors_in(result)),
@@ -182,6 +181,19 @@ class _Watch(TorchFunctionMode):
         stack = traceback.walk_stack(sys._getframe()) if self._custom_ops else ()
         lines = (linecache.getline(frame.f_code.co_filename, at) for frame, at in stack)
         return any(f"{spelling}(" in line for line in lines for spelling in self._custom_ops)
+
+
+def _absorbs_nan(func: Any, args: Any, kwargs: Any, result: Any) -> bool:
+    """Whether the call made a zero tensor of another, where dense zeros would have given NaN."""
+    if not (_is_zero_tensor(result) and any(map(_is_zero_tensor, tensors_in((args, kwargs))))):
+        return False
+    with _disable_current_modes(), torch.no_grad():
+        args, kwargs = tree_map_only(_is_zero_tensor, Tensor.clone, (args, kwargs))
+        return bool(func(*args, **kwargs).isnan().any())
+
+
+def _is_zero_tensor(value: Any) -> bool:
+    return isinstance(value, Tensor) and value._is_zerotensor()
 
 
 def _is_dynamo(caller: dict[str, Any]) -> bool:

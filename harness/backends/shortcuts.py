@@ -27,6 +27,15 @@ def skip_guard_timing() -> None:
         torch._dynamo.guards.profile_guard_manager = lambda *_: 0.0
 
 
+def hash_sources() -> None:
+    """The graph caches' keys hold hashes of torch and of Triton, at half a second each."""
+    codecache.torch_key()
+    with contextlib.suppress(ImportError, RuntimeError):  # there is no Triton
+        from torch._inductor.runtime.triton_compat import triton_key
+
+        triton_key()
+
+
 @contextlib.contextmanager
 def batch_shortcuts() -> Iterator[None]:
     """Only for a batch, so that a divergence is confirmed without them."""

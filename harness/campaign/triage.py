@@ -12,7 +12,7 @@ from harness.campaign.merging import merge_findings
 from harness.dedup.ablation import signature_of
 from harness.dedup.deduplicator import Deduplicator, Failure
 from harness.dedup.known_findings import KnownFindings
-from harness.protocol.messages import LOOP_TAILS
+from harness.dedup.switches import SWITCHES
 from harness.protocol.names import stages_through
 from harness.protocol.verdict import Status, Verdict
 from harness.runner.pool import Pool
@@ -120,7 +120,7 @@ class Triage:
 
         def located(finding: Finding) -> Finding:
             assert finding.case is not None and finding.diff is not None
-            if finding.location == LOOP_TAILS:
+            if finding.location in SWITCHES:
                 return finding
             found = culprit(finding.case, trials.test_for(finding.stage, finding.diff))
             return replace(finding, location=found or finding.location)

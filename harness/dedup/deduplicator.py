@@ -12,7 +12,7 @@ from harness.dedup.switches import SWITCHES, mending_switch
 from harness.ir.case import Case, GeneratedCase
 from harness.ir.input_edits import single_calls
 from harness.ir.traits import SECOND_CALL, TRAITS
-from harness.protocol.messages import BACKWARD_AUTOCAST, AsIf, Job
+from harness.protocol.messages import AsIf, Job
 from harness.protocol.names import stages_through, without_device
 from harness.protocol.verdict import Kind, Severity, Verdict
 from harness.runner.trials import SymptomTest, Trials
@@ -255,10 +255,10 @@ def _by_trait(finding: Finding) -> Finding:
 
 def _may_hold(finding: Finding, case: GeneratedCase) -> bool:
     signature = signature_of(finding)
-    if signature.site == BACKWARD_AUTOCAST:
-        return could_have(replace(signature, ops=(), traits=("autocast", "backward")), case)
+    if signature.site in SWITCHES:
+        return SWITCHES[signature.site].is_in(case)
     if signature.site:
-        return bool(signature.error) or signature.site in SWITCHES or TRAITS["shared"].is_in(case)
+        return bool(signature.error) or TRAITS["shared"].is_in(case)
     return could_have(signature, case)
 
 

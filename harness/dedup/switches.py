@@ -1,27 +1,40 @@
 """Bugs that show with many an op, and that one setting of the compiler takes away."""
 
+from dataclasses import dataclass
+
 from harness.ir.case import Case, GeneratedCase
 from harness.ir.traits import TRAITS
-from harness.protocol.messages import BACKWARD_AUTOCAST, LOOP_TAILS, Job, Switch
+from harness.protocol.messages import BACKWARD_AUTOCAST, LOOP_TAILS, Switch
 from harness.protocol.names import BackendName
-from harness.protocol.verdict import Kind, Status
-from harness.runner.trials import Shows, SymptomTest
+from harness.protocol.verdict import Kind
+from harness.runner.trials import SymptomTest
 
-SWITCHES = (LOOP_TAILS, BACKWARD_AUTOCAST)
+
+@dataclass(frozen=True, slots=True)
+class Trigger:
+    """When a switch is worth a trial."""
+
+    stage: str
+    symptom: Kind
+    traits: tuple[str, ...] = ()
+
+    def is_in(self, case: Case) -> bool:
+        return all(isinstance(case, GeneratedCase) and TRAITS[n].is_in(case) for n in self.traits)
+
+
+SWITCHES = {
+    LOOP_TAILS: Trigger("inductor", Kind.OUT_OF_BOUNDS),
+    BACKWARD_AUTOCAST: Trigger("aot_eager", Kind.VALUES, ("autocast", "backward")),
+}
 
 
 def mending_switch(case: Case, test: SymptomTest) -> str:
     """The one of `SWITCHES` without which the symptom goes away; empty if there is none."""
-    if not (name := _candidate(case, test)):
-        return ""
-    verdict = test.trials.run(Job(case, test.backend, switch=Switch(name, 0)))
-    return name if verdict.status != Status.SKIPPED and test.judge(verdict) is Shows.NO else ""
-
-
-def _candidate(case: Case, test: SymptomTest) -> str:
-    path = BackendName.parse(test.backend).path
-    if (test.symptom, path) == (Kind.OUT_OF_BOUNDS, "inductor"):
-        return LOOP_TAILS
-    if (test.symptom, path) == (Kind.VALUES, "aot_eager") and isinstance(case, GeneratedCase):
-        return BACKWARD_AUTOCAST * all(TRAITS[n].is_in(case) for n in ("autocast", "backward"))
+    stage = BackendName.parse(test.backend).path
+    for name, trigger in SWITCHES.items():
+        is_likely = (trigger.stage, trigger.symptom) == (stage, test.symptom) and trigger.is_in(
+            case
+        )
+        if is_likely and test.without(case, Switch(name))[0]:
+            return name
     return ""

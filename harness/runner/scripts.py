@@ -27,7 +27,10 @@ _GUARD_FRAMES = re.compile(
     r'^  File "<(string|frozen runpy)>", line \d+,? in (<module>|_?run\w+)\n', re.M
 )
 # The C++ compiler's first error, which pages of warnings would push out of any quotation.
-_CPP_OUTPUT = re.compile(r"(C\+\+ compile error\n).*?\n([^\n]*: error: (?:[^\n]*\n){1,3}).*", re.S)
+# Its output has no blank line, so what follows one is not the compiler's.
+_CPP_OUTPUT = re.compile(
+    r"(C\+\+ compile error\n)(?:.*\n)*?(.*: error: .*\n(?:.+\n){0,2})(?:.+\n)*"
+)
 
 
 def exceptions_in(output: str) -> list[str]:

@@ -10,7 +10,7 @@ from typing import TypeVar
 from harness.ir.case import Case, GeneratedCase
 from harness.ir.layout import Placed
 from harness.protocol.error_text import gist
-from harness.protocol.messages import AsIf, Job
+from harness.protocol.messages import AsIf, Job, Switch
 from harness.protocol.verdict import Diff, Kind, Status, Verdict
 from harness.runner.pool import Isolation, Pool
 from harness.store.finding import diff_showing, symptom_of
@@ -110,6 +110,11 @@ class SymptomTest:
         if self.symptom == Kind.ERROR:  # both must raise
             return verdict.status == Status.MATCH
         return verdict.executed and self.judge(verdict) is Shows.NO
+
+    def without(self, case: Case, switch: Switch) -> tuple[bool, tuple[str, ...]]:
+        """Whether the symptom goes with that subsystem off, and what the subsystem met."""
+        verdict = self.trials.run(Job(case, self.backend, switch=switch))
+        return verdict.status != Status.SKIPPED and self.judge(verdict) is Shows.NO, verdict.applied
 
     def verdict(self, case: Case) -> Verdict:
         job = Job(case, self.backend, needs_result=self.symptom != Kind.MISSING_ERROR)

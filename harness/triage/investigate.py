@@ -5,9 +5,8 @@ from dataclasses import replace
 
 from harness.dedup.eager_faults import eager_fault
 from harness.dedup.signature import Needs, file_signature, with_error
-from harness.dedup.switches import mending_switch
+from harness.dedup.switches import SWITCHES, mending_switch
 from harness.ir.case import Case, FileCase
-from harness.protocol.messages import LOOP_TAILS
 from harness.protocol.names import BackendName, without_device
 from harness.protocol.verdict import Kind, Verdict
 from harness.reduce.reducer import Reducer
@@ -95,6 +94,6 @@ def _finding(
         ablation, explanation = needs.ablation(signature), describe(signature, case)
         if switch := mending_switch(case, original.on(stage)):
             signature = replace(signature, site=switch)
-            location = switch if switch == LOOP_TAILS else location  # a place inside inductor
+            location = switch if SWITCHES[switch].stage == "inductor" else location
     finding = finding_from(case, verdict, diff, signature.id, explanation)
     return replace(finding, signature=signature, ablation=ablation, location=location, trials=tried)

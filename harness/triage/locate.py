@@ -3,10 +3,9 @@
 import re
 
 from harness.ir.case import Case
-from harness.protocol.messages import Job, Switch
+from harness.protocol.messages import Switch
 from harness.protocol.names import BackendName, stages_through
-from harness.protocol.verdict import Status
-from harness.runner.trials import Shows, SymptomTest
+from harness.runner.trials import SymptomTest
 from harness.store.finding import Trial
 
 _DECOMPOSITIONS = "decompositions"
@@ -52,20 +51,14 @@ def culprit(case: Case, test: SymptomTest) -> str:
     """The first pass or lowering of inductor without which the case passes; empty if none."""
     if BackendName.parse(test.backend).path != "inductor":
         return ""
-
-    def trial(subsystem: str, keep: int) -> tuple[bool, tuple[str, ...]]:
-        verdict = test.trials.run(Job(case, test.backend, switch=Switch(subsystem, keep)))
-        passes = verdict.status != Status.SKIPPED and test.judge(verdict) is Shows.NO
-        return passes, verdict.applied
-
     for subsystem, noun in _SUBSYSTEMS.items():
-        passes, applied = trial(subsystem, 0)
+        passes, applied = test.without(case, Switch(subsystem))
         if not passes:
             continue
         good, bad, names = 0, len(applied), applied
         while bad - good > 1:
             middle = (good + bad) // 2
-            passes, applied = trial(subsystem, middle)
+            passes, applied = test.without(case, Switch(subsystem, middle))
             good, bad, names = (middle, bad, applied) if passes else (good, middle, names)
         name = names[good] if good < len(names) else subsystem
         name = re.sub(r"<OpOverload\(op='(.*)', overload='(.*)'\)>", r"\1.\2", name)

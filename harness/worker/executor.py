@@ -178,6 +178,7 @@ class Executor:
                 self.verdict = replace(self.verdict, notes=(note,))
 
     def _require_indices_in_bounds(self) -> None:
+        """In a run of its own, since eager takes other routes under a dispatch mode."""
         case = self._job.case
         steps = case.program.steps if isinstance(case, GeneratedCase) else ()
         if any(step.op.undefined == UNCHECKED_INDICES for step in steps):

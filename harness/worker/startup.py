@@ -1,5 +1,6 @@
 """Gets a backend ready in this process, and describes the machine it is on."""
 
+import contextlib
 import ctypes
 import importlib
 import json
@@ -38,6 +39,7 @@ def open_backend(text: str) -> tuple[Backend | None, Availability]:
         kernels = key_kernel_cache()
         asked = decode(Preload, json.loads(os.environ.get(PRELOAD, "{}")))
         preload(asked.imports, asked.op_files)
+        _keep_shape_guards_in_python()
         backend: Backend = pkgutil.resolve_name(name.registration.target)(name)
         backend.prepare()
         _warm_oracle()
@@ -75,6 +77,12 @@ def open_backend(text: str) -> tuple[Backend | None, Availability]:
         only=backend.only,
         without=backend.without,
     )
+
+
+def _keep_shape_guards_in_python() -> None:
+    """On 2.9 dynamo builds them with g++, at 10 s for each fork. Eager's `cond` has them too."""
+    with contextlib.suppress(AttributeError):
+        torch._dynamo.config.enable_cpp_symbolic_shape_guards = False
 
 
 def _warm_oracle() -> None:

@@ -111,5 +111,6 @@ def test_script_output_quotes_the_first_error_of_the_cpp_compiler(pool):
     words = (
         "C++ compile error\\n\\nCommand:\\ng++\\na.cpp:1:1: error: no match\\n" + "warning\\n" * 200
     )
-    _, output = pool.run_script(f"raise RuntimeError('{words}')", "eager")
-    assert output.splitlines()[-3:] == ["a.cpp:1:1: error: no match", "warning", "warning"]
+    _, output = pool.run_script(f"raise RuntimeError('{words}\\nlater')", "eager")
+    quoted = ["a.cpp:1:1: error: no match", "warning", "warning", "", "later"]
+    assert output.splitlines()[-5:] == quoted

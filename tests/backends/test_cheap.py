@@ -36,7 +36,9 @@ def test_contiguous_leaves_the_flag_that_a_view_takes_from_its_base(verdict_of):
 def test_contiguous_lets_a_zero_tensor_absorb_an_infinity(verdict_of):
     inputs = "torch._efficientzerotensor(3, 2), s[:6].view(2, 3).t()"
     assert verdict_of("contiguous", "return x * (y / 0)", inputs).status == "skipped"
-    assert verdict_of("contiguous", "return x + careless(y)", inputs, CARELESS).kinds == "values"
+    assert verdict_of("contiguous", "return x / (y * 0)", inputs).status == "skipped"
+    for body in ("x + careless(y)", "x * y, careless(y)", "x + y / 0, careless(y)"):
+        assert verdict_of("contiguous", f"return {body}", inputs, CARELESS).kinds == "values"
 
 
 def test_contiguous_judges_an_op_that_declares_a_write_and_leaves_the_values(verdict_of):
