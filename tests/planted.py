@@ -367,3 +367,11 @@ def choosy(run, inputs, graph):
 
 
 choosy.stridediff = {"without": [torch.ops.aten.cos.default], "unsupported": ["no kernel for"]}
+
+
+def naive_softplus(graph, example_inputs):
+    return lambda x: (x.exp().log1p(),)
+
+
+def naive_sinc(graph, example_inputs):
+    return lambda x: ((x * torch.pi).sin() / (x * torch.pi),)

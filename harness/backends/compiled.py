@@ -230,3 +230,7 @@ class AotEager(Compiled):
 class Decompositions(Compiled):
     compiler = "aot_eager_decomp_partition"
     contract = Contract(layout="none")  # inductor restores the strides that decompositions lose
+
+    def prepare(self) -> None:
+        self.takes_extra_calls = self.device == "cpu"
+        super().prepare()

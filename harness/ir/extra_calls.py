@@ -20,6 +20,9 @@ from harness.ops.samples import Fill
 Change = Literal["values", "offsets", "sharing", "sizes", "strides"]
 _STATIC: tuple[Change, ...] = (*("values", "values", "offsets") * 4, "sharing")
 _DYNAMIC: tuple[Change, ...] = ("sizes", "values", "sizes", "offsets", "sizes", "strides")
+# Other floats lie within 4 of zero and are never whole, and other integers are odd. These come last,
+# since the oracle is asked about them more often, and it judges only a few calls.
+_LAST: tuple[Fill, ...] = ("whole", "wide") * 3
 _FOR_EACH_CALL, _MOST = 40, 96
 _MOST_ELEMENTS = 20_000  # of a call; beyond that it is no longer cheap
 _SIZES = (2, 3, 4, 7, 8, 9, 15, 16, 17, 31, 33)  # around the widths of vectors
@@ -56,6 +59,9 @@ def extra_calls(case: GeneratedCase) -> list[ExtraCall]:
             call = variation.refilled(changed or case.calls[of], any_fill=changed is None)
             if sum(call.sizes) <= _MOST_ELEMENTS:
                 found.append(ExtraCall(change if changed else "values", of, call))
+    for fill in () if any(map(_reads_bits, case.program.steps)) else _LAST:
+        of = rng.randrange(len(case.calls))
+        found.append(ExtraCall("values", of, variation.refilled(case.calls[of], fill=fill)))
     return found
 
 
@@ -76,13 +82,13 @@ class _Variation:
             changed = edits[change](call) if change in edits else call
         return None if changed == call else changed
 
-    def refilled(self, call: Call, *, any_fill: bool) -> Call:
+    def refilled(self, call: Call, *, any_fill: bool = True, fill: Fill | None = None) -> Call:
         rng, members = self._rng, {v.storage for v in call.views if v.role != "argument"}
 
         def refill(storage: Storage) -> Storage:
             is_free = any_fill and storage.fill == "mixed"
-            fill = rng.choice(self._fills(storage.dtype)) if is_free else storage.fill
-            return replace(storage, fill=fill, seed=rng.randrange(1000), marked=False)
+            new = fill or rng.choice(self._fills(storage.dtype)) if is_free else storage.fill
+            return replace(storage, fill=new, seed=rng.randrange(1000), marked=False)
 
         storages = (s if at in members else refill(s) for at, s in enumerate(call.storages))
         return replace(call, storages=tuple(storages))
@@ -144,8 +150,13 @@ def _takes_any_value(step: Node) -> bool:
     """Many an op is not meant for NaN or huge numbers. Nor are bytes that get another type."""
     op = step.op
     is_general = any(s.any_shape for s in op.samples) or not _TAKE_ANY_VALUE.isdisjoint(op.tags)
+    return not _reads_bits(step) and (is_general or not op.samples)
+
+
+def _reads_bits(step: Node) -> bool:
+    """A user's op may."""
     reinterprets = step.spelling == ".view" and any(isinstance(a, Torch) for a in step.args)
-    return not (step.external or reinterprets) and (is_general or not op.samples)
+    return bool(step.external) or reinterprets
 
 
 def _sizes_of(call: Call) -> set[int]:

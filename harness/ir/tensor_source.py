@@ -82,6 +82,11 @@ def _unusual(storage: Storage, mixed: str) -> str:
         limits = f"torch.iinfo(torch.{dtype})"
         ends = f"torch.tensor([{limits}.min, {limits}.max], dtype=torch.{dtype})"
         return f"torch.where({shuffled} % 3 == 0, {ends}[{shuffled} % 2], {mixed})"
+    if storage.fill == "wide" and dtype in FLOAT:
+        scales = f"torch.tensor([2**-12, 1, 32, {64 if dtype == 'float16' else 256}])"
+        return f"({mixed} * {_cast(scales, 'float32', dtype)}[{shuffled} % 13 % 4])"
+    if storage.fill == "whole" and dtype != "bool":
+        return _cast(f"({shuffled} % 13 % 7{' - 3' * (dtype != 'uint8')})", "int64", dtype)
     if dtype == "bool":
         return f"torch.ones({size}, dtype=torch.bool)" * (storage.fill == "all-equal")
     return {

@@ -263,6 +263,8 @@ TRAITS = {
     "all-positive": _filled("all-positive", "only positive values"),
     "all-equal": _filled("all-equal", "only equal values"),
     "ties": _filled("ties", "ties"),
+    "whole-values": _filled("whole", "small whole numbers, 0 among them"),
+    "wide-values": _filled("wide", "values far from 1"),
     "large": Trait("a large tensor", "size", _is_large, _small),
     **_LAYOUTS,
     "non-contiguous": Trait(

@@ -7,7 +7,7 @@ from typing import Any, Literal
 # "positive", "unit" and "above-one" are the domains of ops. The rest are drawn for their own sake.
 Fill = Literal[
     "mixed", "ramp", "index", "special", "large", "positive", "unit", "above-one",
-    "decimal", "extreme", "all-positive", "all-equal", "ties",
+    "decimal", "extreme", "all-positive", "all-equal", "ties", "whole", "wide",
 ]  # fmt: skip
 LETTERS = {
     "bool": "?", "uint8": "B", "int8": "b", "int16": "h", "int32": "i", "int64": "l",

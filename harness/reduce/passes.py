@@ -24,7 +24,15 @@ _SMALL = 12  # elements, which a script can list
 _LONG = 8  # steps
 _SETTINGS = (
     *("conj", "neg", "module", "dynamic", "recompile", "no-grad", "inference-mode"),
-    *("special-values", "large-values", "mark-dynamic", "threads", "number"),
+    *(
+        "special-values",
+        "large-values",
+        "whole-values",
+        "wide-values",
+        "mark-dynamic",
+        "threads",
+        "number",
+    ),
 )
 
 

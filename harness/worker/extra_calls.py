@@ -19,6 +19,7 @@ from harness.protocol.messages import Progress
 
 _MOST_JUDGED = 2  # calls that the oracle passes, at ten times the cost of the others
 _EPSILONS = {2: 1, 4: 8, 8: 8}  # by the bytes of a float; far less than the oracle allows
+_OUTLIER = 8  # times the median; a larger element excuses no error in the others
 
 
 @dataclass(slots=True)
@@ -117,9 +118,10 @@ def _are_close(expected: Tensor, actual: Tensor) -> bool:
             return True
         if not (expected.is_floating_point() or expected.is_complex()):
             return False
-        limits = torch.finfo(expected.dtype)
-        scale = expected.abs().nan_to_num(0, 0, 0).max().item()
-        allowed = _EPSILONS.get(limits.bits // 8, 0) * limits.eps * scale
-        return torch.allclose(actual, expected, rtol=0, atol=allowed, equal_nan=True)
+        limits, sizes = torch.finfo(expected.dtype), expected.abs().nan_to_num(0, 0, 0)
+        usual = sizes[sizes > 0].median().nan_to_num().item()
+        scale = min(sizes.max().item(), _OUTLIER * usual)
+        rtol = _EPSILONS.get(limits.bits // 8, 0) * limits.eps
+        return torch.allclose(actual, expected, rtol=rtol, atol=rtol * scale, equal_nan=True)
     except RuntimeError:  # an unusual tensor, which the oracle knows how to read
         return False

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+import torch
 
 from harness.campaign.failed_calls import FailedCalls
 from harness.generate.cases import generate_case
@@ -12,6 +13,7 @@ from harness.protocol.verdict import Status, Verdict
 from harness.store.folder import new_run
 from harness.store.options import Options
 from harness.store.records import Entry, Record
+from harness.worker.extra_calls import _are_close
 from tests.examples import case_of
 
 CASE = case_of("v0 = (a * b).sum(0)", a=(9, 5), b=(9, 5))
@@ -41,6 +43,27 @@ def test_fault_that_only_an_extra_call_meets_shows_in_a_case_of_its_own(pool, fa
     backend = f"tests.planted:{fault}"
     _, [extra] = failures(pool, CASE, backend)
     assert (extra.change, pool.execute(Job(extra.as_case(CASE), backend)).kinds) == (change, kind)
+
+
+@pytest.mark.parametrize(
+    ("fault", "step", "fill"),
+    [
+        ("naive_softplus", "torch.nn.functional.softplus(a)", "wide"),
+        ("naive_sinc", "a.sinc()", "whole"),
+    ],
+)
+def test_formula_that_fails_only_far_from_one_or_at_zero_is_caught(pool, fault, step, fill):
+    case = replace(case_of(f"v0 = {step}", a=(9, 5)), gradient="dense")
+    _, [extra] = failures(pool, case, f"tests.planted:{fault}")
+    assert extra.call.storages[0].fill == fill
+    assert failures(pool, case, "decompositions")[1] == []
+
+
+@pytest.mark.unit
+def test_one_huge_element_excuses_no_error_in_the_others():
+    expected = torch.tensor([1e30, 1.0, 2.0])
+    assert _are_close(expected, expected * (1 + 2**-23))
+    assert not _are_close(expected, expected + 1)
 
 
 def test_calls_that_the_guards_refuse_are_not_counted(pool):
