@@ -8,19 +8,20 @@ from dataclasses import replace
 from harness.generate.builder import MisfitError
 from harness.generate.calls import Settings, draw_calls
 from harness.generate.changes import draw_changing_calls, draw_feed_back
-from harness.generate.profiles import FEATURED, OUT, PROFILES, SIBLINGS, Profile
+from harness.generate.profiles import ARGUMENTS, FEATURED, OUT, PROFILES, SIBLINGS, Profile
 from harness.generate.programs import draw_program
 from harness.generate.swarm import CHANGES, FILLS, Swarm
 from harness.ir.case import Context, GeneratedCase, Gradient
 from harness.ir.features import FEATURES
 from harness.ir.scope import Scope
-from harness.ops.registry import catalogue, samples_of
+from harness.ops.registry import catalogue, samples_of, varied_ops
 
 _GRADIENTS: tuple[Gradient, ...] = ("dense", "dense", "permuted", "stepped", "expanded")
 _CONTEXTS: tuple[Context, ...] = ("", "no_grad", "inference_mode")
 _BRANCHES = ("if", "item", "data-dependent-if", "cond")  # each call may take another
 _ATTEMPTS = 24
-_OUT_EVERY = 16  # cases
+_ROUND = 16  # cases, of which one has an `out=` and one has other arguments
+_ARGUMENTS_AT = 13
 _SIBLINGS = 0.12  # of the cases that draw no feature
 _ANY = Scope()
 
@@ -77,9 +78,11 @@ def drawn_features(seed: int, index: int) -> tuple[str, ...]:
 
 def _opening(seed: int, index: int) -> tuple[random.Random, Profile, str, Swarm]:
     rng = random.Random(f"{seed}/{index}")
-    if index % _OUT_EVERY == _OUT_EVERY - 1:
+    if index % _ROUND == _ROUND - 1:
         ops = _ops_with_out(seed)
-        return rng, OUT, ops[index // _OUT_EVERY % len(ops)], Swarm()
+        return rng, OUT, ops[index // _ROUND % len(ops)], Swarm()
+    if index % _ROUND == _ARGUMENTS_AT:
+        return rng, ARGUMENTS, rng.choice(varied_ops()), Swarm()
     features = random.Random(f"{seed}/{index}/swarm")
     swarm = Swarm.draw(features)
     if not swarm.features and features.random() < _SIBLINGS:

@@ -22,10 +22,11 @@ from harness.ops import registry
 from harness.ops.samples import LETTERS, Operand, Sample
 
 
-def start_with(builder: Builder, name: str, *, out: bool = False) -> None:
+def start_with(builder: Builder, name: str, *, out: bool = False, varied: bool = False) -> None:
     """The op `name` as the heart of a new program."""
     rng = builder.rng
-    samples = [sample for sample in registry.samples_of(name) if sample.out or not out]
+    given = registry.varied_samples_of(name) if varied else registry.samples_of(name)
+    samples = [sample for sample in given if sample.out or not out]
     sample = rng.choice([s for s in samples if s.differentiable or not builder.backward] or samples)
     builder.backward &= bool(sample.differentiable)
     letters = sample.differentiable if builder.backward else sample.dtypes + sample.promoted

@@ -68,6 +68,7 @@ class Profile:
     integers: bool = False
     siblings: bool = False  # each step reads the first input, whose type is any with equal chance
     out: bool = False  # its catalogued op writes into `out=` tensors
+    varied: bool = False  # its catalogued op has other arguments than in OpInfo
 
 
 _ANY = (
@@ -169,6 +170,7 @@ SIBLINGS = Profile(
     siblings=True,
 )
 OUT = Profile(0, _ANY, (1,), sharing=0, backward=0, catalogued=True, out=True)
+ARGUMENTS = Profile(0, _ANY, (1,), sharing=0, backward=0.25, catalogued=True, varied=True)
 _FUSED = ((40, _POINTWISE), (30, _FUSIBLE), (12, VIEWS), (14, MUTATIONS), (4, HAZARDS))
 # By the feature that asks for each.
 FEATURED = {

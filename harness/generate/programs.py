@@ -54,7 +54,8 @@ def _started(empty: Builders, profile: Profile, op: str) -> Builders:
         builder.backward = builder.rng.random() < profile.backward
         opening(builder)
 
-    own = functools.partial(start_with, name=op, out=profile.out) if op else profile.opening
+    catalogued = functools.partial(start_with, name=op, out=profile.out, varied=profile.varied)
+    own = catalogued if op else profile.opening
     plain = None if profile.needs_opening else functools.partial(_first_inputs, profile)
     for opening in (*[own] * 10, plain):
         if opening and (builders := applied(empty, functools.partial(start, opening))):

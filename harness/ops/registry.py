@@ -1,8 +1,8 @@
 """Looks up an op. A stored case may call only what is registered here, which keeps it data.
 
 `opinfo.jsonl` and `samples.jsonl` are what `tools/extract_catalogue.py` finds in PyTorch's OpInfo
-database, and `tools/dispatched_ops.py` writes the two lists of ATen names. Each module in `_MODULES`
-adds ops, or facts about them, in its `OPS`.
+database, `tools/vary_arguments.py` derives `arguments.jsonl` from them, and `tools/dispatched_ops.py`
+writes the two lists of ATen names. Each module in `_MODULES` adds ops, or facts about them, in its `OPS`.
 """
 
 import functools
@@ -16,6 +16,7 @@ from harness.ops.samples import Sample
 
 OPINFO = Path(__file__).with_name("opinfo.jsonl")
 SAMPLES = Path(__file__).with_name("samples.jsonl")
+ARGUMENTS = Path(__file__).with_name("arguments.jsonl")
 DISPATCHED = Path(__file__).with_name("dispatched.json")
 ATEN_NAMES = Path(__file__).with_name("aten_names.txt")
 _MODULES = (
@@ -79,15 +80,29 @@ def aten_names() -> frozenset[str]:
 def catalogue() -> tuple[str, ...]:
     """The labels of the ops that have samples. Changing it changes the case that a seed gives."""
     declared = (label for label, op in labels().items() if op.samples)
-    return tuple(dict.fromkeys((*_sample_lines(), *declared)))
+    return tuple(dict.fromkeys((*_lines(SAMPLES), *declared)))
 
 
 @functools.cache
 def samples_of(label: str) -> tuple[Sample, ...]:
-    extracted = json.loads(_sample_lines()[label])[1] if label in _sample_lines() else ()
-    return (*(decode(Sample, data) for data in extracted), *labels()[label].samples)
+    return (*_samples_in(SAMPLES, label), *labels()[label].samples)
+
+
+def varied_ops() -> list[str]:
+    return list(_lines(ARGUMENTS))
 
 
 @functools.cache
-def _sample_lines() -> dict[str, str]:
-    return {line.split('"', 2)[1]: line for line in SAMPLES.read_text("utf-8").splitlines()}
+def varied_samples_of(label: str) -> tuple[Sample, ...]:
+    """With other arguments than OpInfo's, or with operands of several types."""
+    return _samples_in(ARGUMENTS, label)
+
+
+def _samples_in(path: Path, label: str) -> tuple[Sample, ...]:
+    stored = json.loads(_lines(path)[label])[1] if label in _lines(path) else ()
+    return tuple(decode(Sample, data) for data in stored)
+
+
+@functools.cache
+def _lines(path: Path) -> dict[str, str]:
+    return {line.split('"', 2)[1]: line for line in path.read_text("utf-8").splitlines()}
