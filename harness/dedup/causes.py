@@ -14,8 +14,9 @@ from harness.runner.trials import SymptomTest, Trials
 from harness.store.finding import NO_ABLATION, Finding, Signature
 
 _IMITATIONS: tuple[AsIf, ...] = get_args(AsIf)[2:]
+_EAGER = {"eager", "contiguous"}
 # They share fake tensors, meta functions and functionalization.
-_TRACING = {*BUILT_IN} - {"xla", "xla-dynamo", "eager", "contiguous"}
+_TRACING = {*BUILT_IN} - {"xla", "xla-dynamo", *_EAGER}
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +71,8 @@ def _case(finding: Finding) -> GeneratedCase:
 
 
 def _share_code(a: Finding, b: Finding) -> bool:
-    return {BackendName.parse(finding.stage).path for finding in (a, b)} <= _TRACING
+    paths = {BackendName.parse(finding.stage).path for finding in (a, b)}
+    return paths <= _TRACING or paths <= _EAGER
 
 
 def _essentials(finding: Finding) -> Signature:

@@ -15,7 +15,7 @@ from harness.ir.node import Argument, Const, Node, Size
 from harness.ir.style import Style, without
 from harness.ir.tensor_source import SPECIAL_FIRST
 from harness.ir.traits import TRAITS, traits_in
-from harness.ops.op import Tag
+from harness.ops.op import Tag, base_label
 from harness.ops.registry import spellings
 from harness.reduce.weight import BY_PRODUCTS, numbers_in
 
@@ -128,6 +128,16 @@ def plainer_calls(case: GeneratedCase) -> Edits:
                 yield steps.replacing(case, step, replace(step, args=step.args[:-1]))
     if any(view.lazy == "neg" for view in case.calls[0].views):
         yield inputs.with_views(case, lambda v: replace(v, lazy="imag") if v.lazy == "neg" else v)
+
+
+def out_of_place(case: GeneratedCase) -> Edits:
+    """The last write as the op's plain form, so that a bug of all its forms has one name."""
+    for step in [node for node in case.program.nodes[-1:] if node.targets]:
+        plain = _without_keywords(step, ("out", "inplace")).into("plain")
+        name = base_label(step.spelling)
+        for spelling in filter(spellings().__contains__, (name, f"torch{name}")):
+            nodes = (*case.program.nodes[:-1], replace(plain, spelling=spelling))
+            yield steps.rewritten(case, nodes, plain.results)
 
 
 def _without_keywords(step: Node, keys: Collection[str]) -> Node:

@@ -70,7 +70,7 @@ class Reducer(Generic[C]):
     def simplify(self) -> None:
         """Plainer inputs, ops and shapes."""
         self._repeat(passes.plainer_inputs)
-        self._on_program(passes.plainer_calls)
+        self._on_program(passes.plainer_calls, passes.out_of_place)
         self._swap_ops()
         swapped = self.case
         self._on_program(passes.smaller_shapes, passes.special_value_first, self._fewer_steps)

@@ -38,6 +38,7 @@ def _of_generated(case: GeneratedCase) -> tuple[tuple[int, ...], int]:
     words += sum(view.lazy == "neg" for view in case.calls[0].views)
     weights = (
         nodes,
+        sum(bool(step.targets) for step in program.steps),
         len(program.outputs),
         len(program.inputs) + len(program.numbers),
         settings,

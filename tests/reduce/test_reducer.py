@@ -15,6 +15,7 @@ from harness.ir.input_edits import with_storages, with_views
 from harness.ir.layout import Layout, Placed
 from harness.ir.node import Dim
 from harness.ir.traits import CHANGES, TRAITS, traits_in
+from harness.ops.op import base_label
 from harness.reduce.reducer import reduce
 from harness.reduce.weight import numbers_in, weight
 from tests.examples import NESTED, call_of, case_of
@@ -28,7 +29,7 @@ def runs(case):
     exec(case.code, namespace)
     try:
         namespace["fn"](*namespace["make_inputs"]())
-    except (RuntimeError, IndexError):
+    except (RuntimeError, IndexError, TypeError):
         return False
     return True
 
@@ -175,3 +176,24 @@ def test_special_value_moves_to_the_front_of_a_smaller_tensor(check):
         return bool(getattr(namespace["make_inputs"]()[0], check)().any())
 
     assert reduce(case, is_interesting).calls[0].storages[0].size <= 4
+
+
+@pytest.mark.parametrize(
+    ("line", "shapes"),
+    [
+        ("a.remainder_(b)", {"a": (3,), "b": (3,)}),
+        ("torch.remainder(a, 2, out=b)", {"a": (3,), "b": (3,)}),
+        ("torch.nn.functional.elu(a, inplace=True)", {"a": (3,)}),
+    ],
+)
+def test_write_becomes_the_plain_form_only_if_that_shows_the_bug_too(line, shapes):
+    case = case_of(line, outputs=("a",), **shapes)
+    (written,) = case.ops
+    plain = base_label(written)
+
+    def in_any_form(trial):
+        return plain in map(base_label, trial.ops) and runs(trial)
+
+    small = reduce(case, in_any_form)
+    assert small.ops == (plain,) and small.program.outputs == small.program.steps[0].results
+    assert reduce(case, lambda trial: written in trial.ops).ops == (written,)
