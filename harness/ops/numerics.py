@@ -58,7 +58,8 @@ OPS = (
         """native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training
         _batch_norm_no_update _batch_norm_with_update cudnn_batch_norm native_layer_norm
         native_group_norm native_batch_norm_backward batch_norm_backward cudnn_batch_norm_backward
-        native_layer_norm_backward native_group_norm_backward _softmax_backward_data""",
+        native_layer_norm_backward native_group_norm_backward _softmax_backward_data
+        var_mean std_mean linspace""",
         Tag.DISTRIBUTES,
     ),
     *aten(

@@ -16,6 +16,7 @@ from harness.oracle.tensors import tensors_in
 SELECTORS = frozenset({"index", "indices", "mask", "condition", "repeats"})
 # What an operator raises when it has no float64 kernel, or rejects the substituted arguments.
 REFUSALS = (RuntimeError, TypeError, IndexError, ValueError)
+_HALVES = (torch.float16, torch.bfloat16)
 
 
 def op_behind(function: Any) -> Op:
@@ -96,6 +97,17 @@ class Invocation:
     @property
     def is_discontinuous(self) -> bool:
         return self.has(Tag.DISCONTINUOUS) or bool(self.get("rounding_mode"))
+
+    @property
+    def reads_halves(self) -> bool:
+        return any(tensor.dtype in _HALVES for tensor in self.read)
+
+    @property
+    def converts_to_half(self) -> bool:
+        """Whether type promotion rounds one of two operands, which a compiler may keep wider."""
+        if len(self.read) != 2 or self.read[0].dtype == self.read[1].dtype:
+            return False
+        return self.reads_halves and torch.result_type(*self.read) in _HALVES
 
     @property
     def is_random(self) -> bool:

@@ -45,8 +45,9 @@ class Perturbation:
         call, count = self._call, self._shadow.run_count
         if call.is_random or call.has(Tag.UNINITIALISED):
             return []
-        if call.is_discontinuous and self._is_exact:
-            return []  # eager's side of the step is the only right one
+        # Eager's side of the step is the only right one, unless it rounds to a half on the way there.
+        if call.is_discontinuous and self._is_exact and not call.reads_halves:
+            return []
         twins = {id(t): self._shadow.perturbed_to_read(t) for t in tensors_in(call.arguments)}
         try:
             if call.is_pointwise and not any(map(is_inexact, call.read)) and self._promotes(twins):

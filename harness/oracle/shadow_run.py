@@ -170,7 +170,7 @@ class _Trace:
             at_least(Mark.ROUNDED, rounded)
         else:
             marks[marks <= Mark.ROUNDED] = Mark.MOVED
-            if self.reach.worst >= Mark.COMPUTED or not call.is_pointwise:
+            if not self._is_exact:
                 for twin in twins:
                     at_least(Mark.MAGNIFIED, twin != output)
         rounded = (marks == Mark.ROUNDED) | rounded
@@ -185,6 +185,12 @@ class _Trace:
         if marks.numel() and marks.max() >= min(UNDEFINED):
             shadow.met.update(map(Mark, marks.unique().tolist()))
         self._store(output, twins, rounded)
+
+    @property
+    def _is_exact(self) -> bool:
+        """Of a call that gives integers or truth values."""
+        call = self.call
+        return self.reach.worst == Mark.MOVED and call.is_pointwise and not call.converts_to_half
 
     @property
     def _is_constant(self) -> bool:
@@ -213,5 +219,4 @@ class _Trace:
             shadow.forget_perturbed(output)
 
     def _disagree(self, output: Tensor, twins: list[Tensor]) -> bool:
-        is_exact = self.reach.worst == Mark.MOVED and self.call.is_pointwise
-        return not is_exact and any((twin != output).any() for twin in twins)
+        return not self._is_exact and any((twin != output).any() for twin in twins)

@@ -1,6 +1,7 @@
 """What eager leaves open is no divergence, and what it defines still is. `reference` plays eager."""
 
 import pytest
+import torch
 
 pytestmark = pytest.mark.unit
 
@@ -40,6 +41,50 @@ def test_the_product_with_alpha_may_be_rounded_before_the_sum(judged, scaled, er
     """Eager does so itself for halves with a step, and not for dense ones."""
     inputs = "torch.full((64,), 2.0098).half(), torch.full((64,), -6.2695).half()"
     assert judged(scaled, f"y + x * 3.125 + {error}", inputs).kinds == kinds
+
+
+@pytest.mark.parametrize(
+    ("reference", "wider", "wrong", "inputs"),
+    [
+        (
+            "x.div(y, rounding_mode='trunc')",
+            "x.float().div(y.float(), rounding_mode='trunc').bfloat16()",
+            "(x / y).round()",
+            "torch.tensor([77.0, 7]).bfloat16(), torch.tensor([2.657, 2]).bfloat16()",
+        ),
+        (
+            "x.fmod(y)",
+            "x.float().fmod(y).bfloat16()",
+            "x.remainder(y)",
+            "torch.tensor([-3.25, 1]).bfloat16(), torch.tensor(0.8)",
+        ),
+        (
+            "x == y",
+            "x.float() == y.float()",
+            "x >= y",
+            "torch.tensor([2048.0, 5]).half(), torch.tensor([2049, 4])",
+        ),
+        (
+            "torch.var_mean(x, 1)[1]",
+            "x.mean(1)",
+            "x.nan_to_num(0, 0).mean(1)",
+            "torch.tensor([[torch.inf, 1], [2, 3]]),",
+        ),
+        (
+            "torch.linspace(x, -3, 3)",
+            "torch.linspace(x, -3, 3).nan_to_num(torch.inf, torch.inf)",
+            "torch.linspace(x, -3, 3).nan_to_num(0, 0)",
+            "torch.tensor(torch.inf),",
+        ),
+    ],
+)
+def test_a_backend_may_do_better_than_eager_but_not_otherwise(
+    judged, reference, wider, wrong, inputs
+):
+    sides = [eval(f"(lambda x, y=None: {text})({inputs})") for text in (reference, wider)]
+    assert not torch.allclose(*sides, equal_nan=True)
+    assert judged(reference, wider, inputs).status == "match"
+    assert judged(reference, wrong, inputs).kinds == "values"
 
 
 @pytest.mark.parametrize(("error", "kinds"), [(2e-4, ""), (1, "values")])
