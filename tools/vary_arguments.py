@@ -154,10 +154,12 @@ def accepted(op: OpInfo, sample: Sample, original: Sample) -> Sample | None:
 
 
 def varied(op: OpInfo) -> Iterator[Sample]:
-    rng, samples = random.Random(op.name), registry.samples_of(op.name)
+    """Not from empty tensors, for which eager skips many of its checks."""
+    rng = random.Random(op.name)
+    samples = [s for s in registry.samples_of(op.name) if all(0 not in o.shape for o in s.operands)]
     seen = {(sample.call, sample.operands) for sample in samples}
     attempts = []
-    for original in rng.choices(samples, k=_ATTEMPTS):
+    for original in rng.choices(samples, k=_ATTEMPTS) if samples else ():
         if (sample := drawn(rng, original)) and (sample.call, sample.operands) not in seen:
             seen.add((sample.call, sample.operands))
             attempts.append(functools.partial(accepted, op, sample, original))

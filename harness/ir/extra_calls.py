@@ -150,7 +150,8 @@ def _takes_any_value(step: Node) -> bool:
     """Many an op is not meant for NaN or huge numbers. Nor are bytes that get another type."""
     op = step.op
     is_general = any(s.any_shape for s in op.samples) or not _TAKE_ANY_VALUE.isdisjoint(op.tags)
-    return not _reads_bits(step) and (is_general or not op.samples)
+    has_draws = "_random_samples" in dict(step.kwargs)  # they become indices
+    return not (_reads_bits(step) or has_draws) and (is_general or not op.samples)
 
 
 def _reads_bits(step: Node) -> bool:
