@@ -223,11 +223,19 @@ def special_value_first(case: GeneratedCase) -> Edits:
     if all(s.fill != "special" or s.size <= 4 for call in case.calls for s in call.storages):
         return
     for seed in SPECIAL_FIRST:
-        yield from smaller_shapes(_with_special_seed(case, seed))
+        yield from smaller_shapes(_reseeded(case, ("special",), seed))
 
 
-def _with_special_seed(case: GeneratedCase, seed: int) -> GeneratedCase:
-    return inputs.with_storages(case, lambda s: replace(s, seed=seed) if s.fill == "special" else s)
+def dense_with_other_values(case: GeneratedCase) -> Edits:
+    """An offset or a step may matter only because it picks an unusual value from its storage."""
+    fills = {storage.fill for call in case.calls for storage in call.storages} - {"mixed", "ramp"}
+    dense = inputs.trimmed(case.with_layouts(_dense))
+    for seed in (*SPECIAL_FIRST, 1, 2, 4) if fills else ():
+        yield _reseeded(dense, fills, seed)
+
+
+def _reseeded(case: GeneratedCase, fills: Collection[str], seed: int) -> GeneratedCase:
+    return inputs.with_storages(case, lambda s: replace(s, seed=seed) if s.fill in fills else s)
 
 
 def _ramps(case: GeneratedCase, fills: Collection[str] = ("mixed", "ramp")) -> GeneratedCase:

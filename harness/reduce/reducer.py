@@ -75,6 +75,7 @@ class Reducer(Generic[C]):
         swapped = self.case
         self._on_program(passes.smaller_shapes, passes.special_value_first, self._fewer_steps)
         self._on_program(passes.plainer_inputs, passes.tidier_storages)
+        self._on_program(passes.dense_with_other_values)
         if self.named_ops and self.case != swapped and "shared" in self.case.traits:
             # Sharing matters only while both inputs are read, and now their shapes may broadcast.
             self.named_ops.clear()

@@ -178,6 +178,18 @@ def test_special_value_moves_to_the_front_of_a_smaller_tensor(check):
     assert reduce(case, is_interesting).calls[0].storages[0].size <= 4
 
 
+def test_offset_that_only_picks_an_infinity_is_no_part_of_the_bug():
+    case = case_of("v0 = a + 5", a=(1,)).with_layouts(lambda layout: replace(layout, offset=12))
+    case = with_storages(case, lambda s: replace(s, fill="special", seed=0))
+
+    def is_interesting(trial):
+        namespace = {}
+        exec(trial.code, namespace)
+        return bool(namespace["make_inputs"]()[0].isposinf().any())
+
+    assert is_interesting(case) and "offset" not in reduce(case, is_interesting).traits
+
+
 @pytest.mark.parametrize(
     ("line", "shapes"),
     [
