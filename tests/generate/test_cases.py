@@ -10,11 +10,11 @@ from harness.errors import InputError
 from harness.generate.cases import drawn_features, generate_case
 from harness.generate.filter import Filter, parse_dtypes, parse_ops, parse_traits
 from harness.generate.helper_cases import helper_case
-from harness.ir.dtypes import INTEGER, family
+from harness.ir.dtypes import INEXACT, INTEGER, family
 from harness.ir.layouts.registry import LAYOUTS
 from harness.ir.traits import TRAITS, traits_in
 from harness.ops.op import base_label
-from harness.ops.registry import catalogue, samples_of
+from harness.ops.registry import catalogue, samples_of, varied_ops, varied_samples_of
 from harness.protocol.messages import Job
 
 
@@ -104,3 +104,20 @@ def test_common_reduction_meets_every_integer_type_within_3000_cases():
         if any("= a.amin(" in line for line in case.program.lines)
     }
     assert met >= INTEGER
+
+
+def test_every_16th_case_has_arguments_or_types_that_opinfo_lacks_and_eager_accepts(pool):
+    cases = [generate_case(4, index) for index in range(13, 16 * 150, 16)]
+    types = [{s.dtype for s in case.calls[0].storages} - {"bool"} for case in cases]
+    assert sum(len(some & INEXACT) > 1 for some in types) >= 8
+    assert sum("dtype=" in case.program.lines[-1] for case in cases) >= 3
+    jobs = [Job(case, "eager", needs_result=True, stop_after="reference") for case in cases]
+    assert sum(verdict.status == "match" for verdict in pool.each(pool.execute, jobs)) >= 140
+
+
+def test_no_varied_sample_is_one_of_opinfo_or_has_an_empty_operand():
+    for op in varied_ops():
+        own = {(sample.call, sample.operands) for sample in samples_of(op)}
+        for sample in varied_samples_of(op):
+            assert (sample.call, sample.operands) not in own
+            assert all(0 not in operand.shape for operand in sample.operands)
