@@ -57,7 +57,7 @@ def file_entries(pool: Pool, files: Sequence[Case], options: Options) -> list[En
 
 def open_backends(pool: Pool, names: tuple[str, ...]) -> list[Availability]:
     """Warms them up, a few at a time. The slowest, inductor, comes first."""
-    # Both compile the same C++ headers, so with a cold cache the second does best to wait.
-    order = sorted(names, key=lambda name: name.startswith("cudagraph-trees"))
+    # These would repeat its builds, so with a cold cache they do best to wait.
+    order = sorted(names, key=lambda name: name.startswith(("inductor-triton", "cudagraph-trees")))
     found = {a.backend: a for a in pool.each(pool.availability, order)}
     return [found[name] for name in names]

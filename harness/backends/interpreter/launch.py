@@ -15,7 +15,7 @@ from torch._inductor.runtime.hints import TRITON_MAX_BLOCK, HeuristicType
 from torch._inductor.runtime.triton_heuristics import CachingAutotuner
 from triton.runtime.interpreter import TensorHandle
 
-from harness.backends.interpreter import language, libdevice
+from harness.backends.interpreter import block_types, language, libdevice
 from harness.backends.interpreter.memory import Memory, MisalignedAddressError
 from harness.backends.interpreter.sm90 import Compiler
 from harness.errors import EmulationError, OutOfBoundsError
@@ -47,6 +47,7 @@ class Launcher:
         self._seconds = 0.0
 
     def install(self) -> None:
+        block_types.install()
         language.install()
         libdevice.install()
         for method, access in _ACCESSES.items():
