@@ -8,7 +8,8 @@ from typing import Generic, Protocol, TypeVar
 from harness.ir.case import Case, FileCase, GeneratedCase
 from harness.ir.labels import family
 from harness.ir.layout import Placed
-from harness.ir.program_edits import replacing
+from harness.ir.node import Node
+from harness.ir.program_edits import is_read, replacing
 from harness.reduce import passes
 from harness.reduce.stand_ins import stand_ins
 from harness.reduce.weight import weight
@@ -101,13 +102,20 @@ class Reducer(Generic[C]):
         for at in range(len(case.ops)):
             assert isinstance(case, GeneratedCase)
             step = case.program.steps[at]
-            tried = ([replacing(case, step, node) for node in pair] for pair in stand_ins(step))
+            others = stand_ins(_without_unused_results(case, step))
+            tried = ([replacing(case, step, node) for node in pair] for pair in others)
             pairs = [[*filter(None, pair)] for pair in tried if all(pair)]
             self._test.prefetch(itertools.chain(*pairs))
             if plain := next((pair[0] for pair in pairs if all(map(self._test, pair))), None):
                 self.case = case = plain  # type: ignore[assignment]
             else:
                 self.named_ops.add(family(step))
+
+
+def _without_unused_results(case: GeneratedCase, step: Node) -> Node:
+    outputs = case.program.outputs
+    used = [name for name in step.results if name in outputs or is_read(case, step.into(name))]
+    return step.into(*used) if used else step
 
 
 def _lighter(edits: Iterable[Case | None], than: Case) -> Iterator[Case]:

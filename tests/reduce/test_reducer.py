@@ -209,3 +209,10 @@ def test_write_becomes_the_plain_form_only_if_that_shows_the_bug_too(line, shape
     small = reduce(case, in_any_form)
     assert small.ops == (plain,) and small.program.outputs == small.program.steps[0].results
     assert reduce(case, lambda trial: written in trial.ops).ops == (written,)
+
+
+@pytest.mark.parametrize("output", ["v0", "v1"])
+def test_op_with_two_results_is_not_named_for_a_bug_of_any_op(output):
+    case = case_of("v0, v1 = torch.nanmedian(a, dim=0)", outputs=(output,), a=(3,))
+    small = reduce(case, lambda trial: bool(trial.ops and trial.program.outputs) and runs(trial))
+    assert small.ops == ("add",)
