@@ -81,7 +81,7 @@ BUILT_IN = {
         "harness.backends.functionalize:Functionalize", "the functionalization pass alone", share=1
     ),
     "contiguous": Registration(
-        "harness.backends.contiguous:Contiguous", "eager against eager on dense copies", share=2
+        "harness.backends.contiguous:Contiguous", "eager against eager on dense copies", share=6
     ),
     "fake": Registration(
         "harness.backends.fake:Fake", "the metadata of fake tensors", functionalizes=False, share=9

@@ -4,6 +4,6 @@ import torch
 def fn(a):
     return a.amin()
 
-a = torch.tensor([[[4, 8], [6, 6]], [[8, 4], [10, 2]]], dtype=torch.int8)
+a = torch.arange(2, 19, dtype=torch.int8)
 expected, actual = fn(a), torch.compile(fn)(a)
 torch.testing.assert_close(actual, expected, equal_nan=True, msg=f"{actual=}\n{expected=}")
