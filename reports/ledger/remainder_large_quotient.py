@@ -4,7 +4,7 @@ import torch
 def fn(a, b):
     return torch.remainder(a, b)
 
-a = torch.tensor([[3, -5], [-2147483648, 1]], dtype=torch.int32)
-b = torch.tensor([[1.0, 2.0], [3.0, 4.0]])
+a = torch.full((16,), 2.0**31)
+b = torch.full((16,), 3.0)
 expected, actual = fn(a, b), torch.compile(fn)(a, b)
 torch.testing.assert_close(actual, expected, equal_nan=True, msg=f"{actual=}\n{expected=}")
