@@ -4,6 +4,6 @@ import torch
 def fn(a):
     return a.argmin(0)
 
-a = torch.tensor([9, 2, 6, 10, 3, 7, 11, 4, 8], dtype=torch.uint8)
+a = torch.arange(18, 1, -1, dtype=torch.uint8)
 expected, actual = fn(a), torch.compile(fn)(a)
 torch.testing.assert_close(actual, expected, equal_nan=True, msg=f"{actual=}\n{expected=}")

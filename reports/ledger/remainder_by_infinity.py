@@ -4,7 +4,7 @@ import torch
 def fn(a, b):
     return torch.remainder(a, b)
 
-a = torch.tensor([1.0, 2.0])
-b = torch.tensor([torch.inf, 1.25])
+a = torch.arange(1.0, 17)
+b = torch.full((16,), torch.inf)
 expected, actual = fn(a, b), torch.compile(fn)(a, b)
 torch.testing.assert_close(actual, expected, equal_nan=True, msg=f"{actual=}\n{expected=}")
