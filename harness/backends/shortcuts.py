@@ -66,9 +66,17 @@ def remember_instruction_sets() -> bool:
         return False
     machine = [torch.__file__, str(torch.__version__), platform.node(), os.environ.get("CXX", "")]
 
+    def check_quickly(isa: Any, code: str) -> bool:
+        """Older releases import torch in that interpreter, where loading its library will do."""
+        library = str(Path(torch.__file__).with_name("lib") / "libtorch.so")
+        load = f"from ctypes import CDLL; CDLL({library!r}); CDLL('__lib_path__')"
+        is_old = getattr(isa, "_avx_py_load", "").lstrip().startswith("import torch")
+        with mock.patch.object(cpu_vec_isa.VecISA, "_avx_py_load", load, create=True):
+            return is_old and bool(original(isa, code))
+
     def check_build(isa: Any, code: str) -> bool:
         marker = Path(cache_dir(), f"isa-{digest([*machine, isa.build_arch_flags(), code])}")
-        answers.append(marker.exists() or original(isa, code))
+        answers.append(marker.exists() or check_quickly(isa, code) or original(isa, code))
         if answers[-1]:
             with contextlib.suppress(OSError):
                 marker.touch()

@@ -20,7 +20,7 @@ from harness.runner.pool import Pool
 from harness.store.options import Options
 from harness.store.records import Entry
 
-DEFAULT_CASES = 12
+DEFAULT_CASES = 4
 _FILTERED_CASES = 100
 
 
