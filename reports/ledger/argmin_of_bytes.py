@@ -1,4 +1,4 @@
-# `argmin` of a `uint8` tensor returns 0.
+# `argmin` of a `uint8` tensor returns a wrong index, which may lie outside the tensor.
 import torch
 
 def fn(a):
