@@ -87,6 +87,16 @@ def test_extra_calls_differ_and_keep_a_modules_members():
 
 
 @pytest.mark.unit
+def test_a_pools_random_samples_never_hold_nan_but_a_reductions_input_may():
+    def fills(step):
+        extras = extra_calls(case_of(f"v0 = {step}", a=(1, 1, 6, 6), b=(1, 1, 2)))
+        return {storage.fill for extra in extras for storage in extra.call.storages}
+
+    pooled = "torch.nn.functional.fractional_max_pool2d(a, 2, output_size=3, _random_samples=b)"
+    assert "special" in fills("a.sum(0)") - fills(pooled)
+
+
+@pytest.mark.unit
 def test_one_kind_of_failed_call_cannot_flood_a_round():
     run = new_run(Options())
     run.apply(Record(entry=Entry(CASE)))
