@@ -11,6 +11,7 @@ from harness.generate.cases import drawn_features, generate_case
 from harness.generate.filter import Filter, parse_dtypes, parse_ops, parse_traits
 from harness.generate.helper_cases import helper_case
 from harness.ir.dtypes import INEXACT, INTEGER, family
+from harness.ir.extra_calls import extra_calls
 from harness.ir.layouts.registry import LAYOUTS
 from harness.ir.traits import TRAITS, traits_in
 from harness.ops.op import base_label
@@ -55,6 +56,12 @@ def test_any_300_cases_mix_every_mechanism(cases):
     found["requires-grad"] = sum(
         "requires-grad" in traits_in(helper_case(0, n)) for n in range(300)
     )
+    for name in ("whole-values", "wide-values"):  # only extra calls have these
+        found[name] = sum(
+            name in traits_in(extra.as_case(case))
+            for case in cases[:5]
+            for extra in extra_calls(case)
+        )
     drawn = [name for name, trait in TRAITS.items() if trait.topic not in ("construct", "symbols")]
     assert [name for name in drawn if not found[name] and name != "zero-tensor"] == []
     ops = " ".join(op for case in cases for op in case.program.ops)

@@ -4,6 +4,7 @@ import pytest
 
 from harness.generate.cases import generate_case
 from harness.generate.helper_cases import helper_case
+from harness.ir.extra_calls import extra_calls
 from harness.ir.input_edits import with_views
 from harness.ir.traits import STRIDE_TRAITS, TRAITS
 from tests.examples import NESTED
@@ -14,7 +15,8 @@ pytestmark = pytest.mark.unit
 @pytest.fixture(scope="module")
 def cases():
     drawn = [draw(2, index) for draw in (generate_case, helper_case) for index in range(600)]
-    return [*drawn, NESTED, with_views(drawn[0], lambda view: replace(view, lazy="zero"))]
+    varied = [extra.as_case(case) for case in drawn[:5] for extra in extra_calls(case)[-2:]]
+    return [*drawn, *varied, NESTED, with_views(drawn[0], lambda view: replace(view, lazy="zero"))]
 
 
 @pytest.mark.parametrize("name", TRAITS)
