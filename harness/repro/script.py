@@ -175,9 +175,11 @@ class Twin(NamedTuple):
 
 def _twin(calls: Calls, name: str, of: str) -> Twin:
     if _has_outer_state(calls.loaded):
-        calls.preamble.need("runpy")
-        again = f"{name} = runpy.run_path(__file__)  # all of the above, with state of its own"
-        return Twin([again], f'{name}["{of}"]', f'{name}["run"]', keeps_layouts=of == "fn")
+        # The copy stays in `sys.modules`, where dynamo looks for a function's globals.
+        calls.preamble.need("importlib.machinery")
+        load = f'{calls.preamble.name(load_source)}("__{name}__", __file__)'
+        again = f"{name} = {load}  # all of the above, with state of its own"
+        return Twin([again], f"{name}.{of}", f"{name}.run", keeps_layouts=of == "fn")
     if of == "reference" or inspect.isroutine(calls.loaded.fn):
         return Twin([], of, keeps_layouts=False)
     if calls.case.is_data:

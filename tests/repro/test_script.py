@@ -78,3 +78,12 @@ def test_local_variable_does_not_bring_in_the_function_of_its_name():
     preamble = Preamble()
     preamble.name(against_guard_page)
     assert len(preamble.definitions) == 1
+
+
+def test_script_lets_dynamo_trace_the_copy_that_has_its_own_state(pool):
+    body = "SEEN.add_(1)\nreturn torch.cond(x.sum() > 0, scaled, scaled, (x,))"
+    extra = "SEEN, SCALE = torch.zeros(1), 2\ndef scaled(x):\n    return x * SCALE\n"
+    case = file_of(body, extra=extra + "reference = lambda x: fn(x) + 1")
+    verdict = pool.execute(Job(case, "eager"))
+    finding = with_tried_script(pool, unreduced_finding(case, verdict))
+    assert "twin" in finding.script and finding.script_state == "reproduces"
