@@ -1,13 +1,13 @@
 """The body of a script's `run`: it builds the arguments, and makes the calls that the bug needs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.backends.base import Backend
 from harness.backends.route import Imported
 from harness.ir.case import Case, GeneratedCase
 from harness.ir.constructs.construct import indented, tuple_source
-from harness.ir.inputs import Call
+from harness.ir.inputs import Call, View
 from harness.ir.layout import Placed
 from harness.ir.node import Node
 from harness.ir.source import MODES, call_lines
@@ -26,6 +26,11 @@ _AT_ANY_CALL = (Kind.CRASH, Kind.TIMEOUT, Kind.STALE_OUTPUT)  # whichever call t
 
 def _can_be_spelled(call: Call) -> bool:
     return call.is_plain or all(literal(call, at, (s.size,)) for at, s in enumerate(call.storages))
+
+
+def _as_rebuilt(view: View) -> View:
+    """Rebuilt from its storage, an imaginary part is a view with the negative bit."""
+    return replace(view, lazy="neg") if view.lazy == "imag" else view
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +77,8 @@ class Calls:
         if not (self.starts_from_storages and isinstance(self.case, GeneratedCase)):
             return None
         is_plain = not self.case.is_module and all(map(_can_be_spelled, self.case.calls))
+        # An imaginary part lies in a complex tensor's storage, and not in the one that the case lists.
+        is_plain &= all(view.lazy != "imag" for call in self.case.calls for view in call.views)
         return self.case if is_plain else None
 
     @property
@@ -103,11 +110,12 @@ class Calls:
             lines.append(waiting_line("device"))
         elif self._must_wait and self.backend.barrier:
             lines.append(self.preamble.call(self.backend.barrier))
-            # Some errors wait until a tensor is read.
+            # Some errors wait until a tensor is read, in the way that the oracle reads it.
             homes = dict.fromkeys(p.storage for p in self.placed[: self._count][-1])
             held = ", ".join(["result", "args", *(f"s{home}" for home in homes)])
             leaves = self.preamble.name(Imported("torch.utils._pytree:tree_leaves"))
-            lines.append(f"[x.cpu() for x in {leaves}([{held}]) if torch.is_tensor(x)]")
+            lines.append(f"for x in filter(torch.is_tensor, {leaves}([{held}])):")
+            lines.append("    torch.empty(x.shape, dtype=x.dtype).copy_(x.cpu())")
         if self._returns_at_once:
             return lines
         if self.backend.inputs == "replaced" and "arguments" in self._groups:
@@ -337,7 +345,7 @@ class Calls:
             call = self.case.calls[number]
             given = {at: view for at, view in enumerate(call.views) if view.role == "argument"}
             texts = {
-                at: lazy_source(text, view)
+                at: lazy_source(text, _as_rebuilt(view))
                 + ".requires_grad_()" * (view.requires_grad and wants_grad)
                 for text, (at, view) in zip(views, given.items(), strict=True)
             }
@@ -347,5 +355,5 @@ class Calls:
             numbers = (str(n.literal) for n in call.numbers if n.role == "argument")
             return tuple_source([*texts.values(), *numbers])
         pick = "rest.pop(0)" + ".requires_grad_(x.requires_grad)" * wants_grad
-        replace = self.preamble.name(Imported("torch.utils._pytree:tree_map_only"))
-        return f"{replace}(torch.Tensor, lambda x, rest=[{', '.join(views)}]: {pick}, given)"
+        mapped = self.preamble.name(Imported("torch.utils._pytree:tree_map_only"))
+        return f"{mapped}(torch.Tensor, lambda x, rest=[{', '.join(views)}]: {pick}, given)"

@@ -179,6 +179,15 @@ def test_script_for_an_error_on_reading_back_from_xla_reads_the_result(pool):
     assert (finding.kinds, finding.script_state) == ("error", "reproduces")
 
 
+def test_script_reads_a_result_from_xla_as_the_oracle_did(pool):
+    """On torch_xla 2.9, this result is a functional tensor on the CPU, so `cpu()` does nothing."""
+    if missing := pool.availability("xla").missing:
+        pytest.skip(missing)
+    case = file_of("return torch.special.xlog1py(-2.5, x)")
+    finding = with_tried_script(pool, unreduced_finding(case, pool.execute(Job(case, "xla"))))
+    assert (finding.kinds, finding.script_state) == ("error", "reproduces")
+
+
 def test_script_for_a_stale_output_on_xla_keeps_the_earlier_result(pool):
     if missing := pool.availability("xla").missing:
         pytest.skip(missing)

@@ -3,7 +3,7 @@ from harness.ir.inputs import Call, Storage, View
 from harness.ir.layout import Layout
 from harness.ir.program import Program
 from harness.oracle.guard_pages import against_guard_page
-from harness.protocol.messages import Job
+from harness.protocol.messages import Job, ScriptRequest
 from harness.protocol.verdict import Diff, Kind
 from harness.repro.quoting import Preamble
 from harness.runner.repros import shows_symptom, with_tried_script
@@ -87,3 +87,13 @@ def test_script_lets_dynamo_trace_the_copy_that_has_its_own_state(pool):
     verdict = pool.execute(Job(case, "eager"))
     finding = with_tried_script(pool, unreduced_finding(case, verdict))
     assert "twin" in finding.script and finding.script_state == "reproduces"
+
+
+def test_script_that_starts_from_storages_rebuilds_an_imaginary_part(pool):
+    call = Call((Storage("float32", 3, "ramp"),), (View(0, Layout((3,), (1,)), lazy="imag"),))
+    case = GeneratedCase(Program.parse(("a",), ("v0 = a * 2",), ("v0",)), (call,))
+    diff = pool.execute(Job(case, "tests.planted:ignores_offset")).worst
+    script = pool.verdict(Job(case, "functionalize", script=ScriptRequest(diff, "", 60))).script
+    scope = {}
+    exec(script, scope)
+    assert scope["expected"].tolist() == scope["actual"].tolist() == [-2.0, -4.0, -6.0]
