@@ -86,6 +86,7 @@ class ScriptRequest:
     diff: Diff
     title: str
     timeout: float
+    barriers: bool = False  # around each call, so that a lazy backend compiles the worker's graphs
 
 
 @dataclass(frozen=True, slots=True)

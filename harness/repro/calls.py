@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from harness.backends.base import Backend
-from harness.backends.route import Imported
+from harness.backends.route import Imported, Route
 from harness.ir.case import Case, GeneratedCase
 from harness.ir.constructs.construct import indented, tuple_source
 from harness.ir.inputs import Call, View
@@ -42,6 +42,7 @@ class Calls:
     diff: Diff
     preamble: Preamble
     expected: Sequence[Observation]  # what eager did
+    barrier: Route | None = None  # to put before and after each call
 
     @property
     def starts_from_storages(self) -> bool:
@@ -136,7 +137,7 @@ class Calls:
     def _returns_at_once(self) -> bool:
         """Whether the last call's result, or its gradient, is all that is compared."""
         has_one_call = not self._is_repeated and not self._has("make_calls")
-        is_direct = (self.inlined or has_one_call) and not self._must_wait
+        is_direct = (self.inlined or has_one_call) and not (self._must_wait or self.barrier)
         if not is_direct or self.diff.kind == Kind.STALE_OUTPUT:
             return False
         wanted = "gradient" if self.has_backward else "result"
@@ -248,6 +249,8 @@ class Calls:
         contexts += ["torch.device(device)"] * (self.has_device and self.makes_tensors)
         if contexts:
             lines = [f"with {', '.join(contexts)}:", *indented(lines)]
+        if self.barrier:
+            lines = [self.preamble.call(self.barrier), *lines, self.preamble.call(self.barrier)]
         repeats = self.backend.contract.repeats
         seen = self.expected[number * repeats :][:1] if self._calls_differ else self.expected
         results = {(s.name, "requires_grad" in s.flags) for call in seen for s in call.outputs}

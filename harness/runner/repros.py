@@ -14,11 +14,12 @@ from harness.store.finding import Finding
 from harness.text import printable
 
 _LONGEST_TITLE, _MOST_LINES = 180, 80
+_REPRODUCES = "reproduces"
 _ON_GPU_ONLY = "unconfirmed: found under emulation; the script needs a GPU and was not run"
 _SANITIZER = "PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer python"
 
 
-def with_script(pool: Pool, finding: Finding) -> Finding:
+def with_script(pool: Pool, finding: Finding, *, barriers: bool = False) -> Finding:
     case, diff = finding.case, finding.diff
     assert case is not None and diff is not None
     title = textwrap.shorten(
@@ -28,7 +29,7 @@ def with_script(pool: Pool, finding: Finding) -> Finding:
         title += "\nUnconfirmed on a GPU: this was found under emulation."
         if diff.kind == Kind.OUT_OF_BOUNDS:
             title += f"\nThe kernel made {diff.actual}.\nA GPU shows that under: {_SANITIZER}"
-    request = ScriptRequest(diff, title, pool.limits.seconds)
+    request = ScriptRequest(diff, title, pool.limits.seconds, barriers)
     answer = pool.verdict(Job(case, finding.stage, script=request))
     state = _ON_GPU_ONLY if finding.emulated else "not run"
     state = state if answer.script else f"there is no script: {answer.reason}"
@@ -39,6 +40,15 @@ def with_tried_script(pool: Pool, finding: Finding) -> Finding:
     finding = with_script(pool, finding)
     if finding.emulated or not finding.script:
         return finding
+    finding = _tried(pool, finding)
+    if finding.script_state == _REPRODUCES:
+        return finding
+    # Without barriers, a lazy backend fuses the call with the code that makes and checks tensors.
+    longer = with_script(pool, finding, barriers=True)
+    return finding if longer.script in ("", finding.script) else _tried(pool, longer)
+
+
+def _tried(pool: Pool, finding: Finding) -> Finding:
     assert finding.diff is not None and finding.case is not None
     cached = finding.case.may_compile_again
     status, output = pool.run_script(finding.script, finding.stage, cached)
@@ -46,7 +56,7 @@ def with_tried_script(pool: Pool, finding: Finding) -> Finding:
     works = shows_symptom(finding.diff, status, output)
     return replace(
         finding,
-        script_state="reproduces" if works else f"does not reproduce ({ending:.220})",
+        script_state=_REPRODUCES if works else f"does not reproduce ({ending:.220})",
         script_output="\n".join(line[:300] for line in output.splitlines()[-_MOST_LINES:]),
     )
 

@@ -206,8 +206,9 @@ class Executor:
         if diff.kind == Kind.CONTRACT:
             route = route_showing(diff, functools.partial(self._reference, None))
             backend = Backend(backend.name)
-        placed = self._schedule.placed
-        calls = Calls(self._job.case, loaded, placed, backend, diff, Preamble(), expected)
+        case, placed = self._job.case, self._schedule.placed
+        barrier = backend.barrier if request.barriers else None
+        calls = Calls(case, loaded, placed, backend, diff, Preamble(), expected, barrier)
         self.verdict = replace(self.verdict, script=script_source(calls, route, request))
 
     def _examine_backend(

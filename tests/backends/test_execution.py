@@ -188,6 +188,18 @@ def test_script_reads_a_result_from_xla_as_the_oracle_did(pool):
     assert (finding.kinds, finding.script_state) == ("error", "reproduces")
 
 
+def test_script_gets_barriers_if_only_the_workers_graph_shows_the_bug(pool):
+    """On torch_xla 2.9, this power is 0, but is right when it is fused with the script's indexing."""
+    if missing := pool.availability("xla").missing:
+        pytest.skip(missing)
+    ones = "torch.full((18,), -1, dtype=torch.int16)"
+    case = file_of("return x**y", f"{ones}.view(3, 2, 3).permute(1, 2, 0), {ones}.view(2, 3, 3)")
+    verdict = pool.execute(Job(case, "xla"))
+    finding = with_tried_script(pool, unreduced_finding(case, verdict))
+    assert (finding.kinds, finding.script_state) == ("values", "reproduces")
+    assert finding.script.count("torch_xla.sync") == 2
+
+
 def test_script_for_a_stale_output_on_xla_keeps_the_earlier_result(pool):
     if missing := pool.availability("xla").missing:
         pytest.skip(missing)
