@@ -1,0 +1,19 @@
+# `xlog1py` of a number and a tensor returns a functional tensor on the CPU, which cannot be copied.
+import torch
+import torch_xla
+import torch.utils._pytree
+
+def fn(a):
+    return torch.special.xlog1py(-2.5, a)
+
+def run(f, device):
+    s0 = torch.tensor([1.0, 2.0]).to(device)
+    args = (s0[:],)
+    result = f(*args)
+    torch_xla.sync(wait=True)
+    for x in filter(torch.is_tensor, torch.utils._pytree.tree_leaves([result, args, s0])):
+        torch.empty(x.shape, dtype=x.dtype).copy_(x.cpu())
+    return result
+
+run(fn, "cpu")  # works
+run(fn, "xla")  # fails
