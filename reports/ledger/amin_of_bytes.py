@@ -6,4 +6,4 @@ def fn(a):
 
 a = torch.arange(2, 19, dtype=torch.int8)
 expected, actual = fn(a), torch.compile(fn)(a)
-torch.testing.assert_close(actual, expected, equal_nan=True, msg=f"{actual=}\n{expected=}")
+assert actual == expected, f"{actual=}, {expected=}; the result is in the input: {actual in a}"
