@@ -1,6 +1,7 @@
 """The errors that reach a user as a message and an exit status, never as a traceback."""
 
 DISK_FULL = "No space left on device"  # as the C library and every compiler word it
+OUT_OF_DEVICE_MEMORY = "out of device memory"  # the start of a row's reason
 
 
 class StridediffError(Exception):

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.api.as_case import Given, as_case
-from harness.api.forking import ForkedServer
+from harness.api.forking import ForkedServer, require_forkable
 from harness.api.reduction import explain
 from harness.api.workers import warm_pool
 from harness.campaign import plan
@@ -157,6 +157,8 @@ def _run(given: Given, options: Options, out: File | None) -> Run:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stridediff-")))
         stack.callback(HELD.clear)
         case = as_case(given, folder)
+        if HELD:
+            require_forkable(case.name, next(iter(HELD.values())), options.backends)
         pool = stack.enter_context(Pool(start=ForkedServer)) if HELD else warm_pool()
         pool.limits = Limits(options.timeout, float("inf"))
         for availability in plan.open_backends(pool, options.backends):

@@ -64,6 +64,11 @@ class Backend:
         return self.device
 
     @property
+    def moves_inputs(self) -> bool:
+        """Whether they go to a device that has real strides."""
+        return self.device != "cpu" and self.inputs != "uploaded"
+
+    @property
     def script_device(self) -> str:
         return self.device
 
@@ -88,13 +93,17 @@ class Backend:
     def prepare(self) -> None:
         """Import and warm up, or raise UnavailableError. It must not touch an accelerator."""
         require_device(self.device)
-        if self.device != "cpu" and self.inputs != "uploaded":
+        if self.moves_inputs:
             self.settings |= FULL_PRECISION
         for setting, value in self.settings.items():
             _configure(setting, value, self.name)
         if self.script_device != self.device:
             self.settings |= FULL_PRECISION
         _settle_autograd()
+
+    def try_device(self) -> None:
+        """In a process that may open the device: raises what every case would on this machine."""
+        torch.ones(1, device=self.device).cpu()
 
     def note_custom_ops(self, custom_ops: Sequence[str]) -> None:
         """Before `connect`: the spellings of the case's ops that come from an op file."""
@@ -111,7 +120,7 @@ class Backend:
 
     def device_error(self) -> Exception | None:
         """What has left the device unusable for this process, if anything has."""
-        return error_on(self.device) if self.device != "cpu" and self.inputs != "uploaded" else None
+        return error_on(self.device) if self.moves_inputs else None
 
     @property
     def reads_cpu_memory(self) -> bool:

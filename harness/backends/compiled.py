@@ -201,9 +201,9 @@ def compiler_refusal(error: BaseException) -> str:
     return tracing_limit(error)
 
 
-def warm_up_with(compiler: str) -> None:
+def warm_up_with(compiler: str, device: str = "cpu") -> None:
     # No backward pass: where it starts autograd's threads, no fork could run another.
-    torch.compile(_exercise, backend=compiler)(torch.ones(3, 40))
+    torch.compile(_exercise, backend=compiler)(torch.ones(3, 40, device=device))
 
 
 def _exercise(x: torch.Tensor) -> torch.Tensor:

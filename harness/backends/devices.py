@@ -1,6 +1,8 @@
 """What it takes to run on an accelerator, from a process that forks."""
 
 import contextlib
+import ctypes
+import os
 from collections.abc import Iterator
 from typing import Any
 from unittest import mock
@@ -19,14 +21,18 @@ _POISON = 0x5A  # as glibc fills fresh memory on the CPU
 _DEFAULT_POOL = (0, 0)
 
 
+def device_module(device: str) -> Any:
+    """As `torch.cuda` is for "cuda:1"."""
+    return getattr(torch, device.partition(":")[0], None)
+
+
 def require_device(device: str) -> None:
     kind, _, index = device.partition(":")
     if kind == "cpu":
         return
-    module = getattr(torch, kind, None)
+    module = device_module(device)
     if not hasattr(module, "is_available"):
         raise UnavailableError(f"torch {torch.__version__} knows no device {kind!r}")
-    assert module is not None
     if not module.is_available() or int(index or 0) >= module.device_count():
         raise UnavailableError(
             f"torch {torch.__version__} sees no {device} device here; "
@@ -34,9 +40,18 @@ def require_device(device: str) -> None:
         )
 
 
-def has_context() -> bool:
-    """Whether this process has opened a GPU. It then holds memory there, and no fork can use it."""
-    return any(module.is_initialized() for module in (torch.cuda, torch.xpu))
+def is_gpu_open() -> bool:
+    """Whether this process has opened a GPU, after which no fork of it can use one."""
+    return any(module.is_initialized() for module in (torch.cuda, torch.xpu)) or _is_driver_open()
+
+
+def _is_driver_open() -> bool:
+    """Counting CUDA's devices opens its driver, and torch keeps no record of that."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    return not driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int()))  # an error before cuInit
 
 
 @contextlib.contextmanager
@@ -49,6 +64,9 @@ def hidden_accelerators() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for module in visible:
             stack.enter_context(mock.patch.object(module, "is_available", lambda: False))
+        if visible:  # with no GPU in sight, a fake tensor mode has this ask the driver for one
+            guard = "_ensureCUDADeviceGuardSet"
+            stack.enter_context(mock.patch.object(torch._C, guard, lambda: None, create=True))
         yield
     if visible:  # forget what was concluded from their absence
         for function in vars(triton_support).values():
@@ -68,8 +86,7 @@ def error_on(device: str) -> Exception | None:
 
 def poison_cached_blocks(device: str) -> None:
     """Or the caching allocator may hand out the block in which eager has left the right answer."""
-    place = torch.device(device)
-    module: Any = getattr(torch, place.type, None)
+    place, module = torch.device(device), device_module(device)
     if not hasattr(module, "memory_snapshot"):
         return
     module.synchronize(place)

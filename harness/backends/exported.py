@@ -192,6 +192,9 @@ class Aoti(Export):
             self.builds_every_isa = remember_instruction_sets()
         super().prepare()
 
+    def try_device(self) -> None:
+        exported(lambda x: x + 1, packaged, [0])(torch.ones(2, device=self.device))
+
     def start(self, fn: Callable[..., Any], loaded: Loaded, expected: list[Observation]) -> None:
         if any(output.is_number for output in expected[0].outputs):
             raise SkipError("the case returns a Python number, and a package returns only tensors")

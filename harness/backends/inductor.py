@@ -60,6 +60,9 @@ class Inductor(Compiled):
         for module in _SLOW_IMPORTS:
             importlib.import_module(f"torch._inductor.{module}")
 
+    def try_device(self) -> None:
+        warm_up_with("inductor", self.device)
+
     def compile_options(self, loaded: Loaded) -> dict[str, Any]:
         dynamic = {"dynamic": True} if DYNAMIC in self.name.settings else {}
         return super().compile_options(loaded) | dynamic

@@ -9,9 +9,10 @@ from pathlib import Path
 from harness.codec import decode
 from harness.errors import InputError, UnavailableError
 from harness.ir.case import Case
+from harness.protocol.command import worker_command
 from harness.protocol.messages import Job, Preload, Progress, to_line
 from harness.protocol.verdict import Kind, Verdict
-from harness.runner.launch import worker_command, worker_environment
+from harness.runner.launch import worker_environment
 from harness.store.finding import Finding, symptom_of
 from harness.store.run import Run
 

@@ -97,6 +97,17 @@ OPS = (
         Op(f"aten::{name}", writes=("running_mean", "running_var"))
         for name in ("_batch_norm_with_update", "cudnn_batch_norm", "miopen_batch_norm")
     ),
+    *aten(
+        """index index_select gather take embedding embedding_renorm _embedding_bag
+        _embedding_bag_forward_only index_put _index_put_impl index_add index_copy index_fill
+        index_reduce put scatter scatter_add scatter_reduce masked_scatter max_unpool2d max_unpool3d
+        _unsafe_index _unsafe_index_put repeat_interleave segment_reduce searchsorted
+        nll_loss_forward nll_loss_backward nll_loss2d_forward nll_loss2d_backward multi_margin_loss
+        multi_margin_loss_backward multilabel_margin_loss_forward binary_cross_entropy bernoulli
+        multinomial poisson normal _assert_async""",
+        Tag.ASSERTS,
+    ),
+    *aten("div floor_divide remainder fmod", undefined="zero_divisor"),
     *aten("fill masked_fill index_fill", Tag.FILLS),
     *aten(
         """scatter index_copy put index_put _unsafe_index_put _index_put_impl max_unpool2d

@@ -50,6 +50,7 @@ class Tag(enum.Enum):
     DISTRIBUTES = enum.auto()  # it may multiply out a sum, which can turn an infinity into NaN
     INTERPOLATES = enum.auto()  # its weights come from coordinates, which are rounded too
     FACTORS = enum.auto()  # its error is relative to the whole matrix
+    ASSERTS = enum.auto()  # on a GPU, an index or a value out of its range fails an assertion
 
 
 @dataclass(frozen=True, slots=True)

@@ -37,6 +37,7 @@ class Mark(enum.IntEnum):
     UNTRACKED = enum.auto()
     SPLIT_GRADIENT = enum.auto()
     NO_BAG = enum.auto()
+    ZERO_DIVISOR = enum.auto()
 
 
 OPEN_ANSWER = "an open answer"
@@ -54,6 +55,7 @@ UNDEFINED = {
     Mark.UNTRACKED: "what shares memory through an unsafe split",
     Mark.SPLIT_GRADIENT: "how a gradient is shared among elements that have one address",
     Mark.NO_BAG: "indices past the last offset of an embedding bag",
+    Mark.ZERO_DIVISOR: "an integer division by zero",
 }
 
 

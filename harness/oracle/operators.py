@@ -1,5 +1,6 @@
 """A call of an operator, as the shadow run sees it: its schema beside the registry's facts."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,13 +11,17 @@ from torch.utils import _pytree as pytree
 
 from harness.ops.op import Op, Tag, base_label
 from harness.ops.registry import op_named
-from harness.oracle.tensors import tensors_in
+from harness.oracle.tensors import read, tensors_in
 
 # Arguments that say where to move, not what.
 SELECTORS = frozenset({"index", "indices", "mask", "condition", "repeats"})
 # What an operator raises when it has no float64 kernel, or rejects the substituted arguments.
 REFUSALS = (RuntimeError, TypeError, IndexError, ValueError)
 _HALVES = (torch.float16, torch.bfloat16)
+
+
+class ShadowRunError(BaseException):
+    """The shadow run itself failed. It is no Exception, so that it cannot pass for the case's own."""
 
 
 def op_behind(function: Any) -> Op:
@@ -119,10 +124,34 @@ class Invocation:
 
     def __call__(self, change: Callable[[str, Any], Any] = lambda _, value: value) -> Any:
         """Run the operator, with `change(name, leaf)` in the place of each argument's leaves."""
+        changed = self._changed(change)
+        changed.check_on_cpu()
+        try:
+            return changed._run()
+        except torch.OutOfMemoryError as error:  # it must not pass for a refusal
+            raise ShadowRunError(f"{self.op}: {error}") from error
+
+    def check_on_cpu(self) -> None:
+        """Raises as the CPU does for values that would fail an assertion on a GPU, and end its context."""
+        if not self.has(Tag.ASSERTS) or all(t.is_cpu for t in tensors_in(self.arguments)):
+            return
+
+        def copied(name: str, leaf: Any) -> Any:
+            if isinstance(leaf, Tensor):
+                return read(leaf).float() if leaf.is_floating_point() else read(leaf)
+            return None if name == "generator" else leaf
+
+        with torch.random.fork_rng([]), contextlib.suppress(NotImplementedError):
+            self._changed(copied)._run()
+
+    def _changed(self, change: Callable[[str, Any], Any]) -> "Invocation":
         changed = {
             name: pytree.tree_map(lambda leaf, name=name: change(name, leaf), value)
             for name, value in self.arguments.items()
         }
+        return Invocation(self.op, changed)
+
+    def _run(self) -> Any:
         keywords = {a.name for a in self.op._schema.arguments if a.kwarg_only}
-        positional = [value for name, value in changed.items() if name not in keywords]
-        return self.op(*positional, **{n: v for n, v in changed.items() if n in keywords})
+        positional = [value for name, value in self.arguments.items() if name not in keywords]
+        return self.op(*positional, **{n: v for n, v in self.arguments.items() if n in keywords})

@@ -17,17 +17,13 @@ from harness.oracle.answers.answer import Answer
 from harness.oracle.answers.choices import Choices
 from harness.oracle.arithmetic import differing, is_inexact, widen
 from harness.oracle.marks import UNDEFINED, Mark, Origin, is_open, marked
-from harness.oracle.operators import Invocation
+from harness.oracle.operators import Invocation, ShadowRunError
 from harness.oracle.perturbation import Perturbation, in_backward
 from harness.oracle.reach import Reach, outputs_of
 from harness.oracle.shadow import Shadow, fresh_mark
 from harness.oracle.tensors import assign, has_memory, layout_of, storage_key, tensors_in
 
 _WORK_OF_A_CALL = 2000  # it costs as much as so many elements do
-
-
-class ShadowRunError(BaseException):
-    """The shadow run itself failed. It is no Exception, so that it cannot pass for the case's own."""
 
 
 class ShadowRun(TorchDispatchMode):
@@ -49,6 +45,8 @@ class ShadowRun(TorchDispatchMode):
             self._shadow.adopt(tensors_in(args), Mark.COMPUTED)  # before resize_ grows a storage
             return func(*args, **(kwargs or {}))
         self._serial += 1
+        with _plain_dispatch():
+            call.check_on_cpu()
         try:
             with _plain_dispatch():
                 trace = _Trace(call, self._shadow, self._choices, self._serial)
@@ -69,7 +67,7 @@ def _plain_dispatch() -> Iterator[None]:
     """A dispatch mode runs below the keys that apply a tensor's conjugate and negative bits."""
     exclude, keys = torch._C._SetExcludeDispatchKeyGuard, torch._C.DispatchKey
     with (
-        torch.autocast("cpu", enabled=False),
+        torch._C._DisableAutocast(),
         exclude(keys.Conjugate, False),
         exclude(keys.Negative, False),
     ):

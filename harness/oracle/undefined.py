@@ -101,6 +101,16 @@ def _sign_of_nan(call: Invocation) -> Tensor | bool:
     return signed.isnan() if isinstance(signed, Tensor) else False
 
 
+def _zero_divisor(call: Invocation) -> Tensor | bool:
+    """The CPU raises there, and a GPU gives whatever its instruction does."""
+    dividend, divisor = call.get("self"), call.get("other")
+    common = torch.result_type(dividend, divisor)
+    is_true_division = call.name == "aten::div" and not call.get("rounding_mode")
+    if is_true_division or common.is_floating_point or common.is_complex:
+        return False
+    return torch.as_tensor(divisor).to(common) == 0
+
+
 def _is_integer(tensor: Tensor) -> bool:
     return not is_inexact(tensor) and tensor.dtype != torch.bool
 
@@ -123,5 +133,6 @@ _OF_OPERANDS: dict[str, tuple[Mark, Callable[[Invocation], Tensor | bool]]] = {
     UNCHECKED_INDICES: (Mark.UNINITIALISED, _unchecked_indices),
     "indices_in_no_bag": (Mark.NO_BAG, _indices_in_no_bag),
     "sign_of_nan": (Mark.NAN_SIGN, _sign_of_nan),
+    "zero_divisor": (Mark.ZERO_DIVISOR, _zero_divisor),
 }
 _OF_RESULTS = {"integer_power": _integer_power, "converted_float": _converted_float}

@@ -1,4 +1,4 @@
-"""The command line and environment of a worker process."""
+"""The interpreter and environment of a worker process."""
 
 import os
 import shutil
@@ -7,21 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.errors import InputError
+from harness.protocol.command import PATH
 from harness.protocol.messages import Availability
 from harness.protocol.names import BackendName
 from harness.runner.cache import kernel_folder
-
-# Imports `harness` from our own folder without putting that folder's parent on the path: another
-# interpreter must not see our site-packages. The working directory comes last, for users' backends.
-_BOOTSTRAP = """
-import importlib, importlib.util, os, sys
-ours = os.environ.pop("STRIDEDIFF_PATH", "").split(os.pathsep)
-sys.path[:] = dict.fromkeys(entry for entry in [*sys.path, *ours, os.getcwd()] if entry)
-spec = importlib.util.spec_from_file_location("harness", sys.argv[1])
-sys.modules["harness"] = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(sys.modules["harness"])
-importlib.import_module(sys.argv[2]).main(*sys.argv[3:])
-"""
 
 
 def find_interpreter(python: str) -> str:
@@ -66,11 +55,6 @@ def _below(backend: str) -> list[str]:
     ]
 
 
-def worker_command(python: str, module: str, *arguments: str) -> list[str]:
-    package = Path(__file__).parents[1] / "__init__.py"
-    return [python, "-c", _BOOTSTRAP, str(package), f"harness.worker.{module}", *arguments]
-
-
 def worker_environment(python: str, backend: str) -> dict[str, str]:
     return interpreter_environment(python) | backend_environment(backend)
 
@@ -91,7 +75,7 @@ def interpreter_environment(python: str) -> dict[str, str]:
         "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
     }
     if python == sys.executable:  # so that it can import what a test or a notebook can
-        environment["STRIDEDIFF_PATH"] = os.pathsep.join(sys.path)
+        environment[PATH] = os.pathsep.join(sys.path)
     return environment
 
 

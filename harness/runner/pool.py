@@ -12,7 +12,7 @@ from typing import Literal, TypeVar
 
 import psutil
 
-from harness.errors import InputError, UnavailableError, UnbatchableError
+from harness.errors import OUT_OF_DEVICE_MEMORY, InputError, UnavailableError, UnbatchableError
 from harness.ir.case import FileCase
 from harness.protocol.messages import Availability, Job, Preload
 from harness.protocol.names import BackendName
@@ -99,6 +99,8 @@ class Pool:
 
     def _controlled(self, job: Job, isolation: Isolation) -> Verdict:
         verdict = self._execute(job, isolation)
+        if verdict.reason.startswith(OUT_OF_DEVICE_MEMORY):  # another process may have had it
+            verdict = self._execute(job, "fresh")
         if verdict.worst and verdict.worst.actual in GUARD_PAGE_FAULTS.values():
             control = self._execute(replace(job, guard_pages=False, extra_calls=False), "fresh")
             if any(diff.kind == Kind.CRASH for diff in control.diffs):

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from harness.codec import decode
-from harness.errors import InputError, UnbatchableError
+from harness.errors import DISK_FULL, InputError, UnbatchableError
 from harness.protocol.messages import Build, Job, Phase, Progress, to_line
 from harness.protocol.names import BackendName
 from harness.protocol.verdict import GUARD_PAGE_FAULTS, Diff, Kind, Status, Verdict
@@ -52,6 +52,7 @@ class _Watch:
                         continue  # a second answer to an earlier one
                     if news.pid:
                         self._pid, self._family = news.pid, Family(news.pid)
+                        self.started = time.monotonic()  # it may have waited for a GPU
                     self._fork.is_reusable = news.reusable and not self.stopped
                     self._fork.has_context |= news.has_context
                     yield news
@@ -155,6 +156,8 @@ class Supervisor:
         kind, cause = stopped[:2] if stopped else (Kind.CRASH, _death(ending.exit_code))
         told = f"{cause} ({last_words})" if last_words and not stopped else cause
         case = self._job.case
+        if DISK_FULL in last_words:
+            return replace(self._blank, reason=DISK_FULL)
         if self._guarding and self._guarding.so_far:
             side, so_far = self._guarding.guarding, self._guarding.so_far
             if not side:  # as a case of its own, that call shows whose fault this is

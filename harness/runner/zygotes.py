@@ -10,9 +10,10 @@ from typing import IO
 
 import psutil
 
+from harness.protocol.command import worker_command
 from harness.protocol.messages import Preload
 from harness.runner.fork_server import last_line, signal_group
-from harness.runner.launch import backend_environment, interpreter_environment, worker_command
+from harness.runner.launch import backend_environment, interpreter_environment
 
 
 class _Zygote:

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from harness.backends.base import Backend
-from harness.errors import DISK_FULL, OutOfBoundsError, SkipError
+from harness.errors import OutOfBoundsError, SkipError
 from harness.ir.case import Case
 from harness.oracle.loading import describe_error
 from harness.oracle.raise_site import site_of
 from harness.protocol.verdict import Diff, Kind
+from harness.worker.machine_faults import exceeds_the_device, machine_fault
 
-_NOT_THE_BACKEND = ("autograd's threading in combination with fork", DISK_FULL)
+_FORKED = "autograd's threading in combination with fork"
 _PACKAGE = f"{pathlib.Path(__file__).parents[1]}/"
 
 
@@ -49,7 +50,7 @@ class Errors:
 
 def raise_if_ours(error: BaseException | None) -> None:
     """A slip in our own code around the call must not pass for the case's error, or the backend's."""
-    if error and any(phrase in str(error) for phrase in _NOT_THE_BACKEND):
+    if error and (_FORKED in str(error) or machine_fault(error)) and not exceeds_the_device(error):
         raise error
     if isinstance(error, SkipError):
         raise error

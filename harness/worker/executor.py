@@ -24,6 +24,7 @@ from harness.oracle.judge import Judge, Outcome, Rerun
 from harness.oracle.loading import Loaded, describe_error, load
 from harness.oracle.marks import UNDEFINED, Mark
 from harness.oracle.observe import Direct, Observation, Observer
+from harness.oracle.operators import ShadowRunError
 from harness.oracle.reshapes import Reshapes
 from harness.oracle.schedule import Schedule
 from harness.oracle.shadow import Shadow
@@ -37,6 +38,7 @@ from harness.repro.script import script_source
 from harness.worker.contracts import Checked, check_contracts, route_showing
 from harness.worker.errors import Errors, raise_if_ours
 from harness.worker.extra_calls import ExtraCalls
+from harness.worker.machine_faults import machine_fault
 from harness.worker.reached import Reached
 from harness.worker.requirements import missing_ops, require_fit, require_parts
 
@@ -237,6 +239,7 @@ class Executor:
     ) -> None:
         """Nothing can be read back or run again, and the process has to be replaced."""
         self.error = self.error or lasting
+        raise_if_ours(self.error)
         message = describe_error(self.error)
         if expected[call - 1].error:
             raise SkipError(f"both raise, and the device is unusable afterwards: {message}")
@@ -264,6 +267,8 @@ class Executor:
         calls = self._reference(
             shadow, lambda: (run, reshapes, uncompiled(), attention_in_its_own_type())
         )
+        if lasting := self._backend.device_error():
+            raise ShadowRunError(f"it has left the device unusable: {describe_error(lasting)}")
         return Rerun(calls, shadow, choices, reshapes.met)
 
     def _reference(
@@ -284,6 +289,8 @@ class Executor:
         if shadow:
             turns = [replace(turn, frame=turn.frame.without_zero_tensors()) for turn in turns]
         seen = Observer(fn, loaded, path, self._contract, shadow, around).observe(turns)
+        if (error := seen[-1].error) and machine_fault(error):
+            raise error
         if not shadow and any(turn.frame.holds_invalid_bool for turn in turns):
             raise SkipError("a bool input holds bytes other than 0 and 1, which is undefined")
         if seen[-1].error and device != "cpu" and holds_cpu_tensor(seen[-1].error):

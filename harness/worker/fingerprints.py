@@ -30,7 +30,8 @@ def key_kernel_cache() -> str:
         command = [os.environ.get("CXX", "g++"), "--version"]
         compiler = subprocess.run(command, capture_output=True, check=False).stdout.hex()
     if root := os.environ.get(_CACHE):
-        os.environ[_CACHE] = os.path.join(root, _digest(also=_headers() + compiler))
+        key = _digest(also=_headers() + compiler)
+        os.environ[_CACHE] = os.path.join(root.removesuffix(key), key)  # a parent may have set it
     return os.environ.get(_CACHE, "")
 
 

@@ -3,6 +3,7 @@
 For each fork the coordinator passes it a socket and a log file. The fork talks on that socket, and
 the fork server adds the fork's exit status. When the coordinator goes away, for whatever reason, the
 control socket closes, and the fork server takes its forks and their compilers with it.
+If this process has opened a GPU after all, each fork becomes a new interpreter.
 """
 
 import contextlib
@@ -15,16 +16,20 @@ import signal
 import socket
 import sys
 import time
+from dataclasses import replace
 from typing import NoReturn
 
 from harness.backends.base import Backend
+from harness.backends.devices import is_gpu_open
 from harness.protocol.messages import Progress, to_line
+from harness.worker.afresh import start_afresh
 from harness.worker.job import serve
 from harness.worker.orphans import adopt_orphans, children, kill_children
-from harness.worker.startup import open_backend
+from harness.worker.startup import open_backend, tried_on_device
 
 _PR_SET_PDEATHSIG = 1
 _GRACE_SECONDS = 0.05
+_AFRESH = "the GPU was opened while it was loading, so each worker starts afresh, which is slow"
 
 
 def main(name: str, descriptor: str) -> None:
@@ -32,8 +37,11 @@ def main(name: str, descriptor: str) -> None:
     control.set_inheritable(False)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     backend, availability = open_backend(name)
+    availability = tried_on_device(backend, availability) if backend else availability
+    if is_gpu_open():
+        availability = replace(availability, properties=(*availability.properties, _AFRESH))
     control.sendall(to_line(availability))
-    if backend:
+    if backend and not availability.missing:
         gc.collect()
         gc.freeze()  # or every fork's first collection copies the whole heap
         gc.set_threshold(50_000)  # a compilation makes objects far faster than cycles
@@ -48,6 +56,7 @@ class _ForkServer:
         self._woken, self._waker = socket.socketpair()
         self._waker.setblocking(False)
         self._own = children()  # what the backend has started for itself
+        self._has_opened_gpu = is_gpu_open()
         adopt_orphans()
 
     def run(self) -> None:
@@ -98,7 +107,8 @@ class _ForkServer:
                 other.close()
             os.dup2(log, 1)
             os.dup2(log, 2)
-            channel.set_inheritable(False)
+            if self._has_opened_gpu:
+                start_afresh("job", str(self._backend.name), channel.fileno())
             serve(self._backend, channel)
         finally:
             os._exit(0)

@@ -13,20 +13,23 @@ from dataclasses import replace
 import torch
 
 from harness.backends.base import Backend
-from harness.backends.devices import has_context
+from harness.backends.devices import is_gpu_open
 from harness.backends.kernels import build
 from harness.codec import decode
-from harness.errors import DISK_FULL, InputError, SkipError, UnbatchableError
+from harness.errors import InputError, SkipError, UnbatchableError
 from harness.ops.samples import CustomSample
 from harness.oracle.loading import describe_error
+from harness.oracle.operators import ShadowRunError
 from harness.oracle.preloaded import OP_FILES
 from harness.protocol.messages import Build, Job, Progress, to_line
 from harness.protocol.verdict import Status, Verdict
+from harness.worker.device_memory import holds_too_much, reserve
 from harness.worker.executor import Executor
 from harness.worker.graphs import captured_cases
+from harness.worker.machine_faults import machine_fault
 from harness.worker.op_samples import samples_in
 from harness.worker.op_variations import variations
-from harness.worker.startup import poison_fresh_memory
+from harness.worker.startup import open_backend, poison_fresh_memory
 
 _OLDEST, _NEWEST = (2, 9), (2, 16)
 
@@ -49,12 +52,24 @@ class _Channel:
             self.announce(Progress(phase="built"))
 
 
+def main(name: str, descriptor: str) -> None:
+    """A worker that starts afresh."""
+    backend, availability = open_backend(name)
+    if backend is None:
+        sys.exit(availability.missing)
+    serve(backend, socket.socket(fileno=int(descriptor)))
+    os._exit(0)
+
+
 def serve(backend: Backend, connection: socket.socket) -> None:
+    connection.set_inheritable(False)
     faulthandler.enable()
     poison_fresh_memory()
     channel = _Channel(connection)
     for request in channel.lines:
         channel.job += 1
+        if backend.moves_inputs:
+            reserve(backend.device)
         channel.announce(Progress(pid=os.getpid()))
         job = decode(Job, request)
         if job.asks_for:
@@ -68,7 +83,8 @@ def serve(backend: Backend, connection: socket.socket) -> None:
             channel.announce(Progress(unbatchable=True))
             return
         reusable = backend.is_reusable(executor.error) and not backend.device_error()
-        channel.announce(replace(ending, reusable=reusable, has_context=has_context()))
+        reusable = reusable and not (backend.moves_inputs and holds_too_much(backend.device))
+        channel.announce(replace(ending, reusable=reusable, has_context=is_gpu_open()))
 
 
 def _describe(job: Job, announce: Callable[[Progress], None]) -> Progress:
@@ -96,13 +112,16 @@ def answer(executor: Executor) -> Progress:
         return Progress(bad_input=str(error))
     except UnbatchableError:
         raise
-    except Exception as error:  # our own fault: never a finding, and never hidden
+    except (
+        Exception,
+        ShadowRunError,
+    ) as error:  # not the backend's: never a finding, and never hidden
         place = traceback.extract_tb(error.__traceback__)[-1]
         reason = f"{describe_error(error)} ({os.path.basename(place.filename)}:{place.lineno})"
         traceback.print_exc()
         status = Status.HARNESS_ERROR
-        if DISK_FULL in str(error):
-            reason = DISK_FULL
+        if fault := machine_fault(error):
+            reason = fault
         elif isinstance(error, AttributeError | ImportError | TypeError) and not _is_tested():
             status, reason = Status.SKIPPED, f"torch {torch.__version__} lacks an API: {reason}"
         return Progress(verdict=replace(executor.verdict, status=status, diffs=(), reason=reason))

@@ -9,11 +9,12 @@ import pkgutil
 import platform
 import sys
 import warnings
+from dataclasses import replace
 
 import torch
 
 from harness.backends.base import Backend
-from harness.backends.devices import has_context
+from harness.backends.devices import device_module, is_gpu_open
 from harness.codec import decode
 from harness.errors import InputError, UnavailableError
 from harness.oracle.answers.choices import Choices
@@ -25,8 +26,10 @@ from harness.oracle.values import judge
 from harness.protocol.messages import PRELOAD, Availability, Preload
 from harness.protocol.names import BackendName
 from harness.worker.fingerprints import compiler_fingerprint, key_kernel_cache
+from harness.worker.surviving import Death, surviving
 
 _M_PERTURB = -6
+_TRIAL_SECONDS = 600
 
 
 def open_backend(text: str) -> tuple[Backend | None, Availability]:
@@ -43,11 +46,6 @@ def open_backend(text: str) -> tuple[Backend | None, Availability]:
         backend: Backend = pkgutil.resolve_name(name.registration.target)(name)
         backend.prepare()
         _warm_oracle()
-        if has_context():
-            raise UnavailableError(
-                "a GPU was opened while it was being imported, so no worker could use that GPU; "
-                "leave the first use of the device until a graph is compiled"
-            )
     except InputError as error:
         return None, Availability(text, str(error), misnamed=True)
     except UnavailableError as error:
@@ -77,6 +75,27 @@ def open_backend(text: str) -> tuple[Backend | None, Availability]:
         only=backend.only,
         without=backend.without,
     )
+
+
+def tried_on_device(backend: Backend, found: Availability) -> Availability:
+    """`found` with the device's name, or with why no case could run there."""
+
+    def attempt() -> Availability:
+        try:
+            backend.try_device()
+        except Exception as error:
+            return unusable(f"fails: {describe_error(error)}")
+        name = getattr(device_module(backend.device), "get_device_name", None)
+        hardware = {"gpu": name(backend.device)} if name else {}
+        return replace(found, environment=found.environment | hardware)
+
+    def unusable(cause: object) -> Availability:
+        return Availability(found.backend, f"on {backend.device}, a first small program {cause}")
+
+    if not backend.moves_inputs or backend.device.startswith("cpu"):
+        return found
+    [tried] = [attempt()] if is_gpu_open() else surviving([attempt], _TRIAL_SECONDS)
+    return unusable(tried) if isinstance(tried, Death) else tried
 
 
 def _keep_shape_guards_in_python() -> None:

@@ -10,16 +10,16 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 T = TypeVar("T")
-_SECONDS = 20  # for one call
 
 
 @dataclass(frozen=True, slots=True)
 class Death:
     code: int
+    seconds: int  # the limit for one call
 
     def __str__(self) -> str:
         if self.code == -signal.SIGALRM:
-            return f"does not finish in {_SECONDS} s"
+            return f"does not finish in {self.seconds} s"
         return (
             f"is killed by {signal.Signals(-self.code).name}"
             if self.code < 0
@@ -27,22 +27,22 @@ class Death:
         )
 
 
-def surviving(functions: Sequence[Callable[[], T]]) -> list[T | Death]:
+def surviving(functions: Sequence[Callable[[], T]], seconds: int = 20) -> list[T | Death]:
     """What each returns. A death counts only in a new fork, which no earlier call has corrupted."""
     results: list[T | Death] = []
     while len(results) < len(functions):
-        found, code = _in_a_fork(functions[len(results) :])
-        results += found or [Death(code)]
+        found, code = _in_a_fork(functions[len(results) :], seconds)
+        results += found or [Death(code, seconds)]
     return results
 
 
-def _in_a_fork(functions: Sequence[Callable[[], T]]) -> tuple[list[T], int]:
+def _in_a_fork(functions: Sequence[Callable[[], T]], seconds: int) -> tuple[list[T], int]:
     reading, writing = os.pipe()
     if not (pid := os.fork()):
         try:
             faulthandler.disable()
             for function in functions:
-                signal.alarm(_SECONDS)
+                signal.alarm(seconds)
                 os.write(writing, pickle.dumps(function()))
         finally:
             os._exit(0)

@@ -13,6 +13,8 @@ import traceback
 import warnings
 from typing import NoReturn
 
+from harness.worker.afresh import start_afresh
+
 _SHARED = ("torch._dynamo", "torch._inductor.compile_fx", "harness.worker.fork_server")
 
 
@@ -20,13 +22,16 @@ def main(channel: str) -> None:
     requests = socket.socket(fileno=int(channel))
     requests.set_inheritable(False)
     warnings.simplefilter("ignore")
+    has_opened_gpu = False
     with contextlib.suppress(Exception):  # each fork server meets it again, and says what it is
+        from harness.backends.devices import is_gpu_open
         from harness.worker import fingerprints
 
         fingerprints.key_kernel_cache()
         fingerprints.compiler_fingerprint()
         for module in _SHARED:
             importlib.import_module(module)
+        has_opened_gpu = is_gpu_open()
     signal.signal(signal.SIGCHLD, _reap)
     while True:
         request, descriptors, _, _ = socket.recv_fds(requests, 1 << 17, 3)
@@ -34,7 +39,7 @@ def main(channel: str) -> None:
             os._exit(0)
         if not os.fork():
             requests.close()
-            _become_fork_server(*json.loads(request), *descriptors)
+            _become_fork_server(has_opened_gpu, *json.loads(request), *descriptors)
         for descriptor in descriptors:
             os.close(descriptor)
 
@@ -46,7 +51,7 @@ def _reap(*_: object) -> None:
 
 
 def _become_fork_server(
-    backend: str, environment: dict[str, str], control: int, log: int, reply: int
+    afresh: bool, backend: str, environment: dict[str, str], control: int, log: int, reply: int
 ) -> NoReturn:
     try:
         os.setsid()
@@ -56,6 +61,8 @@ def _become_fork_server(
         os.environ.update(environment)
         os.dup2(log, 1)
         os.dup2(log, 2)
+        if afresh:
+            start_afresh("fork_server", backend, control)
         importlib.import_module(_SHARED[-1]).main(backend, str(control))
     except BaseException:
         traceback.print_exc()
