@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,6 +12,7 @@ from torch import Tensor
 from harness.backends.devices import FULL_PRECISION, error_on, poison_cached_blocks, require_device
 from harness.backends.route import Route
 from harness.errors import InputError, SkipError
+from harness.ir.case import Case
 from harness.ir.scope import Scope
 from harness.oracle.contract import Contract
 from harness.oracle.frames import Frame, move, move_module
@@ -57,6 +58,7 @@ class Backend:
         self.imports = [name.device_module] if name.device_module else []  # for a script
         self.settings: dict[str, object] = {}  # dotted names in torch, and their values
         self._function: Callable[..., Any] = _not_started
+        self._makes_tensors = True
 
     @property
     def reference_device(self) -> str:
@@ -105,8 +107,9 @@ class Backend:
         """In a process that may open the device: raises what every case would on this machine."""
         torch.ones(1, device=self.device).cpu()
 
-    def note_custom_ops(self, custom_ops: Sequence[str]) -> None:
-        """Before `connect`: the spellings of the case's ops that come from an op file."""
+    def note_case(self, case: Case) -> None:
+        """Before `connect`."""
+        self._makes_tensors = case.makes_tensors
 
     def connect(self) -> None:
         """The first thing for each case, before eager has run. Forget the case before it here."""
@@ -165,7 +168,12 @@ class Backend:
 
     def around(self) -> contextlib.AbstractContextManager[Any]:
         """The context of every call."""
-        return default_device(self.device)
+        return self.default_device(self.device)
+
+    def default_device(self, device: str) -> contextlib.AbstractContextManager[Any]:
+        """Makes `torch.zeros(3)` land beside the inputs. Dynamo traces this mode, so it is off if it can be."""
+        is_needed = device != "cpu" and self._makes_tensors
+        return torch.device(device) if is_needed else contextlib.nullcontext()
 
     def unfair(self) -> str:
         """Why the two sides, now that both have run, need not agree at all."""
@@ -178,6 +186,10 @@ class Backend:
     def refusal(self, error: BaseException) -> str:
         """The reason, if `error` is of a type or pattern by which the backend declines a case."""
         return ""
+
+    def may_accept(self, error: BaseException) -> bool:
+        """Whether eager's `error` is for something that this backend's device leaves undefined."""
+        return False
 
     def ignored(self, loaded: Loaded) -> list[str]:
         """What the case file asks for, and does not get here."""
@@ -232,11 +244,6 @@ def _settle_autograd() -> None:
     """
     if not sees_accelerator():
         torch.ones(1, requires_grad=True).sum().backward()
-
-
-def default_device(device: str) -> contextlib.AbstractContextManager[Any]:
-    """Makes `torch.zeros(3)` inside a case land beside the inputs."""
-    return contextlib.nullcontext() if device == "cpu" else torch.device(device)
 
 
 def on_device(fn: Callable[..., Any], device: str) -> Callable[..., Any]:

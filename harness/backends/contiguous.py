@@ -16,6 +16,7 @@ from torch.utils._pytree import tree_map_only
 from harness.backends.base import Backend
 from harness.backends.refusals import declared
 from harness.backends.route import Imported, Route
+from harness.ir.case import Case
 from harness.ir.layout import Layout
 from harness.ops.op import Op, Tag
 from harness.oracle.arithmetic import differing
@@ -52,8 +53,9 @@ class Contiguous(Backend):
             return super().short_routes(route, expected)
         return Route(on_copies), route
 
-    def note_custom_ops(self, custom_ops: Sequence[str]) -> None:
-        self._custom_ops = custom_ops
+    def note_case(self, case: Case) -> None:
+        super().note_case(case)
+        self._custom_ops = case.custom_ops
 
     def connect(self) -> None:
         self._dense, self._odd = _Watch(self._custom_ops), _Watch(self._custom_ops)

@@ -188,8 +188,7 @@ class Aoti(Export):
     def prepare(self) -> None:
         require_device(self.device)
         require_compilers(self.device)
-        if self.device == "cpu":
-            self.builds_every_isa = remember_instruction_sets()
+        self.builds_every_isa = remember_instruction_sets()
         super().prepare()
 
     def try_device(self) -> None:

@@ -40,8 +40,8 @@ class Inductor(Compiled):
     def prepare(self) -> None:
         require_device(self.device)
         require_compilers(self.device)
+        self.builds_every_isa = remember_instruction_sets()  # a GPU's graph has C++ kernels too
         if self.device == "cpu":
-            self.builds_every_isa = remember_instruction_sets()
             self.batches = self.generates_cpp and not self.name.config.get("cpp_wrapper")
             self.takes_extra_calls = not self.emulated
         self.settings = {f"{_CONFIG}.{key}": value for key, value in self.name.config.items()}
@@ -61,7 +61,8 @@ class Inductor(Compiled):
             importlib.import_module(f"torch._inductor.{module}")
 
     def try_device(self) -> None:
-        warm_up_with("inductor", self.device)
+        for device in (self.device, "cpu"):  # so that no case waits for the C++ headers
+            warm_up_with("inductor", device)
 
     def compile_options(self, loaded: Loaded) -> dict[str, Any]:
         dynamic = {"dynamic": True} if DYNAMIC in self.name.settings else {}

@@ -64,8 +64,18 @@ class _Case(abc.ABC):
         return ()
 
     @property
-    def uses_cpu_autocast(self) -> bool:
+    def has_device_autocast(self) -> bool:
+        """Whether it turns on the autocast of whichever device it runs on."""
         return False
+
+    @property
+    def makes_tensors(self) -> bool:
+        """Whether it may make one from nothing, which then has to land on the device."""
+        return True
+
+    def on_device(self, text: str, device: str) -> str:
+        """`text`, which is its code or a script for it, as it runs on `device`."""
+        return source.with_autocast_of(device, text) if self.has_device_autocast else text
 
     @property
     def as_written(self: _Self) -> _Self:
@@ -170,9 +180,14 @@ class GeneratedCase(_Case):
         return tuple(filter(None, (CONSTRUCTS[n.spelling].needs for n in self.program.constructs)))
 
     @property
-    def uses_cpu_autocast(self) -> bool:
+    def has_device_autocast(self) -> bool:
         names = (*(c.mode for c in self.calls), *(n.spelling for n in self.program.constructs))
         return any(name.startswith("autocast") for name in names)
+
+    @property
+    def makes_tensors(self) -> bool:
+        terms = (term for step in self.program.steps for term in (step, *step.terms()))
+        return any(isinstance(term, Node) and not term.reads for term in terms)
 
     @property
     def arguments(self) -> tuple[str, ...]:

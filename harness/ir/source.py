@@ -284,3 +284,8 @@ def _tensor_lines(
         if view.requires_grad and view.role == "argument":
             lines.append(f"{name}.requires_grad_()")
     return lines
+
+
+def with_autocast_of(device: str, text: str) -> str:
+    """A program is printed with the CPU's, since its id hashes that text."""
+    return text.replace('torch.autocast("cpu"', f'torch.autocast("{device.partition(":")[0]}"')

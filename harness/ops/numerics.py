@@ -107,7 +107,6 @@ OPS = (
         multinomial poisson normal _assert_async""",
         Tag.ASSERTS,
     ),
-    *aten("div floor_divide remainder fmod", undefined="zero_divisor"),
     *aten("fill masked_fill index_fill", Tag.FILLS),
     *aten(
         """scatter index_copy put index_put _unsafe_index_put _index_put_impl max_unpool2d
@@ -117,6 +116,8 @@ OPS = (
     *aten("searchsorted bucketize", open_answer="unsorted_boundaries"),
     *aten("linalg_qr", Tag.FACTORS, open_answer="qr"),
     *aten("geqrf", Tag.FACTORS, open_answer="geqrf"),
+    *aten("linalg_lu", Tag.FACTORS, open_answer="lu"),
+    *aten("linalg_lu_factor_ex", Tag.FACTORS, open_answer="packed_lu"),
     *aten("_linalg_svd", Tag.FACTORS, open_answer="svd"),
     *aten("_linalg_eigh", Tag.FACTORS, open_answer="eigh"),
     *aten("linalg_eig _linalg_eigvals linalg_eigvals", Tag.FACTORS, open_answer="eig"),
@@ -135,6 +136,16 @@ OPS = (
         undefined="unchecked_indices",
     ),
     *aten("_embedding_bag _embedding_bag_forward_only", undefined="indices_in_no_bag"),
+    *aten("div floor_divide remainder fmod", undefined="zero_divisor"),
+    *aten(
+        """special_chebyshev_polynomial_t special_chebyshev_polynomial_u
+        special_chebyshev_polynomial_v special_chebyshev_polynomial_w
+        special_shifted_chebyshev_polynomial_t special_shifted_chebyshev_polynomial_u
+        special_shifted_chebyshev_polynomial_v special_shifted_chebyshev_polynomial_w
+        special_hermite_polynomial_h special_hermite_polynomial_he special_laguerre_polynomial_l
+        special_legendre_polynomial_p""",
+        undefined="converted_degree",
+    ),
     *aten("pow", undefined="integer_power"),
     *aten("_to_copy copy", undefined="converted_float"),
     *aten("signbit copysign", undefined="sign_of_nan"),

@@ -115,6 +115,14 @@ def _dtype_diffs(c: Comparison) -> Iterator[Diff]:
             yield c.diff(Kind.DTYPE, want, want.dtype, got.dtype)
 
 
+def _device_diffs(c: Comparison) -> Iterator[Diff]:
+    """Where eager stays on the CPU, the backend may be another device."""
+    for want, got in c.pairs("outputs"):
+        if want.device not in ("cpu", got.device):
+            note = f"it is on {got.device}, and eager's is on {want.device}"
+            yield c.diff(Kind.VALUES, want, want.device, got.device, note)
+
+
 def _output_diffs(c: Comparison) -> Iterator[Diff]:
     for want, got in c.pairs("outputs"):
         yield from c.value_diffs(Kind.VALUES, want, got)
@@ -223,6 +231,7 @@ def _stale_diffs(c: Comparison) -> Iterator[Diff]:
 _CHECKS: tuple[Callable[[Comparison], Iterator[Diff]], ...] = (
     _shape_diffs,
     _dtype_diffs,
+    _device_diffs,
     _output_diffs,
     _mutation_diffs,
     _guard_diffs,

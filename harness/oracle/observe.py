@@ -46,6 +46,7 @@ class Snapshot:
     is_number: bool = False  # a Python one
     text: str = ""
     tolerance: Tolerance | None = None
+    device: str = "cpu"  # its type
 
     @property
     def is_untracked(self) -> bool:
@@ -314,6 +315,7 @@ class Observer:
                 tolerance=self.shadow.tolerance(value, is_padding=is_padding)
                 if self.shadow
                 else None,
+                device=value.device.type,
             )
         kind = type(value).__name__
         if isinstance(value, float | complex) or (isinstance(value, int) and abs(value) < 2**63):

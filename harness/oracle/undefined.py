@@ -111,6 +111,11 @@ def _zero_divisor(call: Invocation) -> Tensor | bool:
     return torch.as_tensor(divisor).to(common) == 0
 
 
+def _converted_degree(call: Invocation) -> Tensor:
+    """A polynomial's degree is converted to int64, which cannot hold a NaN or an infinity."""
+    return ~(torch.as_tensor(call.get("n")).double().abs() < 2.0**63)
+
+
 def _is_integer(tensor: Tensor) -> bool:
     return not is_inexact(tensor) and tensor.dtype != torch.bool
 
@@ -134,5 +139,6 @@ _OF_OPERANDS: dict[str, tuple[Mark, Callable[[Invocation], Tensor | bool]]] = {
     "indices_in_no_bag": (Mark.NO_BAG, _indices_in_no_bag),
     "sign_of_nan": (Mark.NAN_SIGN, _sign_of_nan),
     "zero_divisor": (Mark.ZERO_DIVISOR, _zero_divisor),
+    "converted_degree": (Mark.OUT_OF_RANGE, _converted_degree),
 }
 _OF_RESULTS = {"integer_power": _integer_power, "converted_float": _converted_float}

@@ -9,7 +9,6 @@ from harness.ir.case import Case, GeneratedCase
 from harness.ir.constructs.construct import indented, tuple_source
 from harness.ir.inputs import Call, View
 from harness.ir.layout import Placed
-from harness.ir.node import Node
 from harness.ir.source import MODES, call_lines
 from harness.ir.tensor_source import lazy_source, storage_source, view_source
 from harness.oracle.loading import Loaded
@@ -246,7 +245,7 @@ class Calls:
         prefix = "return " if returns and not self.has_backward else "result = " * is_read
         lines = [prefix + expression]
         contexts = self._context(number)
-        contexts += ["torch.device(device)"] * (self.has_device and self.makes_tensors)
+        contexts += ["torch.device(device)"] * (self.has_device and self.case.makes_tensors)
         if contexts:
             lines = [f"with {', '.join(contexts)}:", *indented(lines)]
         if self.barrier:
@@ -284,14 +283,6 @@ class Calls:
         if is_cut_off:  # there may be no root at all
             gradient = f"torch.autograd.grad([*outputs, {leaf}], {leaf}, [*incoming, {leaf} * 0])"
         return [*lines, f"return {gradient}[0]" if returns else f"(gradient,) = {gradient}"]
-
-    @property
-    def makes_tensors(self) -> bool:
-        """Whether it may make one from nothing, which then has to land on the device."""
-        if not isinstance(self.case, GeneratedCase):
-            return True
-        terms = (term for step in self.case.program.steps for term in (step, *step.terms()))
-        return any(isinstance(term, Node) and not term.reads for term in terms)
 
     def _repeated(self, number: int) -> list[str]:
         repeats = self.backend.contract.repeats

@@ -58,9 +58,8 @@ def script_source(calls: Calls, route: Route, request: ScriptRequest) -> str:
         setup, blocks = [*setup, "torch.manual_seed(0)"], [rest.strip() + "\n"]
     title = (f"# {line}" for line in request.title.split("\n") if line.isprintable())
     head = future + _block([*title, *preamble.imports])
-    return "\n".join(
-        filter(None, [head, *loading, _block(setup), *blocks, *preamble.definitions, *driver])
-    )
+    parts = [head, *loading, _block(setup), *blocks, *preamble.definitions, *driver]
+    return case.on_device("\n".join(filter(None, parts)), backend.script_device)
 
 
 def _settings(calls: Calls) -> dict[str, object]:

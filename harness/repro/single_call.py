@@ -41,7 +41,7 @@ def single_call_lines(calls: Calls, route: Route) -> list[str]:
 
 def _is_pure(case: GeneratedCase, calls: Calls) -> bool:
     has_mode = bool(case.context or case.calls[0].mode or calls.loaded.hook("state"))
-    has_mode |= calls.has_device and calls.makes_tensors
+    has_mode |= calls.has_device and calls.case.makes_tensors
     has_state = len(case.calls) > 1 or calls.diff.recompiled or calls.has_backward or has_mode
     has_effects = any(node.writes for node in case.program.nodes) or any(
         seen.generator for seen in calls.expected

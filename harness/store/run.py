@@ -226,7 +226,9 @@ class Run:
         if not executed and not found and not is_spare:
             found.append("no backend executed a case")
         if failed := self.rows_by_backend(Status.HARNESS_ERROR).total():
-            found.append(f"stridediff itself failed on {failed} of the rows (status harness-error)")
+            found.append(
+                f"stridediff or this machine failed on {failed} of the rows (status harness-error)"
+            )
         found += self._shortfalls(executed)
         return found + [f"stridediff itself failed in triage: {fault}" for fault in self.faults[:3]]
 

@@ -28,7 +28,8 @@ class Errors:
     ) -> Iterator[Diff]:
         is_stray = isinstance(got, OutOfBoundsError)  # on real hardware the call would go on
         if want and (is_stray or not got):
-            yield Diff(Kind.MISSING_ERROR, "the call", describe_error(want), "a result", call)
+            if not self.backend.may_accept(want):
+                yield Diff(Kind.MISSING_ERROR, "the call", describe_error(want), "a result", call)
         elif is_stray:
             yield Diff(Kind.OUT_OF_BOUNDS, "the call", "a result", str(got), call, str(got))
         elif got and not want and self._is_rejection(got):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from harness.backends.base import Backend, default_device, holds_cpu_tensor, on_device, place_on
+from harness.backends.base import Backend, holds_cpu_tensor, on_device, place_on
 from harness.errors import InputError, SkipError
 from harness.ir.case import GeneratedCase
 from harness.ir.layout import Placed
@@ -50,7 +50,7 @@ class Executor:
         self._job, self._backend, self._announce = job, backend, announce
         self._contract = backend.contract
         case = job.case
-        self._source = case.code
+        self._source = case.on_device(case.code, backend.reference_device)
         self._filename = case.path or f"{case.name}.py"
         if case.path:  # as for a script, the modules beside it can be imported
             sys.path.append(str(pathlib.Path(case.path).parent))
@@ -144,7 +144,7 @@ class Executor:
             return
         require_fit(job, loaded, self._backend)
         self._announce(Progress(phase="reference", traits=self.verdict.traits))
-        self._backend.note_custom_ops(job.case.custom_ops)
+        self._backend.note_case(job.case)
         self._backend.connect()
         if job.script and job.case.custom_ops and job.script.diff.kind == Kind.CRASH:
             self._write_script(job.script, loaded, [])  # eager may be what crashes
@@ -280,7 +280,7 @@ class Executor:
         @contextlib.contextmanager
         def around() -> Iterator[None]:
             with contextlib.ExitStack() as stack:
-                for context in (default_device(device), *modes()):
+                for context in (self._backend.default_device(device), *modes()):
                     stack.enter_context(context)
                 yield
 
@@ -342,6 +342,8 @@ class Executor:
             self.verdict = replace(self.verdict, status=Status.DIVERGED)
         elif self.error and not expected[len(actual) - 1].error:
             raise SkipError(backend.refusal(self.error))
+        elif expected[-1].error and not self.error:
+            raise SkipError(f"undefined on this device: {describe_error(expected[-1].error)}")
         elif reason := backend.not_executed(raised=self.error is not None):
             raise SkipError(reason)
         elif omissions and not outcome.has_compared:

@@ -26,6 +26,7 @@ from harness.protocol.verdict import Status, Verdict
 from harness.worker.device_memory import holds_too_much, reserve
 from harness.worker.executor import Executor
 from harness.worker.graphs import captured_cases
+from harness.worker.leftovers import has_leftovers
 from harness.worker.machine_faults import machine_fault
 from harness.worker.op_samples import samples_in
 from harness.worker.op_variations import variations
@@ -82,9 +83,14 @@ def serve(backend: Backend, connection: socket.socket) -> None:
         except UnbatchableError:
             channel.announce(Progress(unbatchable=True))
             return
-        reusable = backend.is_reusable(executor.error) and not backend.device_error()
-        reusable = reusable and not (backend.moves_inputs and holds_too_much(backend.device))
+        reusable = _is_reusable(backend, executor.error)
         channel.announce(replace(ending, reusable=reusable, has_context=is_gpu_open()))
+
+
+def _is_reusable(backend: Backend, error: BaseException | None) -> bool:
+    if not backend.is_reusable(error) or has_leftovers() or backend.device_error():
+        return False
+    return not (backend.moves_inputs and holds_too_much(backend.device))
 
 
 def _describe(job: Job, announce: Callable[[Progress], None]) -> Progress:

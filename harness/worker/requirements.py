@@ -31,8 +31,8 @@ def require_fit(job: Job, loaded: Loaded, backend: Backend) -> None:
         raise SkipError(f"its declaration excludes the {' '.join(breaches[0])}")
     if loaded.feed_back and not backend.contract.aliasing:
         raise SkipError("it cannot take an output back, whose memory it does not keep track of")
-    if case.uses_cpu_autocast and (backend.device != "cpu" or backend.inputs == "uploaded"):
-        raise SkipError("the case turns on the CPU's autocast, which does not reach this device")
+    if case.has_device_autocast and backend.inputs in ("moved", "uploaded"):
+        raise SkipError("the case turns on autocast, which differs between the CPU and this device")
 
 
 def missing_ops(case: Case) -> list[str]:

@@ -25,7 +25,7 @@ from harness.store.finding import NO_ABLATION, Signature, unreduced_finding
 from harness.store.known import Known, KnownCase, KnownFinding
 from harness.triage.investigate import investigate
 from tests.dedup.test_deduplicator import WRONG, Simulated
-from tests.examples import case_of, file_of
+from tests.examples import around, case_of, file_of
 
 ON_PRETEND_GPU = "tests.pretend_gpu:backend"
 FLIP, SINE = case_of("v0 = a.flip(0)", a=(4,)), case_of("v0 = a.sin()", a=(4,))
@@ -45,10 +45,11 @@ def test_warm_up_leaves_the_gpu_to_the_forks_and_an_idle_fork_gives_it_back(monk
         assert not server.children()
 
 
-def test_backend_that_opens_the_gpu_when_imported_is_told_so(monkeypatch):
+def test_backend_that_opens_the_gpu_when_imported_gets_workers_that_can_use_it(monkeypatch):
     monkeypatch.setenv("OPEN_AT_IMPORT", "1")
     with Pool(1) as pool:
-        assert "a GPU was opened" in pool.availability(ON_PRETEND_GPU).missing
+        verdict = pool.execute(Job(SINE, ON_PRETEND_GPU))
+    assert verdict.status == "match", verdict.detail
 
 
 def test_illegal_access_is_a_finding_and_its_worker_is_replaced(pool):
@@ -129,7 +130,7 @@ def test_fresh_memory_of_a_gpu_is_poisoned(verdict_of, backend):
 
 def test_off_the_cpu_it_is_warmed_up_and_a_missing_compiler_makes_it_unavailable():
     code = """
-import os, sys
+import os, sys, torch._inductor.config
 from harness.worker.startup import open_backend
 compiler, os.environ["CXX"] = os.environ.get("CXX", "g++"), "no-such-compiler"
 for name in ("inductor@cpu:0", "aoti@cpu:0"):
@@ -159,6 +160,30 @@ reference = lambda x, y: x * 0
     )
     assert finding.script_state == "reproduces", finding.script_output
     assert "actual=tensor([0., 2., 0., 2., 0., 2.]" in finding.script_output
+
+
+@pytest.mark.unit
+@pytest.mark.parametrize(("step", "device"), [("a.sin()", "cpu"), ("a[torch.tensor([1])]", "meta")])
+def test_default_device_is_set_only_for_a_case_that_makes_tensors(step, device):
+    backend = Eager(BackendName("eager", "meta"))
+    backend.note_case(case_of(f"v0 = {step}", a=(4,)))
+    with backend.around():
+        assert torch.zeros(1).device.type == device
+
+
+@pytest.mark.unit
+def test_autocast_follows_a_generated_case_to_its_device():
+    case = case_of(around("autocast-block", ["v0 = a @ a"], results=["v0"]), a=(4, 4))
+    assert 'torch.autocast("cuda", torch.bfloat16)' in case.on_device(case.code, "cuda:1")
+    file = file_of('with torch.autocast("cpu"): return x')
+    assert file.on_device(file.code, "cuda") == file.code
+
+
+def test_result_on_another_device_than_eagers_is_wrong(pool):
+    case = file_of("return x * 0", extra="reference = lambda x: x.to('meta')")
+    verdict = pool.execute(Job(case, "eager"))
+    assert verdict.kinds == "values" and "it is on cpu" in verdict.detail
+    assert with_tried_script(pool, unreduced_finding(case, verdict)).script_state == "reproduces"
 
 
 CONVENTIONS = {

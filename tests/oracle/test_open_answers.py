@@ -13,6 +13,7 @@ TIES = "torch.tensor([3.0, 1, 3, 2, 1]),"
 IMAGE = "torch.tensor([[[5.0, 5, 1, 2], [0, 5, 2, 0]]]),"
 MATRIX = "torch.tensor([[4.0, 1, 2], [1, 3, 0], [2, 0, 5]]),"
 RANK_1 = "torch.outer(torch.tensor([1.0, 2, 3]), torch.tensor([1.0, 2, 3])),"
+EQUAL_PIVOTS = "torch.tensor([[2.0, 1], [-2, 3]]),"
 ONES = "torch.ones(4, 3),"
 SHARED = """
 F, L, T = torch.nn.functional, torch.linalg, torch.tensor
@@ -124,6 +125,44 @@ ANSWERS = [
             "then(L.eigh(x), lambda w, v: (w, turned(v.flip(1))))",
             "then(L.eigh(x), lambda w, v: (w + 1, v))",
         ],
+    ),
+    *cases(
+        "tuple(L.lu(x))",
+        EQUAL_PIVOTS,
+        ["T([[0.0, 1], [1, 0]]), T([[1.0, 0], [-1, 1]]), T([[-2.0, 3], [0, 4]])"],
+        [
+            "torch.eye(2), T([[1.0, 0], [-1, 1]]), T([[-2.0, 3], [0, 4]])",
+            "T([[0.0, 1], [1, 0]]), T([[1.0, 0], [-1, 1]]), T([[-2.0, 3], [0, 4.01]])",
+            "torch.eye(2), torch.eye(2), x.clone()",
+        ],
+    ),
+    *cases(
+        "tuple(L.lu_factor(x))",
+        EQUAL_PIVOTS,
+        ["T([[-2.0, 3], [-1, 4]]), T([2, 2]).int()"],
+        [
+            "T([[-2.0, 3], [-1, 4]]), T([1, 2]).int()",
+            "T([[-2.0, 3], [-1, 4]]), T([7, 2]).int()",
+            "T([[2.0, 1], [-1, 4.5]]), T([1, 2]).int()",
+        ],
+    ),
+    *cases(
+        "tuple(L.lu_factor(x))",
+        "torch.tensor([[2.0, 1], [1, 3]]),",
+        [],
+        ["T([[1.0, 3], [2, -5]]), T([2, 2]).int()"],  # it multiplies back, with the lesser pivot
+    ),
+    *cases(
+        "L.lu_solve(*L.lu_factor(x), x)",
+        EQUAL_PIVOTS,
+        ["torch.eye(2) + 1e-8"],
+        ["torch.eye(2) * 1.01"],
+    ),
+    *cases(
+        "torch.special.chebyshev_polynomial_t(x, T([2, torch.nan, torch.inf]))",
+        "torch.tensor([0.5, 0.5, torch.nan]),",
+        ["T([-0.5, 1, torch.nan])"],
+        ["T([0.5, 0, 0])"],
     ),
     *cases("L.eigvals(x)", MATRIX, ["L.eigvals(x).flip(0)"], ["L.eigvals(x)[[0, 0, 1]]"]),
     *cases("L.eig(x)[0]", RANK_1, ["L.eig(x)[0].flip(0)"], ["L.eig(x)[0] + 0.25"]),

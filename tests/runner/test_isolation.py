@@ -12,7 +12,7 @@ from harness.ir.case import FileCase
 from harness.protocol.messages import Job
 from harness.runner.pool import Pool
 from harness.runner.supervise import Limits
-from tests.examples import case_of
+from tests.examples import case_of, file_of
 
 BACKEND = "tests.planted:chosen"
 
@@ -118,3 +118,20 @@ def test_no_process_outlives_the_run_and_no_verdict_is_lost(tmp_path, cli, table
     wait_until(lambda: all(is_gone(int(pid)) for pid in pids.read_text().split()), 10)
     assert "did not finish" in cli("report", "run", expect=0).stdout
     assert [(row["case"], row["status"]) for row in table("run/results.csv")] == [("a", "match")]
+
+
+@pytest.mark.parametrize(
+    "context",
+    [
+        "torch.autograd.graph.saved_tensors_hooks(lambda x: x, lambda x: 1 / 0)",
+        "torch.autocast('cpu')",
+    ],
+)
+def test_state_that_a_case_leaves_switched_on_does_not_reach_the_next(context):
+    leaving = file_of(f"{context}.__enter__()\nraise ValueError", extra="reference = fn")
+    extra = "BACKWARD = True\nreference = fn"
+    plain = file_of("return x @ x", "torch.eye(2).requires_grad_(),", extra)
+    with Pool(1) as pool:
+        assert pool.execute(Job(leaving, "eager"), "warm").reference_raised
+        verdict = pool.execute(Job(plain, "eager", details=True), "warm")
+    assert not verdict.reference_raised and verdict.outputs[0].dtype == "float32", verdict.detail

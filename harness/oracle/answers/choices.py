@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from harness.oracle.answers import factors, ranges, ties, writes
+from harness.oracle.answers import factors, pivots, ranges, ties, writes
 from harness.oracle.answers.answer import Answer, OpenAnswer, Sample
 from harness.oracle.marks import Origin
 from harness.oracle.operators import Invocation
@@ -23,6 +23,8 @@ _RULES: dict[str, Callable[[Invocation, Shadow], OpenAnswer]] = {
     "eigh": factors.Eigh,
     "eig": factors.Eig,
     "geqrf": factors.Geqrf,
+    "lu": pivots.Lu,
+    "packed_lu": pivots.PackedLu,
 }
 
 

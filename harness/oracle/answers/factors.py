@@ -19,7 +19,7 @@ from harness.oracle.shadow import Shadow
 _UNSTABLE = 0.01  # of a factor's largest element
 
 
-class _Factors(OpenAnswer):
+class Factors(OpenAnswer):
     subject = "the signs and order of the factors of a matrix"
     # By position among the outputs. The two that a factorisation has share their signs.
     columns: ClassVar[int] = -1
@@ -122,7 +122,7 @@ class _Factors(OpenAnswer):
         return (vectors.mH @ vectors - identity).abs().mean()
 
 
-class Qr(_Factors):
+class Qr(Factors):
     columns, rows = 0, 1
 
     def _residuals(self, outputs: list[Tensor], known: set[int]) -> Iterator[Tensor]:
@@ -134,7 +134,7 @@ class Qr(_Factors):
             yield self._gap(r.triu(), r) + self._gap(r.mH @ r, a.mH @ a)
 
 
-class Svd(_Factors):
+class Svd(Factors):
     columns, rows = 0, 2
 
     def _residuals(self, outputs: list[Tensor], known: set[int]) -> Iterator[Tensor]:
@@ -148,7 +148,7 @@ class Svd(_Factors):
             yield self._gap(u[..., :count] * s @ vh[..., :count, :], a)
 
 
-class Eigh(_Factors):
+class Eigh(Factors):
     columns = 1
 
     def _residuals(self, outputs: list[Tensor], known: set[int]) -> Iterator[Tensor]:
@@ -160,7 +160,7 @@ class Eigh(_Factors):
             yield self._gap(vectors * values.unsqueeze(-2) @ vectors.mH, a)
 
 
-class Geqrf(_Factors):
+class Geqrf(Factors):
     """LAPACK's convention fixes the signs, unless a pivot is zero."""
 
     columns, has_signs = 0, False
@@ -186,7 +186,7 @@ class Geqrf(_Factors):
         return dict(enumerate(map(widen, outputs)))
 
 
-class Eig(_Factors):
+class Eig(Factors):
     """Also of `eigvals`, which has no vectors."""
 
     columns = 1
