@@ -360,6 +360,11 @@ def illegal_access(run, inputs, graph):
 
 
 @planted
+def adds_on_the_cpu(run, inputs, graph):
+    return each(run(*inputs), lambda x: x + torch.zeros(x.shape, device="cpu"))
+
+
+@planted
 def choosy(run, inputs, graph):
     if has_op(graph, "sin", "tanh"):
         raise RuntimeError("It failed.\nno kernel for sin" if has_op(graph, "sin") else "oops")

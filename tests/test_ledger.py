@@ -64,9 +64,9 @@ def test_recheck_tells_a_bug_from_a_fix_and_from_another_failure(tmp_path):
 
 
 def test_entry_that_needs_a_gpu_is_rechecked_under_emulation(pool):
-    [bug] = [bug for bug in load(ledger.FOLDER) if bug.name == "cudagraphs_cond"]
-    if not pool.availability(bug.stage).emulated:
-        pytest.skip("cudagraph trees are not emulated here")
+    [bug] = [bug for bug in load(ledger.FOLDER) if bug.name == "cudagraphs_overlapping_conjugate"]
+    if not pool.availability(bug.stage).emulated or HERE not in bug.fails:
+        pytest.skip("cudagraph trees are not emulated here, or this release lacks the bug")
     result = ledger.check(pool, ledger.FOLDER, bug)
     assert result.outcome is ledger.Outcome.FAILS and result.words.startswith("emulated")
     other = ledger.check(pool, ledger.FOLDER, replace(bug, raises="other words"))

@@ -35,7 +35,7 @@ def test_known_findings_are_read_without_tomli_and_accept_says_what_it_needs(cli
 def test_rows_of_an_emulation_and_a_device_are_compared_by_status_and_kinds():
     match, skipped = {"status": "match", "kinds": ""}, {"status": "skipped", "kinds": ""}
     values, error = ({"status": "diverged", "kinds": kinds} for kinds in ("values", "error"))
-    assert outcome(match, match) == outcome(values, values) == "agree"
+    assert (outcome(match, match), outcome(values, values)) == ("both match", "diverge alike")
     assert outcome(values, match) == "only the emulation diverges"
     assert outcome(match, error) == "only the device diverges"
     assert outcome(values, error) == "diverge differently"
@@ -58,5 +58,6 @@ def test_rehearsal_on_the_cpu_runs_every_step_into_one_folder(bare, table, tmp_p
     assert done.returncode == 0, done.stdout + done.stderr
     summary = (tmp_path / "out/summary.txt").read_text()
     assert "A rehearsal" in summary and "inductor-triton (emulated): 1 diverged" in summary
-    assert [row["outcome"] for row in table("out/emulations.csv")] == ["agree"] * 2
+    assert [row["outcome"] for row in table("out/emulations.csv")] == ["diverge alike"] * 2
+    assert summary.count("agrees on 1 of 1 cases") == 2
     assert len(table("out/run/results.csv")) == 6

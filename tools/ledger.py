@@ -1,9 +1,9 @@
 """Re-checks the ledger of bugs in `reports/ledger` against one torch.
 
 Each script runs in an interpreter that cannot import stridediff. It fails as its entry says only
-on its last statement, and with the entry's words. Where a script needs a GPU, its generated case
-runs under emulation instead. The exit status is 1 if one does not do what the ledger says of that
-release, and 3 if none could run.
+on its last statement, and with the entry's words. Where a script needs a GPU and there is none,
+its generated case runs under emulation instead. The exit status is 1 if one does not do what the
+ledger says of that release, and 3 if none could run.
 """
 
 import argparse
@@ -73,6 +73,8 @@ class Result:
 
 def check(pool: Pool, folder: Path, bug: Bug) -> Result:
     found = pool.availability(bug.stage)
+    if found.emulated and not (real := pool.availability(f"{bug.stage}@cuda")).missing:
+        found = real
     if found.missing:
         return Result(bug, Outcome.NOT_RUN, words=found.missing)
     release = ".".join(found.environment["torch"].split(".")[:2])
@@ -82,7 +84,7 @@ def check(pool: Pool, folder: Path, bug: Bug) -> Result:
         outcome, words = _emulate(pool, bug)
         return Result(bug, outcome, release, f"emulated: {words}", words, versions)
     script = read_text(folder / f"{bug.name}.py")
-    status, output = pool.run_script(script, bug.stage)
+    status, output = pool.run_script(script, found.backend)
     if not status:
         return Result(bug, Outcome.PASSES, release)
     errors = [signal.Signals(-status).name] if status < 0 else exceptions_in(output)

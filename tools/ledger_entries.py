@@ -38,6 +38,7 @@ class Bug:
     same_cause_as: str = ""  # another entry's name
     upstream: tuple[str, ...] = ()  # as in pytorch/pytorch#1
     emulated: bool = False
+    confirmed_on: str = ""  # if it is emulated: the GPU and release on which its script has failed
     fails: tuple[str, ...] = ()
     passes: tuple[str, ...] = ()
 

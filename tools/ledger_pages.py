@@ -17,7 +17,7 @@ _HEADINGS = {
     (Severity.BROKEN, False): "Errors and crashes from rare calls",
 }
 _DRIFT = "Drift"
-_EMULATED = "Unconfirmed: seen only under emulation"
+_EMULATED = "Found under emulation"
 _COLUMNS = ("What goes wrong", "Needs", "Stage", "Fails on", "Passes on", "Upstream")
 _LOG_LINES = 16
 _NOISE = re.compile(
@@ -38,11 +38,13 @@ def page(folder: Path, bugs: Sequence[Bug]) -> str:
 
 def draft(bug: Bug, script: str, output: str, versions: str) -> str:
     """In the shape of PyTorch's template for bugs."""
-    unconfirmed = "**Unconfirmed on a GPU.** It was found under emulation; run the script first."
+    origin = "**Unconfirmed on a GPU.** It was found under emulation; run the script first."
+    if bug.confirmed_on:
+        origin = f"It was found under emulation, and the script fails on {bug.confirmed_on} too."
     parts = [
         f"# {bug.summary.removesuffix('.')}",
         "### 🐛 Describe the bug",
-        *[unconfirmed] * bug.emulated,
+        *[origin] * bug.emulated,
         fenced(script, "python"),
         *[f"Possibly related: {', '.join(bug.upstream)}."] * bool(bug.upstream),
         "### Error logs",
@@ -93,12 +95,18 @@ def _row(bug: Bug) -> str:
         [
             f"{bug.summary} {', '.join(files)}",
             ", ".join(need.value for need in bug.needs) or "none",
-            backend_label(bug.stage, bug.emulated),
+            backend_label(bug.stage, bug.emulated) + _confirmation(bug),
             ", ".join(bug.fails),
             ", ".join(bug.passes),
             ", ".join(links) or "none found",
         ]
     )
+
+
+def _confirmation(bug: Bug) -> str:
+    if not bug.emulated:
+        return ""
+    return f", confirmed on {bug.confirmed_on}" if bug.confirmed_on else ", unconfirmed on a GPU"
 
 
 def _line(cells: Sequence[object]) -> str:

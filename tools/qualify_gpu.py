@@ -92,7 +92,14 @@ def outcome(emulated: Row, real: Row) -> str:
         return "not comparable"
     if statuses[0] != statuses[1]:
         return f"only the {'emulation' if statuses[0] == 'diverged' else 'device'} diverges"
-    return "agree" if emulated["kinds"] == real["kinds"] else "diverge differently"
+    if statuses[0] == "match":
+        return "both match"
+    return "diverge alike" if emulated["kinds"] == real["kinds"] else "diverge differently"
+
+
+def agreement(outcomes: list[str]) -> str:
+    agreeing = outcomes.count("both match") + outcomes.count("diverge alike")
+    return f"agrees on {agreeing} of {len(outcomes) - outcomes.count('not comparable')} cases"
 
 
 def main() -> int:
@@ -144,7 +151,7 @@ def main() -> int:
         lines.append(f"{label}: {counted([row['status'] for row in own])}")
     for emulation, other in pairs.items():
         outcomes = [row["outcome"] for row in comparison if row["emulation"] == emulation]
-        lines.append(f"{emulation} against {other}: {counted(outcomes)}")
+        lines.append(f"{emulation} against {other}: {agreement(outcomes)} ({counted(outcomes)})")
     lines.append(f"failed: {'; '.join(problems)}" if problems else "passed")
     (out / "summary.txt").write_text("\n".join([*lines, ""]), encoding="utf-8")
     print(*lines, sep="\n")

@@ -58,7 +58,7 @@ class Backend:
         self.imports = [name.device_module] if name.device_module else []  # for a script
         self.settings: dict[str, object] = {}  # dotted names in torch, and their values
         self._function: Callable[..., Any] = _not_started
-        self._makes_tensors = True
+        self.makes_tensors = True
 
     @property
     def reference_device(self) -> str:
@@ -109,7 +109,7 @@ class Backend:
 
     def note_case(self, case: Case) -> None:
         """Before `connect`."""
-        self._makes_tensors = case.makes_tensors
+        self.makes_tensors = case.makes_tensors
 
     def connect(self) -> None:
         """The first thing for each case, before eager has run. Forget the case before it here."""
@@ -172,7 +172,7 @@ class Backend:
 
     def default_device(self, device: str) -> contextlib.AbstractContextManager[Any]:
         """Makes `torch.zeros(3)` land beside the inputs. Dynamo traces this mode, so it is off if it can be."""
-        is_needed = device != "cpu" and self._makes_tensors
+        is_needed = device != "cpu" and self.makes_tensors
         return torch.device(device) if is_needed else contextlib.nullcontext()
 
     def unfair(self) -> str:

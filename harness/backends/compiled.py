@@ -13,12 +13,12 @@ from torch._dynamo import exc
 from torch._dynamo.output_graph import OutputGraph
 from torch.fx.experimental.symbolic_shapes import ConstraintViolationError
 
-from harness.backends.base import Backend
+from harness.backends.base import Backend, holds_cpu_tensor
 from harness.backends.devices import hidden_accelerators
 from harness.backends.graph_breaks import GraphBreaks
 from harness.backends.graph_caches import GraphCaches
 from harness.backends.kernels import Kernels
-from harness.backends.refusals import declared, tracing_limit
+from harness.backends.refusals import declared, misplaced, tracing_limit
 from harness.backends.route import Imported, Route
 from harness.backends.shortcuts import batch_shortcuts, hash_sources, skip_guard_timing
 from harness.errors import SkipError
@@ -35,6 +35,7 @@ class Compiled(Backend):
     compiler: str | Imported = "inductor"
     takes_options: ClassVar[bool] = False  # `mode` and `options` are inductor's
     options = ("COMPILE",)
+    _drops_default_device = False
     _compilations = 0
     _executions = 0
     _calls_in_eager = 0
@@ -47,6 +48,7 @@ class Compiled(Backend):
         self._count_executions()
         self._breaks = GraphBreaks()
         self.warm_up()
+        self._drops_default_device = self.moves_inputs and _drops_default_device()
         if self.has_caches:
             hash_sources()
         if self.batches:
@@ -127,6 +129,8 @@ class Compiled(Backend):
         return "dynamo captured no graph, so the function ran in eager"
 
     def refusal(self, error: BaseException) -> str:
+        if self._drops_default_device and self.makes_tensors and holds_cpu_tensor(error):
+            return misplaced(error)
         return compiler_refusal(error)
 
     def notes(self) -> list[str]:
@@ -204,6 +208,14 @@ def compiler_refusal(error: BaseException) -> str:
 def warm_up_with(compiler: str, device: str = "cpu") -> None:
     # No backward pass: where it starts autograd's threads, no fork could run another.
     torch.compile(_exercise, backend=compiler)(torch.ones(3, 40, device=device))
+
+
+def _drops_default_device() -> bool:
+    """Older releases compile `torch.tensor` or `arange` for the CPU, whatever default we have set."""
+    shifted = torch.compile(lambda x: x + torch.tensor([1.0, 2.0]), backend="aot_eager")
+    with hidden_accelerators(), torch.device("meta"), contextlib.suppress(exc.TorchRuntimeError):
+        return not shifted(torch.ones(2)).is_meta
+    return True
 
 
 def _exercise(x: torch.Tensor) -> torch.Tensor:

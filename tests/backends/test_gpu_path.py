@@ -228,3 +228,13 @@ def test_reference_for_a_gpu_solves_least_squares_with_the_driver_of_cuda():
 def test_documented_difference_of_a_gpu_is_no_alarm(verdict_of, backend, call):
     verdict = verdict_of(backend, f"return {call}", "s.view(2, 6),")
     assert verdict.severity in (None, "drift"), verdict.detail
+
+
+@pytest.mark.parametrize("backend", ["cudagraph-trees@cpu", "cudagraph-trees@cuda"])
+def test_no_graph_is_captured_around_cond_on_a_gpu_or_its_emulation(verdict_of, backend):
+    body = "return torch.cond(x.sum() > 0, lambda t: t + {}, lambda t: t - 1, (x,))"
+    verdict = verdict_of(backend, body.format(1))
+    assert verdict.status == "skipped" and "control flow operator" in verdict.reason, verdict.detail
+    assert (
+        verdict_of(backend, body.format(2), extra="reference = lambda x: x + 1").kinds == "values"
+    )

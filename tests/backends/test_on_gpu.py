@@ -29,9 +29,8 @@ def _gpu(pool):
         "F.binary_cross_entropy((x * 99).sigmoid(), x / 5)",  # perturbed, a 1 exceeds 1
         "x[(x * 1.2 - 0.0000005).long()]",  # and an index its tensor
         "x.gather(0, (x * 1.2 - 0.0000005).long())",
-        "x[:1][x[:2].sign().mul(0).sort()[1][:1]]",  # another order of the ties leads outside
-        "F.nll_loss(x.view(2, 3), (x[:2] * 3 - 0.0000003).long())",
-        "(x * 0).sigmoid().mul(2).bernoulli()",
+        "F.nll_loss(x.view(1, 6), (x[5:] * 1.2 - 0.0000005).long())",
+        "x[torch.randn_like(x[:1]).abs().long()]",  # another draw leads outside
     ],
 )
 def test_shadow_run_fails_no_assertion_on_the_device(verdict_of, risky):
@@ -56,6 +55,30 @@ def test_integer_division_by_zero_is_left_out_and_no_more(verdict_of, op):
     assert other.status == "match" and "division by zero" in other.detail
     assert verdict_of(ON_GPU, f"return ({op}) + 1", inputs, extra + op).kinds == "values"
     assert verdict_of("eager@cuda", f"return {op}", inputs).status == "skipped"
+
+
+@pytest.mark.parametrize(("keeps", "kinds"), [("self.grid is None", "stale-output"), ("True", "")])
+def test_real_graphs_overwrite_a_grid_that_a_module_keeps(verdict_of, keeps, kinds):
+    extra = f"""
+class Head(torch.nn.Module):
+    grid = None
+    def forward(self, x):
+        if {keeps}:
+            self.grid = torch.arange(6, device=x.device) * 8
+        return x.sigmoid() + self.grid
+fn = Head()"""
+    verdict = verdict_of("cudagraph-trees", "pass", extra=extra)
+    assert verdict.executed and (verdict.kinds, verdict.emulated) == (kinds, False), verdict.detail
+
+
+def test_constant_that_dynamo_leaves_on_the_cpu_is_no_finding(verdict_of):
+    verdict = verdict_of("aot_eager@cuda", "return x + torch.tensor([1.0] * 6)")
+    assert verdict.status == "match" or "wrong device" in verdict.reason, verdict.detail
+
+
+def test_backend_that_mixes_devices_is_broken(pool):
+    verdict = pool.execute(Job(SINE, "tests.planted:adds_on_the_cpu@cuda"))
+    assert verdict.kinds == "error" and "same device" in verdict.detail
 
 
 def test_autocast_is_the_devices_own(pool):

@@ -3,13 +3,21 @@
 import contextlib
 import functools
 import importlib
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
 from unittest import mock
 
 import torch
-from torch._inductor import compile_fx, cudagraph_trees, cudagraph_utils, output_code, scheduler
+from torch._inductor import (
+    compile_fx,
+    cudagraph_trees,
+    cudagraph_utils,
+    lowering,
+    output_code,
+    scheduler,
+)
 from torch._inductor import utils as inductor_utils
 from torch.utils._ordered_set import OrderedSet
 
@@ -58,6 +66,7 @@ def install(compiler: str) -> None:
     _show_captures_to(recorder)
     _accept_cpu_tensors()
     _accept_cpu_graphs()
+    _refuse_control_flow()
     _drop_stream_bookkeeping()
     if hasattr(cudagraph_trees, "tree_backend"):
         _register_device(seen_by_manager)
@@ -158,9 +167,24 @@ def _accept_cpu_graphs() -> None:
 
     def post_compile(graph: Any, *args: Any, **kwargs: Any) -> Any:
         graph.device_idxs, graph.device_types = OrderedSet([0]), OrderedSet(["cuda"])
+        if reason := graph.disabled_cudagraphs_reason:  # inductor says so only for a GPU
+            cudagraph_utils.log_cudagraph_skip_and_bump_counter(
+                f"skipping cudagraphs due to {reason}"
+            )
         return original(graph, *args, **kwargs)
 
     _replace(output_code.CompiledFxGraph, "post_compile", post_compile)
+
+
+def _refuse_control_flow() -> None:
+    """These lowerings turn graphs off, but only for operands that are on a GPU."""
+    original = lowering.is_triton
+
+    def is_triton(node: Any) -> bool:
+        caller = sys._getframe(2).f_code.co_name  # they ask from a generator expression
+        return caller in ("cond", "while_loop") or original(node)
+
+    _replace(lowering, "is_triton", is_triton)
 
 
 def _drop_stream_bookkeeping() -> None:
