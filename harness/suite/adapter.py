@@ -100,7 +100,7 @@ class PytestAdapter:
         if verdict.status == Status.HARNESS_ERROR:
             return (
                 "failed",
-                f"stridediff itself failed: {verdict.reason}\n  again: {again}",
+                f"stridediff or this machine failed: {verdict.reason}\n  again: {again}",
             )
         failure = self._dedup.confirmed(self._dedup.examine(case, verdict))
         names = tuple(dict.fromkeys(self._findings[n].duplicate_of or n for n in failure.findings))

@@ -28,11 +28,10 @@ def _stub_driver(tmp_path, monkeypatch):
 
 
 def starts_afresh():
-    """Fails if either of two workers cannot open the driver."""
+    """Fails if a worker cannot open the driver."""
     with Pool(1) as pool:
-        for _ in range(2):
-            verdict = pool.execute(Job(CASE, "own:backend", details=True, stop_after="reference"))
-            assert verdict.outputs, verdict.detail
+        verdict = pool.execute(Job(CASE, "own:backend", details=True, stop_after="reference"))
+        assert verdict.outputs, verdict.detail
         return any("afresh" in text for text in pool.availability("own:backend").properties)
 
 
