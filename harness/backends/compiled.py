@@ -17,7 +17,6 @@ from harness.backends.base import Backend, holds_cpu_tensor
 from harness.backends.devices import hidden_accelerators
 from harness.backends.graph_breaks import GraphBreaks
 from harness.backends.graph_caches import GraphCaches
-from harness.backends.kernels import Kernels
 from harness.backends.refusals import declared, misplaced, tracing_limit
 from harness.backends.route import Imported, Route
 from harness.backends.shortcuts import batch_shortcuts, hash_sources, skip_guard_timing
@@ -52,8 +51,17 @@ class Compiled(Backend):
         if self.has_caches:
             hash_sources()
         if self.batches:
-            self._kernels = Kernels()
+            self._prepare_batches()
         torch._dynamo.reset()
+
+    def _prepare_batches(self) -> None:
+        """A release that lacks the private names that this takes builds each case's kernels alone."""
+        try:
+            from harness.backends.kernels import Kernels
+        except ImportError:
+            self.batches = False
+        else:
+            self._kernels = Kernels()
 
     def empty_caches(self, *, used: bool) -> None:
         self._caches = GraphCaches(used=used and self.has_caches)

@@ -14,7 +14,6 @@ import torch
 
 from harness.backends.base import Backend
 from harness.backends.devices import is_gpu_open
-from harness.backends.kernels import build
 from harness.codec import decode
 from harness.errors import InputError, SkipError, UnbatchableError
 from harness.ops.samples import CustomSample
@@ -49,6 +48,8 @@ class _Channel:
     def wait_for(self, wanted: Build) -> None:
         self.announce(Progress(waits_for=wanted))
         if (order := decode(Build, next(self.lines))).kernels:
+            from harness.backends.kernels import build  # not every release can import it
+
             build(order)
             self.announce(Progress(phase="built"))
 

@@ -1,5 +1,7 @@
 """Building kernels together changes no verdict."""
 
+import os
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -114,3 +116,12 @@ def test_shortcut_for_an_index_gives_what_sympy_does(numbers, power):
     x, y, z = sympy.symbols("x y z", integer=True, nonnegative=True)
     index = sum(n * term for n, term in zip(numbers, (1, x, x ** (power - 1) * y, z), strict=True))
     assert sympy.srepr(simplify(index)) == sympy.srepr(sympy.simplify(index))
+
+
+def test_release_that_cannot_import_the_batch_builder_runs_each_case_alone(monkeypatch, tmp_path):
+    blocked = "import sys; sys.modules['harness.backends.kernels'] = None"
+    (tmp_path / "sitecustomize.py").write_text(blocked)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    with Pool(1) as pool:
+        verdict = pool.execute(Job(case("a.sin()"), "inductor", batched=True))
+    assert (verdict.status, verdict.batched) == ("match", False), verdict.detail
