@@ -137,8 +137,8 @@ class Invocation:
             return
 
         def copied(name: str, leaf: Any) -> Any:
-            if isinstance(leaf, Tensor):
-                return read(leaf).float() if leaf.is_floating_point() else read(leaf)
+            if isinstance(leaf, Tensor):  # the CPU may have no kernel for halves
+                return read(leaf).double() if leaf.is_floating_point() else read(leaf)
             return None if name == "generator" else leaf
 
         with torch.random.fork_rng([]), contextlib.suppress(NotImplementedError):

@@ -27,6 +27,7 @@ def _gpu(pool):
     "risky",
     [
         "F.binary_cross_entropy((x * 99).sigmoid(), x / 5)",  # perturbed, a 1 exceeds 1
+        "F.binary_cross_entropy((x.double() * 99).sigmoid(), x.double() / 5)",
         "x[(x * 1.2 - 0.0000005).long()]",  # and an index its tensor
         "x.gather(0, (x * 1.2 - 0.0000005).long())",
         "F.nll_loss(x.view(1, 6), (x[5:] * 1.2 - 0.0000005).long())",
