@@ -21,7 +21,7 @@ _POISON = 0x5A  # as glibc fills fresh memory on the CPU
 _DEFAULT_POOL = (0, 0)
 
 
-def device_module(device: str) -> Any:
+def torch_module_for(device: str) -> Any:
     """As `torch.cuda` is for "cuda:1"."""
     return getattr(torch, device.partition(":")[0], None)
 
@@ -30,7 +30,7 @@ def require_device(device: str) -> None:
     kind, _, index = device.partition(":")
     if kind == "cpu":
         return
-    module = device_module(device)
+    module = torch_module_for(device)
     if not hasattr(module, "is_available"):
         raise UnavailableError(f"torch {torch.__version__} knows no device {kind!r}")
     if not module.is_available() or int(index or 0) >= module.device_count():
@@ -86,7 +86,7 @@ def error_on(device: str) -> Exception | None:
 
 def poison_cached_blocks(device: str) -> None:
     """Or the caching allocator may hand out the block in which eager has left the right answer."""
-    place, module = torch.device(device), device_module(device)
+    place, module = torch.device(device), torch_module_for(device)
     if not hasattr(module, "memory_snapshot"):
         return
     module.synchronize(place)

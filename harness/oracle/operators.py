@@ -122,10 +122,15 @@ class Invocation:
         )
         return torch.Tag.nondeterministic_seeded in self.op.tags and not switched_off
 
+    @property
+    def may_assert(self) -> bool:
+        return self.has(Tag.ASSERTS) and not all(t.is_cpu for t in tensors_in(self.arguments))
+
     def __call__(self, change: Callable[[str, Any], Any] = lambda _, value: value) -> Any:
         """Run the operator, with `change(name, leaf)` in the place of each argument's leaves."""
         changed = self._changed(change)
-        changed.check_on_cpu()
+        if changed.may_assert:
+            changed.check_on_cpu()
         try:
             return changed._run()
         except torch.OutOfMemoryError as error:  # it must not pass for a refusal
@@ -133,8 +138,6 @@ class Invocation:
 
     def check_on_cpu(self) -> None:
         """Raises as the CPU does for values that would fail an assertion on a GPU, and end its context."""
-        if not self.has(Tag.ASSERTS) or all(t.is_cpu for t in tensors_in(self.arguments)):
-            return
 
         def copied(name: str, leaf: Any) -> Any:
             if isinstance(leaf, Tensor):  # the CPU may have no kernel for halves

@@ -45,8 +45,9 @@ class ShadowRun(TorchDispatchMode):
             self._shadow.adopt(tensors_in(args), Mark.COMPUTED)  # before resize_ grows a storage
             return func(*args, **(kwargs or {}))
         self._serial += 1
-        with _plain_dispatch():
-            call.check_on_cpu()
+        if call.may_assert:
+            with _plain_dispatch():
+                call.check_on_cpu()
         try:
             with _plain_dispatch():
                 trace = _Trace(call, self._shadow, self._choices, self._serial)

@@ -6,7 +6,7 @@ import socket
 import time
 from typing import Any
 
-from harness.backends.devices import device_module
+from harness.backends.devices import torch_module_for
 
 # A context with its libraries takes up to half, and the largest generated case a third.
 _BYTES_FOR_A_WORKER = 2 << 30
@@ -16,7 +16,7 @@ _POLL_SECONDS = 0.1
 @functools.cache
 def reserve(device: str) -> socket.socket | None:
     """Waits for a worker's part of the memory, which this process then holds until it ends."""
-    module = device_module(device)
+    module = torch_module_for(device)
     if not hasattr(module, "get_device_properties"):
         return None
     facts: Any = module.get_device_properties(device)
@@ -33,5 +33,5 @@ def reserve(device: str) -> socket.socket | None:
 
 def holds_too_much(device: str) -> bool:
     """The caching allocator keeps what the largest case so far has needed."""
-    reserved = getattr(device_module(device), "memory_reserved", lambda _: 0)
+    reserved = getattr(torch_module_for(device), "memory_reserved", lambda _: 0)
     return bool(reserved(device) > _BYTES_FOR_A_WORKER // 2)

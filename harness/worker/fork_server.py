@@ -38,25 +38,24 @@ def main(name: str, descriptor: str) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     backend, availability = open_backend(name)
     availability = tried_on_device(backend, availability) if backend else availability
-    if is_gpu_open():
+    if afresh := is_gpu_open():
         availability = replace(availability, properties=(*availability.properties, _AFRESH))
     control.sendall(to_line(availability))
     if backend and not availability.missing:
         gc.collect()
         gc.freeze()  # or every fork's first collection copies the whole heap
         gc.set_threshold(50_000)  # a compilation makes objects far faster than cycles
-        _ForkServer(backend, control).run()
+        _ForkServer(backend, control, afresh=afresh).run()
     os._exit(0)
 
 
 class _ForkServer:
-    def __init__(self, backend: Backend, control: socket.socket) -> None:
-        self._backend, self._control = backend, control
+    def __init__(self, backend: Backend, control: socket.socket, *, afresh: bool) -> None:
+        self._backend, self._control, self._afresh = backend, control, afresh
         self._forks: dict[int, socket.socket] = {}
         self._woken, self._waker = socket.socketpair()
         self._waker.setblocking(False)
         self._own = children()  # what the backend has started for itself
-        self._has_opened_gpu = is_gpu_open()
         adopt_orphans()
 
     def run(self) -> None:
@@ -107,7 +106,7 @@ class _ForkServer:
                 other.close()
             os.dup2(log, 1)
             os.dup2(log, 2)
-            if self._has_opened_gpu:
+            if self._afresh:
                 start_afresh("job", str(self._backend.name), channel.fileno())
             serve(self._backend, channel)
         finally:

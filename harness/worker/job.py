@@ -119,10 +119,7 @@ def answer(executor: Executor) -> Progress:
         return Progress(bad_input=str(error))
     except UnbatchableError:
         raise
-    except (
-        Exception,
-        ShadowRunError,
-    ) as error:  # not the backend's: never a finding, and never hidden
+    except (Exception, ShadowRunError) as error:  # never a finding, and never hidden
         place = traceback.extract_tb(error.__traceback__)[-1]
         reason = f"{describe_error(error)} ({os.path.basename(place.filename)}:{place.lineno})"
         traceback.print_exc()

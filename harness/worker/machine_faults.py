@@ -15,10 +15,8 @@ _TRITON_BUILD = "triton/runtime/build.py"  # it compiles Triton's own C code, an
 _SIZES = re.compile(r"allocate ([\d.]+) GiB\. GPU \d+ has a total capacity of ([\d.]+) GiB")
 
 
-def machine_fault(error: BaseException | None) -> str:
+def machine_fault(error: BaseException) -> str:
     """What the machine lacks, if that is why `error` was raised."""
-    if error is None:
-        return ""
     text, frames = str(error), traceback.extract_tb(innermost(error).__traceback__)
     if any(phrase in text for phrase in _NO_DISK):
         return DISK_FULL

@@ -14,7 +14,7 @@ from dataclasses import replace
 import torch
 
 from harness.backends.base import Backend
-from harness.backends.devices import device_module, is_gpu_open
+from harness.backends.devices import is_gpu_open, torch_module_for
 from harness.codec import decode
 from harness.errors import InputError, UnavailableError
 from harness.oracle.answers.choices import Choices
@@ -85,7 +85,7 @@ def tried_on_device(backend: Backend, found: Availability) -> Availability:
             backend.try_device()
         except Exception as error:
             return unusable(f"fails: {describe_error(error)}")
-        name = getattr(device_module(backend.device), "get_device_name", None)
+        name = getattr(torch_module_for(backend.device), "get_device_name", None)
         hardware = {"gpu": name(backend.device)} if name else {}
         return replace(found, environment=found.environment | hardware)
 
