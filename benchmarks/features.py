@@ -8,12 +8,12 @@ Exits 1 if a fault survives, if reduction loses its feature, or if its script do
 import sys
 
 from harness.generate.cases import generate_case
-from harness.ir.features import FEATURES, features_in
-from harness.protocol.messages import Job
+from harness.ir.properties.registry import FEATURES, features_in
+from harness.protocol.requests import Compare
 from harness.runner.pool import Pool, default_jobs
-from harness.runner.repros import with_tried_script
-from harness.runner.trials import Trials
 from harness.triage.investigate import investigate
+from harness.triage.repros import with_tried_script
+from harness.triage.trials import Trials
 from tests.planted_features import TRIGGERS
 
 CASES = 1000
@@ -25,10 +25,10 @@ def exposed(pool, name, cases):
     trials = Trials(pool).limited(lambda: None, width=1)
     try:
         for index, case in enumerate(cases):
-            if not FEATURES[name](case):  # to save time: the others could only find it sooner
+            if not FEATURES[name].is_in(case):  # to save time: the others could only find it sooner
                 continue
-            verdict = pool.verdict(Job(case, backend, needs_result=True))
-            if verdict.severity == "wrong" and not pool.verdict(Job(case, "dynamo")).diffs:
+            verdict = pool.ask_again(Compare(case, backend, needs_result=True))
+            if verdict.severity == "wrong" and not pool.ask_again(Compare(case, "dynamo")).diffs:
                 finding = investigate(trials, case, verdict)
                 return index, finding and with_tried_script(pool, finding)
         return None, None

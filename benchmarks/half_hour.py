@@ -38,7 +38,7 @@ def main(folder, python=None):
     for f in (f for f in findings if changes[f.id] and None not in changes[f.id]):
         print(f"only by extra calls ({', '.join(changes[f.id])}): {f.id} {f.title}")
 
-    with Pool(default_jobs(), python=[python] * bool(python)) as pool:
+    with Pool(default_jobs(), python=([python] if python else [])) as pool:
 
         def is_fixed(f):
             return f, health_of(pool, f.case, f.stage, symptom_of(f.diff))[0] is Health.GOOD

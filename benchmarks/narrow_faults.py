@@ -8,7 +8,7 @@ Exits 1 if one survives 400 cases, or if the honest backend raises an alarm that
 import sys
 
 from harness.generate.cases import generate_case
-from harness.protocol.messages import Job
+from harness.protocol.requests import Compare
 from harness.runner.pool import Pool, default_jobs
 
 CASES = 400
@@ -144,11 +144,11 @@ def first_catch(pool, name, cases):
     backend = f"benchmarks.narrow_faults:{name}"
     try:
         for index, case in enumerate(cases):
-            verdict = pool.execute(Job(case, backend))
+            verdict = pool.ask(Compare(case, backend))
             alarm = verdict.severity == "wrong" or (
                 name == "honest" and (verdict.diffs or verdict.status == "harness-error")
             )
-            if alarm and not pool.execute(Job(case, "dynamo")).diffs:
+            if alarm and not pool.ask(Compare(case, "dynamo")).diffs:
                 return name, index
         return name, None
     finally:

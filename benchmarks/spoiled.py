@@ -12,7 +12,7 @@ from collections import Counter
 
 from harness.generate.cases import generate_case
 from harness.ir.case import FileCase
-from harness.protocol.messages import Job
+from harness.protocol.requests import Compare, RunEager
 from harness.runner.pool import Pool, default_jobs
 
 BACKEND = """
@@ -52,8 +52,8 @@ def spoiled(x, index):
 
 def outcome(pool, seed, index):
     case = FileCase(str(index), generate_case(seed, index).code + BACKEND.format(index=index))
-    verdict = pool.execute(Job(case, "eager", details=True))
-    has_result = any(output.layout.numel for output in verdict.outputs)
+    verdict = pool.ask(Compare(case, "eager"))
+    has_result = any(output.layout.numel for output in pool.ask(RunEager(case, "eager")).outputs)
     if any(diff.kind == "values" for diff in verdict.diffs):
         return "caught"
     if not has_result:

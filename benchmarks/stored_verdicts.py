@@ -15,7 +15,7 @@ from pathlib import Path
 
 from harness.codec import decode
 from harness.ir.case import GeneratedCase
-from harness.protocol.messages import Job
+from harness.protocol.requests import Compare
 from harness.runner.pool import Pool, default_jobs
 
 PATH = Path(__file__).parents[1] / "tests/formats/v1/verdicts.jsonl.gz"
@@ -35,7 +35,7 @@ def main():
     for row in load():
         for backend, verdict in row["verdicts"].items():
             stored[row["id"], backend] = verdict
-            jobs[backend].append(Job(decode(GeneratedCase, row["case"]), backend))
+            jobs[backend].append(Compare(decode(GeneratedCase, row["case"]), backend))
     stored |= CORRECTED
     changed = 0
     with Pool(default_jobs()) as pool:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from harness.api.check import assert_same, check
     from harness.api.recording import record
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = ["StridediffError", "__version__", "assert_same", "check", "record"]
 _MODULES = {"assert_same": "check", "check": "check", "record": "recording"}
 

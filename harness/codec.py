@@ -1,9 +1,8 @@
 """Dataclasses to and from JSON values, checked against their annotations.
 
 A field at its default is left out. So a release can add a field without changing the ids of older
-cases, and older files still load. A field that was stored under another name gives that name in
-its metadata, as `was`. A field that is not compared is not stored. A class with `to_data` and
-`from_data` has a form of its own.
+cases, and older files still load. A field that is not compared is not stored. A class with
+`to_data` and `from_data` has a form of its own.
 """
 
 import dataclasses
@@ -88,11 +87,6 @@ def _choose(options: tuple[Any, ...], data: Any) -> Any:
 def _decode_fields(kind: Any, data: Any, where: str) -> Any:
     _expect(data, dict, "a table", where)
     hints = _hints(kind)
-    for new, old in renamed_fields(kind).items():
-        if old in data and new in data:
-            raise _fault(where, f"{old!r} and {new!r} are two names of one field")
-        if old in data:
-            data = {new if name == old else name: item for name, item in data.items()}
     if unknown := sorted(data.keys() - hints.keys()):
         raise _fault(where, f"unknown field {unknown[0]!r} (the fields are {', '.join(hints)})")
     if missing := sorted(_required(kind) - data.keys()):
@@ -108,12 +102,6 @@ def _decode_fields(kind: Any, data: Any, where: str) -> Any:
 def _hints(kind: Any) -> dict[str, Any]:
     hints = typing.get_type_hints(kind)
     return {field.name: hints[field.name] for field in dataclasses.fields(kind) if field.compare}
-
-
-@functools.cache
-def renamed_fields(kind: Any) -> dict[str, str]:
-    """The earlier name of each field that had one."""
-    return {f.name: f.metadata["was"] for f in dataclasses.fields(kind) if "was" in f.metadata}
 
 
 def _required(kind: Any) -> set[str]:

@@ -16,7 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from harness.ops import registry
 from harness.ops.op import base_label
 from harness.ops.samples import LETTERS
-from harness.worker.op_variations import tensor_for
+from harness.worker.custom_ops.variations import tensor_for
 
 OF_OPERATORS = {
     "getitem": ([], ["index", "select", "slice"]),
@@ -58,7 +58,7 @@ def reached(label):
         }
         with contextlib.suppress(Exception), watch:
             exec(sample.call.format(*operands), {"torch": torch, **operands})
-        each += [watch.names - BOOKKEEPING] * bool(watch.names - BOOKKEEPING)
+        each += [watch.names - BOOKKEEPING] if watch.names - BOOKKEEPING else []
     always = set.intersection(*each) if each else set()
     return sorted(always - MOVES or always), sorted(set().union(*each))
 

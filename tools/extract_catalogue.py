@@ -23,12 +23,12 @@ from torch.testing._internal.opinfo.core import BinaryUfuncInfo, UnaryUfuncInfo
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from harness.codec import encode
-from harness.ir.dtypes import INEXACT
-from harness.ir.inputs import Storage
-from harness.ir.tensor_source import storage_source
+from harness.ir.tensors.dtypes import INEXACT
+from harness.ir.tensors.inputs import Storage
+from harness.ir.tensors.source import storage_source
 from harness.ops import registry
 from harness.ops.samples import LETTERS, Operand, Result, Sample
-from harness.oracle.tensors import dtype_name, layout_of
+from harness.worker.oracle.tensors import dtype_name, layout_of
 from tools.op_entries import entries
 from tools.spelling import UnspellableError, spellings
 

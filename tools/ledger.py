@@ -25,9 +25,9 @@ from harness.protocol.verdict import Severity
 from harness.runner.pool import Pool, default_jobs
 from harness.runner.releases import interpreter_for
 from harness.runner.scripts import exceptions_in
-from harness.runner.trials import Trials
 from harness.store.case_files import read_text
 from harness.store.known import SHIPPED, load_known
+from harness.triage.trials import Trials
 from tools.ledger_entries import Bug, load, save
 from tools.ledger_pages import draft, page
 

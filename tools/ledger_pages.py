@@ -46,7 +46,7 @@ def draft(bug: Bug, script: str, output: str, versions: str) -> str:
         "### 🐛 Describe the bug",
         *[origin] * bug.emulated,
         fenced(script, "python"),
-        *[f"Possibly related: {', '.join(bug.upstream)}."] * bool(bug.upstream),
+        *([f"Possibly related: {', '.join(bug.upstream)}."] if bug.upstream else []),
         "### Error logs",
         fenced(_log(output)),
         "### Versions",

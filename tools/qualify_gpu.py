@@ -115,7 +115,7 @@ def main() -> int:
     tests = [
         "-m",
         "pytest",
-        "tests/backends",
+        "tests/worker/backends",
         "-rs",
         "-m",
         "gpu" if "cuda" in device else "rehearsal",
@@ -140,14 +140,16 @@ def main() -> int:
 
     executed = {row["backend"] for row in rows if row["status"] in ("match", "diverged")}
     problems = [f"{name} executed no case" for name in backends if name not in executed]
-    problems += ["stridediff failed on a row"] * any(r["status"] == "harness-error" for r in rows)
-    problems += ["the tests did not pass"] * bool(processes[1].returncode)
+    problems += (
+        ["stridediff failed on a row"] if any(r["status"] == "harness-error" for r in rows) else []
+    )
+    problems += ["the tests did not pass"] if processes[1].returncode else []
     lines = [last_line(out / "hardware.txt")]
-    lines += ["A rehearsal: it says nothing about a GPU."] * device.startswith("cpu")
+    lines += ["A rehearsal: it says nothing about a GPU."] if device.startswith("cpu") else []
     lines.append(f"tests: {last_line(out / 'tests.log').strip('= ')}")
     for name in backends:
         own = [row for row in rows if row["backend"] == name]
-        label = name + " (emulated)" * any(row["emulated"] == "true" for row in own)
+        label = f"{name} (emulated)" if any(row["emulated"] == "true" for row in own) else name
         lines.append(f"{label}: {counted([row['status'] for row in own])}")
     for emulation, other in pairs.items():
         outcomes = [row["outcome"] for row in comparison if row["emulation"] == emulation]

@@ -5,7 +5,7 @@ import json
 import torch
 
 from harness.ops.samples import LETTERS
-from harness.oracle.tensors import dtype_name
+from harness.worker.oracle.tensors import dtype_name
 
 
 class UnspellableError(Exception):
@@ -20,7 +20,11 @@ def spell(value, tensors):
         return f"{{{len(tensors) - 1}}}"
     if isinstance(value, list | tuple):
         items = ", ".join(spell(item, tensors) for item in value)
-        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+        return (
+            f"[{items}]"
+            if isinstance(value, list)
+            else f"({items}{',' if len(value) == 1 else ''})"
+        )
     if type(value) is float:
         return (
             repr(round(value, 6) or value).replace("inf", "torch.inf").replace("nan", "torch.nan")

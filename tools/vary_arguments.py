@@ -21,12 +21,12 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.testing._internal.opinfo.core import OpInfo
 
 from harness.codec import encode
-from harness.ir.node import Argument, Const, Dim, Items, Node, Size, Torch, Var
-from harness.ir.parser import parse_step
-from harness.ir.printer import expression
+from harness.ir.programs.node import Argument, Const, Dim, Items, Node, Size, Torch, Var
+from harness.ir.programs.parser import parse_step
+from harness.ir.programs.printer import expression
 from harness.ops import registry
 from harness.ops.samples import LETTERS, Operand, Sample
-from harness.worker.surviving import Death, surviving
+from harness.worker.process.surviving import Death, surviving
 from tools.extract_catalogue import attempt, build, is_finite, measured, save
 
 _MOST_SAMPLES, _ATTEMPTS = 20, 120

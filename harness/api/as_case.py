@@ -12,7 +12,7 @@ import torch
 from harness.api.capture import dumps
 from harness.errors import InputError
 from harness.ir.case import FileCase
-from harness.oracle.captured import HELD
+from harness.worker.oracle.calls.captured import HELD
 
 _SOURCE = """\
 # {digest}
@@ -20,7 +20,7 @@ from pathlib import Path
 
 import torch
 
-from harness.oracle import captured
+from harness.worker.oracle.calls import captured
 
 fn = {wrap}(captured.load(Path(__file__).with_name("fn.pickle")))
 make_calls = lambda: captured.load(Path(__file__).with_name("inputs.pickle"))

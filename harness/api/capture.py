@@ -14,9 +14,9 @@ import cloudpickle
 import torch
 from torch import Tensor
 
-from harness.oracle import captured
-from harness.oracle.preloaded import INSTALLED
-from harness.oracle.tensors import has_memory, layout_of, storage_key, whole_storage
+from harness.worker.oracle.calls import captured
+from harness.worker.oracle.calls.preloaded import INSTALLED
+from harness.worker.oracle.tensors import has_memory, layout_of, storage_key, whole_storage
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

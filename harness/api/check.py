@@ -1,7 +1,7 @@
 """A caller's function as a case, run by the same workers as any other."""
 
 import contextlib
-import functools
+import itertools
 import os
 import re
 import sys
@@ -16,23 +16,24 @@ from harness.api.forking import ForkedServer, require_forkable
 from harness.api.reduction import explain
 from harness.api.workers import warm_pool
 from harness.campaign import plan
+from harness.campaign.scheduler import Scheduler
 from harness.errors import InputError
 from harness.generate.variants import layout_variants
-from harness.oracle.captured import HELD
-from harness.protocol.messages import Job
 from harness.protocol.names import parse_backends
+from harness.protocol.requests import RunEager
 from harness.protocol.verdict import Severity, Status, Verdict
 from harness.report import tables
 from harness.report.failure import failure_text
 from harness.report.folder import write_reports
 from harness.runner.pool import Pool
 from harness.runner.supervise import Limits
-from harness.store.finding import Assignment, Finding
+from harness.store.finding import Finding
 from harness.store.folder import new_run, require_unused
 from harness.store.known import known_for
-from harness.store.options import Options
+from harness.store.options import CaseOptions, FindingOptions, Options, WorkerOptions
 from harness.store.records import Entry, Record
 from harness.store.run import Run
+from harness.worker.oracle.calls.captured import HELD
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -93,7 +94,7 @@ def assert_same(
     __tracebackhide__ = True
     given = Given(fn, (args, *later_calls), kwargs, backward, compile_options)
     options = _options(backends, layouts, seed, timeout, reduce, known)
-    run = _run(given, replace(options, fail_on_drift=fail_on_drift), out)
+    run = _run(given, options.but(fail_on_drift=fail_on_drift), out)
     rows = tables.ordered_verdicts(run)
     if failed := [row for row in _failing(run) if not _are_known(_findings(run, row))]:
         shown = [failure_text(run.entries[v.case_id].case, v) for v in failed[:_MOST_SHOWN]]
@@ -107,7 +108,9 @@ def assert_same(
 
 def _failing(run: Run) -> list[Verdict]:
     rows = (row for row in tables.ordered_verdicts(run) if row.status == Status.DIVERGED)
-    return [v for v in rows if run.header.options.fail_on_drift or v.severity != Severity.DRIFT]
+    return [
+        v for v in rows if run.header.options.findings.fail_on_drift or v.severity != Severity.DRIFT
+    ]
 
 
 def _findings(run: Run, row: Verdict) -> list[Finding]:
@@ -134,7 +137,10 @@ def _options(
     if file:
         known_for(file)  # a bad one is an error even if nothing fails
     return Options(
-        names, ("captured",), seed, layouts=layouts, timeout=timeout, triage=reduce, known=file
+        names,
+        CaseOptions(("captured",), seed, layouts=layouts),
+        workers=WorkerOptions(timeout=timeout, batch=False),
+        findings=FindingOptions(file, triage=reduce),
     )
 
 
@@ -160,39 +166,24 @@ def _run(given: Given, options: Options, out: File | None) -> Run:
         if HELD:
             require_forkable(case.name, next(iter(HELD.values())), options.backends)
         pool = stack.enter_context(Pool(start=ForkedServer)) if HELD else warm_pool()
-        pool.limits = Limits(options.timeout, float("inf"))
+        pool.limits = Limits(options.workers.timeout, float("inf"))
         for availability in plan.open_backends(pool, options.backends):
             run.apply(Record(backend=availability))
         usable = next((name for name, found in run.backends.items() if not found.missing), "eager")
         # Both sides raising is a match, but here it is far more likely to be a mistake in the call.
-        trial = Job(case, usable, details=True, needs_result=True, stop_after="reference")
-        if (tried := pool.execute(trial, "warm")).reference_raised:
-            raise InputError(f"{case.name}: {tried.reason}")
-        variants = layout_variants(
-            replace(case, inputs=tried.inputs), options.seed, options.layouts
-        )
-        for each in (case, *variants):
-            run.apply(Record(entry=Entry(each)))
-        jobs = [Job(each, backend) for each in (case, *variants) for backend in options.backends]
-        for verdict, repeats in pool.each(functools.partial(_confirmed, pool), jobs):
-            run.apply(Record(verdict=verdict))
-            if not repeats:
-                run.apply(Record(assignment=Assignment(verdict.case_id, verdict.backend)))
+        eager = pool.ask(RunEager(case, usable), "warm")
+        if eager.error:
+            raise InputError(f"{case.name}: eager raises {eager.error}")
+        seed, layouts = options.selection.seed, options.selection.layouts
+        variants = layout_variants(replace(case, inputs=eager.inputs), seed, layouts)
+        tasks = itertools.product(map(Entry, (case, *variants)), options.backends)
+        Scheduler(pool, run, run.apply).run_on_warm_workers(tasks)
         _tell_fallbacks(run, case.name)
-        if out or (_failing(run) and (options.triage or options.known != "")):
+        if out or (_failing(run) and (options.findings.triage or options.findings.known != "")):
             graphs = explain(pool, run, _failing(run), Path(out or folder / "run"))
             if out:
                 write_reports(graphs, Path(out))
     return run
-
-
-def _confirmed(pool: Pool, job: Job) -> tuple[Verdict, bool]:
-    """A match may come from a worker that has run other rows. Anything else gets one of its own."""
-    verdict = pool.execute(job, "warm")
-    if verdict.status == Status.MATCH:
-        return verdict, True
-    alone = pool.execute(job, "fresh")
-    return (verdict, False) if verdict.diffs and not alone.diffs else (alone, True)
 
 
 def _tell_fallbacks(run: Run, name: str) -> None:

@@ -7,10 +7,11 @@ import subprocess
 from collections.abc import Iterable
 from typing import IO
 
-from harness.backends.devices import hidden_accelerators, is_gpu_open
 from harness.errors import InputError
 from harness.protocol.names import BackendName
 from harness.runner.launch import worker_environment
+from harness.worker.backends.interface.devices import hidden_accelerators, is_gpu_open
+from harness.worker.patches import patch
 
 
 def require_forkable(name: str, held: object, backends: Iterable[str]) -> None:
@@ -54,10 +55,8 @@ def _serve(
     os.environ.update(environment)
     os.dup2(log, 1)
     os.dup2(log, 2)
-    import torch._inductor.config
+    from harness.worker.process import fork_server
 
-    from harness.worker import fork_server
-
-    torch._inductor.config.compile_threads = 1  # the environment came too late for this
+    patch("torch._inductor.config:compile_threads", 1)  # the environment came too late for this
     with hidden_accelerators() if hides_gpu else contextlib.nullcontext():
         fork_server.main(backend, str(control))

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from harness.backends.op_contracts import is_custom
 from harness.errors import InputError
-from harness.oracle.tensors import has_memory, tensors_in
+from harness.worker.custom_ops.checks import is_custom
+from harness.worker.oracle.tensors import has_memory, tensors_in
 
 _FOR_EACH_OP = 3  # samples, which differ in more than their sizes
 _HEAD = '''\
@@ -71,7 +71,9 @@ class Recorder(TorchDispatchMode):
         kind = repr([(x.dim(), x.is_floating_point()) for x in tensors])
         size = sum(x.numel() or math.inf for x in tensors)
         is_wanted = size < kept[kind][0] if kind in kept else len(kept) < _FOR_EACH_OP
-        copies = torch.utils._pytree.tree_map_only(Tensor, _copy, (args, kwargs) * is_wanted)
+        copies = torch.utils._pytree.tree_map_only(
+            Tensor, _copy, (args, kwargs) if is_wanted else ()
+        )
         result = op(*args, **kwargs)
         if copies:
             self.samples[op] = kept | {kind: (size, *copies)}

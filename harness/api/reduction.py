@@ -8,9 +8,9 @@ from harness.campaign.budget import Budget
 from harness.campaign.execution import Execution
 from harness.campaign.generation import Generation
 from harness.ir.case import GeneratedCase
-from harness.ir.dtypes import FLOAT
-from harness.ir.inputs import Call
-from harness.protocol.messages import Job
+from harness.ir.tensors.dtypes import FLOAT
+from harness.ir.tensors.inputs import Call
+from harness.protocol.requests import CaptureGraphs, Compare
 from harness.protocol.verdict import Verdict
 from harness.runner.pool import Pool
 from harness.store.finding import Assignment, diff_showing, symptom_of
@@ -31,13 +31,13 @@ def explain(pool: Pool, run: Run, rows: list[Verdict], folder: Path) -> Run:
 
     It returns the run of their graphs, which is recorded in `folder`.
     """
-    options = replace(run.header.options, paths=(), cases=0)
+    options = run.header.options.but(paths=(), cases=0, batch=True)
     found = list(pool.each(lambda row: (row, *_graph(pool, run, row)), rows))
     with contextlib.closing(Store.create(folder, replace(run.header, options=options))) as store:
         for availability in run.backends.values():
             store.add(Record(backend=availability))
         budget = Budget(options)
-        execution = Execution(pool, store, known_for(options.known), _Quiet(), budget)
+        execution = Execution(pool, store, known_for(options.findings.known), _Quiet(), budget)
         graphs = {graph.id: Entry(graph) for _, graph, _ in found if graph}
         execution.run([graphs[name] for name in sorted(graphs)], Generation(options), {})
         store.add(Record(ending=Ending(round(budget.used, 1), round(budget.triage_seconds, 1))))
@@ -54,12 +54,12 @@ def explain(pool: Pool, run: Run, rows: list[Verdict], folder: Path) -> Run:
 def _graph(pool: Pool, run: Run, row: Verdict) -> tuple[GeneratedCase | None, str]:
     """One that fails as the row does, or why there is none."""
     assert row.worst is not None
-    answer = pool.execute(Job(run.entries[row.case_id].case, "dynamo", asks_for="graphs"))
+    answer = pool.ask(CaptureGraphs(run.entries[row.case_id].case, "dynamo"))
     if not answer.graphs:
         return None, f"its graph cannot be taken apart ({answer.reason})"
     for given in answer.graphs:
         for graph in (given.with_calls(_with_generated_floats), given):
-            verdict = pool.verdict(Job(graph, row.backend, needs_result=True))
+            verdict = pool.ask_again(Compare(graph, row.backend, needs_result=True))
             if diff_showing(verdict, symptom_of(row.worst)):
                 return graph, ""
     return None, "no graph of it fails alone, so it may need its Python, or calls that differ"

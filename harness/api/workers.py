@@ -5,8 +5,8 @@ import contextlib
 import os
 import sys
 
-from harness.oracle.preloaded import INSTALLED
 from harness.runner.pool import Pool, default_jobs
+from harness.worker.oracle.calls.preloaded import INSTALLED
 
 _pools: list[Pool] = []
 _modified: dict[str, int] = {}

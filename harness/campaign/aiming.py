@@ -5,16 +5,16 @@ import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from harness.campaign.budget import Deadline
 from harness.campaign.generation import Generation
-from harness.generate.scoped import scoped_case
+from harness.generate.narrowed import narrowed_case
 from harness.generate.variants import mutated, varied
 from harness.ir.case import GeneratedCase
-from harness.ir.scope import Name, Scope, names_in
+from harness.ir.filter import Filter, Name, names_in
 from harness.ops.op import base_label
 from harness.protocol.verdict import Severity, Verdict
 from harness.store.records import Entry
 from harness.store.run import Run
+from harness.triage.deadlines import Deadline
 
 _BATCH = 10  # small, so that each learns from the one before
 _PATIENCE = 8  # cases with a hinted op, before that hint is given up
@@ -35,7 +35,9 @@ class Aiming:
     ) -> None:
         self._run, self._generation, self._hints = run, generation, hints
         options = generation.options
-        self._rng = random.Random(f"{options.seed}/{options.shard}/{len(run.entries)}")
+        self._rng = random.Random(
+            f"{options.selection.seed}/{options.selection.shard}/{len(run.entries)}"
+        )
         self._drawn = len(run.entries)
         self._tried: Counter[Name] = Counter()
         self._hits: dict[str, Counter[Name]] = {function: Counter() for function in hints}
@@ -62,8 +64,7 @@ class Aiming:
         return row.severity != Severity.DRIFT and bool(row.reached or (is_hinted and is_unknown))
 
     def note(self, verdict: Verdict) -> None:
-        case = self._run.entries[verdict.case_id].case
-        if isinstance(case, GeneratedCase) and verdict.executed:
+        if verdict.executed and (case := self._run.entries[verdict.case_id].case.data):
             names = names_in(case)
             self._tried.update(names)
             # More like a case that has failed would mostly show its bug again.
@@ -73,7 +74,7 @@ class Aiming:
                 self._reaching[function].append(case)
 
     def _next(self) -> GeneratedCase:
-        rng, scope = self._rng, self._generation.scope
+        rng, filter = self._rng, self._generation.filter
         weights = [1 / (3 + len(cases)) for cases in self._reaching.values()]
         if not weights or rng.random() < _EXPLORING:
             return self._with(())
@@ -82,7 +83,7 @@ class Aiming:
         hinted = [
             name
             for name in (Name("op", label) for label in self._hints[function])
-            if name not in scope.banned and (hits[name] or self._tried[name] < _PATIENCE)
+            if name not in filter.banned and (hits[name] or self._tried[name] < _PATIENCE)
         ]
         way = rng.random()
         if hinted and (not reaching or way < 0.4):
@@ -90,16 +91,16 @@ class Aiming:
                 (1 + 4 * hits[name]) / (1 + self._tried[name]) / (2 + at)
                 for at, name in enumerate(hinted)
             ]
-            dtype = [Name("dtype", rng.choice(_DTYPES))] * (not reaching and way < 0.5)
+            dtype = [Name("dtype", rng.choice(_DTYPES))] if not reaching and way < 0.5 else []
             case = self._with([*rng.choices(hinted, promise), *dtype])
             other = mutated(rng, case, self._hints[function]) if rng.random() < 0.4 else None
-            return other if other and not scope.breaches(other) else case
+            return other if other and not filter.breaches(other) else case
         if not reaching:
             return self._with(())
         case = min(rng.choices(reaching, k=2), key=lambda case: len(case.ops))
         if way < 0.85:
             other = mutated(rng, case, self._hints[function]) if way < 0.65 else case
-            if (other := other and varied(rng, other)) and not scope.breaches(other):
+            if (other := other and varied(rng, other)) and not filter.breaches(other):
                 return other
         # What the cases that got there have, and the others mostly lack.
         telling = sorted(names_in(case), key=lambda n: (-hits[n] / (2 + self._tried[n]), n))
@@ -108,13 +109,15 @@ class Aiming:
     def _with(self, wanted: Sequence[Name]) -> GeneratedCase:
         """Of a few with those, the one that costs least to compile and to reduce."""
         generation, seed = self._generation, self._rng.randrange(10**9)
-        scope = Scope(generation.scope.banned) & Scope(wanted=frozenset(wanted))
+        filter = Filter(generation.filter.banned) & Filter(wanted=frozenset(wanted))
         draw = (
-            functools.partial(scoped_case, scope, generation.custom) if wanted else generation.draw
+            functools.partial(narrowed_case, filter, generation.custom)
+            if wanted
+            else generation.draw
         )
 
         def cost(case: GeneratedCase) -> tuple[int, ...]:
-            lacks = len(scope.wanted - names_in(case))
+            lacks = len(filter.wanted - names_in(case))
             is_dear = (case.threads > 1 or bool(case.needs), len(case.calls) > 2) if wanted else ()
             return lacks, len(case.ops) > _SHORT, *is_dear
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from packaging.version import Version
 
 from harness.ir.case import Case
-from harness.protocol.messages import Job
+from harness.protocol.requests import Compare
 from harness.protocol.verdict import Kind, Severity, Verdict
 from harness.runner.pool import Pool
 from harness.store.finding import diff_showing
@@ -20,7 +20,7 @@ class Health(enum.Enum):
 
 def health_of(pool: Pool, case: Case, backend: str, symptom: Kind | None) -> tuple[Health, Verdict]:
     """A release that fails in another way says nothing about this bug. Mere drift is no failure."""
-    verdict = pool.verdict(Job(case, backend), "fresh")
+    verdict = pool.ask_again(Compare(case, backend), "fresh")
     if diff_showing(verdict, symptom) if symptom else verdict.diffs:
         return Health.BAD, verdict
     works = verdict.executed and verdict.severity in (None, Severity.DRIFT)
@@ -70,7 +70,7 @@ class Bisection:
             else:
                 del rest[at]
         between = outwards[outwards.index(bad) + 1 : outwards.index(good)] if good else []
-        return bad, good, f"; {', '.join(between)} could not be tested" * bool(between)
+        return bad, good, f"; {', '.join(between)} could not be tested" if between else ""
 
     def _check(self, release: str) -> Health:
         if release not in self._health:

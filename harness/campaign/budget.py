@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from harness.store.options import Options
+from harness.triage.deadlines import NEVER, Clock, Deadline
 
-Clock = Callable[[], float]
 _LEAST_TRIAGE_SECONDS = 300
 _TRIAGE_FACTOR = 3
 _ROUNDS = 6  # of generating and triage, in a run with a budget
@@ -16,31 +16,6 @@ _LEAST_ROUND_SECONDS = 60
 _LAST_TRIAGE_SECONDS = 90  # to reduce what the last cases find
 _LEAST_DATING_SECONDS = 60
 _SCRIPT_SECONDS = 6  # to run one repro script
-
-
-class OutOfTimeError(Exception):
-    """A deadline has passed."""
-
-
-@dataclass(frozen=True, slots=True)
-class Deadline:
-    at: float = math.inf
-    clock: Clock = time.monotonic
-
-    @property
-    def remaining(self) -> float:
-        return max(self.at - self.clock(), 0)
-
-    @property
-    def has_passed(self) -> bool:
-        return self.clock() > self.at
-
-    def require(self) -> None:
-        if self.has_passed:
-            raise OutOfTimeError
-
-
-NEVER = Deadline()
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,14 +50,14 @@ class Budget:
     def rounds(self, is_behind: Callable[[], bool]) -> Iterator[Round]:
         """Generating and triage take turns, and the first gets the time that the second leaves."""
         end = self._before_reports
-        kept = min(_LAST_TRIAGE_SECONDS, self.seconds / 20) * self._options.triage
+        kept = min(_LAST_TRIAGE_SECONDS, self.seconds / 20) if self._options.findings.triage else 0
         last_case = Deadline(end.at - kept, self._clock)
         while True:
             # The last rounds are short, so that they leave little to reduce.
             usual = max(min(self.seconds / _ROUNDS, end.remaining / 2), _LEAST_ROUND_SECONDS)
             length, is_last = min(end.remaining, usual), end.remaining <= usual
             share = 0.2 if is_behind() else 0.5 if is_last else 0.75
-            share = share if self._options.triage else 0.85
+            share = share if self._options.findings.triage else 0.85
             generating = self._in(length * share, last_case)
             is_over = generating.at == last_case.at
             yield Round(generating, end if is_over else self._in(length), end)
@@ -97,7 +72,7 @@ class Budget:
     def for_triage(self) -> Deadline:
         """Of a fixed set of cases, which have all run."""
         usual = max(_LEAST_TRIAGE_SECONDS, _TRIAGE_FACTOR * self.used)
-        return self._in(self._options.triage_budget or usual, self.end)
+        return self._in(self._options.findings.triage_budget or usual, self.end)
 
     def for_extras(self, within: Deadline) -> Deadline:
         """For each of the jobs that follow reduction in a round."""
@@ -113,7 +88,8 @@ class Budget:
 
     def before_scripts(self, deadline: Deadline, scripts: float) -> Deadline:
         """Early enough for each worker to run that many repro scripts."""
-        return Deadline(deadline.at - _SCRIPT_SECONDS * scripts * self.is_limited, self._clock)
+        kept = _SCRIPT_SECONDS * scripts if self.is_limited else 0
+        return Deadline(deadline.at - kept, self._clock)
 
     @property
     def _before_reports(self) -> Deadline:

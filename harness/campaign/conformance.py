@@ -7,7 +7,7 @@ that the backend declares, that a wrong answer gets noticed, and that idling is 
 from dataclasses import dataclass
 
 from harness.ir.case import FileCase
-from harness.protocol.messages import Job
+from harness.protocol.requests import Compare
 from harness.protocol.verdict import Status, Verdict
 from harness.runner.pool import Pool
 
@@ -81,13 +81,13 @@ def shortfall(pool: Pool, backend: str, name: str) -> tuple[Verdict, str]:
     """The verdict on one requirement, and what is wrong with it, if anything."""
     need = REQUIREMENTS[name]
     source = _SOURCE.format(result=need.result, calls=need.calls, extra=need.extra)
-    verdict = pool.execute(Job(FileCase(name, source), backend))
+    verdict = pool.ask(Compare(FileCase(name, source), backend))
     if (
         verdict.status in need.allowed
         and not verdict.reference_raised
         and not pool.availability(backend).missing
     ):
         return verdict, ""
-    return verdict, f"{need.advice}, but it was {verdict.status}" + f": {verdict.detail}" * bool(
-        verdict.detail
+    return verdict, f"{need.advice}, but it was {verdict.status}" + (
+        f": {verdict.detail}" if verdict.detail else ""
     )

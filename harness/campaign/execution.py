@@ -4,28 +4,27 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Protocol
 
 from harness.campaign.aiming import Aiming
-from harness.campaign.budget import NEVER, Budget, Deadline
-from harness.campaign.changes import Earlier
+from harness.campaign.budget import Budget
 from harness.campaign.failed_calls import FailedCalls
 from harness.campaign.generation import Generation
+from harness.campaign.nightly.changes import Earlier
+from harness.campaign.scheduler import Scheduler, Task
 from harness.campaign.steering import Steering
-from harness.campaign.triage import Triage
 from harness.errors import DISK_FULL, StridediffError
-from harness.protocol.messages import Job
 from harness.protocol.verdict import Verdict
 from harness.runner.pool import Pool
 from harness.runner.trust import vouch_for
 from harness.store.folder import RESUME_ADVICE, Store
 from harness.store.known import Known
 from harness.store.records import Entry, Record
+from harness.triage.deadlines import NEVER, Deadline
+from harness.triage.session import Triage
 
 _CLOCK_SECONDS = 5
 
-Task = tuple[Entry, str]  # with a backend
 Replays = Mapping[str, Sequence[Entry]]  # by backend
 
 
@@ -47,7 +46,16 @@ class Execution:
     ) -> None:
         self._pool, self._store, self._watcher, self._budget = pool, store, watcher, budget
         self._run, self._options = store.run, store.run.header.options
-        self._triage = Triage(pool, store, known, budget, watcher.say, earlier)
+        self._scheduler = Scheduler(pool, store.run, self._record)
+        self._triage = Triage(
+            pool,
+            store,
+            known,
+            budget,
+            watcher.say,
+            matched_before=earlier.matched if earlier else (),
+            untriaged_before=earlier.untriaged if earlier else None,
+        )
         # A default backend that is missing is mentioned once. A named one gets its skipped rows.
         available = self._run.backends.items()
         self.backends = [name for name, a in available if self._options.backends or not a.missing]
@@ -68,7 +76,7 @@ class Execution:
     ) -> None:
         """`hints` has the ops that may lead to each changed function."""
         count, is_aimed = generation.count, self._run.changes is not None
-        share = math.ceil((count or 0) / self._options.shards)
+        share = math.ceil((count or 0) / self._options.selection.shards)
         total = None if count is None else (len(files) + share) * len(self.backends)
         self._watcher.stage("running", total)
         generated = generation.entries() if count and not is_aimed else ()
@@ -106,7 +114,7 @@ class Execution:
         searching, end = self._budget.for_a_patch()
         while entries := aiming.entries(self._pool.jobs, searching):
             self._execute(itertools.product(entries, usable), NEVER, aiming.note)
-            if count is None and self._options.triage:
+            if count is None and self._options.findings.triage:
                 with self._budget.counting_triage():
                     self._triage.deduplicate(aiming.is_suspect)
                     self._triage.reduce(end, end)
@@ -121,7 +129,9 @@ class Execution:
 
     def _unseen_entries(self, generation: Generation, backend: str) -> Iterator[Entry]:
         done = (self._run.entries[case_id] for case_id, of in self._run.verdicts if of == backend)
-        indices = (e.index for e in done if e.seed == self._options.seed and e.index is not None)
+        indices = (
+            e.index for e in done if e.seed == self._options.selection.seed and e.index is not None
+        )
         return generation.entries(max(indices, default=-1) + 1)
 
     def _execute(
@@ -132,29 +142,15 @@ class Execution:
         *,
         extra: bool = False,
     ) -> None:
-        watched = self._run.changes.functions if self._run.changes else ()
-        is_drawn_once = self._budget.is_limited or self._run.changes is not None
-
-        def jobs() -> Iterator[Job]:
-            for entry, backend in itertools.takewhile(lambda _: not deadline.has_passed, tasks):
-                if self._run.has_done(entry.case.id, backend):
-                    continue
-                if is_drawn_once:
-                    self._record(Record(started=(entry.case.id, backend)))
-                if entry.case.id not in self._run.entries:
-                    self._record(Record(entry=entry))
-                job = Job(entry.case, backend, watched=watched, batched=self._options.batch)
-                yield replace(job, extra_calls=extra and not entry.extra_call)
-
-        for verdict in self._pool.verdicts(jobs()):
-            if verdict.reason == DISK_FULL:
-                raise StridediffError(f"{verdict.backend}: {DISK_FULL}; {RESUME_ADVICE}")
-            self._record(Record(verdict=verdict))
+        in_time = itertools.takewhile(lambda _: not deadline.has_passed, tasks)
+        for verdict in self._scheduler.rows(in_time, extra_calls=extra):
             self._triage.note(verdict)
             self._watcher.row(verdict)
             note(verdict)
 
     def _record(self, record: Record) -> None:
+        if record.verdict and record.verdict.reason == DISK_FULL:
+            raise StridediffError(f"{record.verdict.backend}: {DISK_FULL}; {RESUME_ADVICE}")
         vouch_for(record)
         self._store.add(record)
         self._tick()
@@ -169,13 +165,15 @@ class Execution:
             if rows := len(self._run.unassigned):
                 self._watcher.stage(f"triage of {rows} divergent rows")
             triage.deduplicate()
-            if options.triage:
+            if options.findings.triage:
                 triage.reduce(starting, finishing)
             # The shipped file is long, and a short run should not pay for all of it.
-            if options.known or budget.is_limited:
-                triage.replay_known(NEVER if options.known else budget.for_extras(starting))
-            if options.triage:
+            if options.findings.known or budget.is_limited:
+                triage.replay_known(
+                    NEVER if options.findings.known else budget.for_extras(starting)
+                )
+            if options.findings.triage:
                 triage.locate(budget.for_extras(starting))
-            if options.triage and budget.is_limited:
+            if options.findings.triage and budget.is_limited:
                 triage.sample_known(budget.for_extras(starting))
             self._tick()

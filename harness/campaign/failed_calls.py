@@ -3,13 +3,12 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 
-from harness.dedup.ablation import could_have
-from harness.ir.case import GeneratedCase
-from harness.ir.extra_calls import Change, extra_calls
+from harness.ir.edits.extra_calls import Change, extra_calls
 from harness.protocol.verdict import Verdict
 from harness.store.finding import Signature
 from harness.store.records import Entry
 from harness.store.run import Run
+from harness.triage.dedup.ablation import could_have
 
 _MOST_IN_A_ROUND = 12  # for each kind of change, since triage has yet to say what they show
 
@@ -32,10 +31,10 @@ class FailedCalls:
 
     def note(self, verdict: Verdict) -> None:
         case = self._run.entries[verdict.case_id].case
-        if not (verdict.failed_calls and isinstance(case, GeneratedCase)):
+        if not verdict.failed_calls:
             return
         for extra in map(extra_calls(case).__getitem__, verdict.failed_calls):
-            other = extra.as_case(case)
+            other = extra.as_case()
             is_explained = any(could_have(found, other) for found in self._found[extra.change])
             if self._taken[extra.change] < _MOST_IN_A_ROUND / (4 if is_explained else 1):
                 self._taken[extra.change] += 1

@@ -2,22 +2,21 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 
 from harness.campaign import op_files
 from harness.errors import InputError
 from harness.generate.cases import generate_case
-from harness.generate.filter import Filter, parse_ops
 from harness.generate.helper_cases import helper_case
-from harness.generate.scoped import scoped_case
+from harness.generate.narrowed import narrowed_case
+from harness.generate.selection import picked
 from harness.ir.case import GeneratedCase
-from harness.ir.scope import Name, Scope
-from harness.ops.registry import labels
+from harness.ir.filter import Filter, FilterError
 from harness.ops.samples import CustomSample
 from harness.protocol.names import HELPER, BackendName
 from harness.runner.pool import Pool
-from harness.store.options import Options
+from harness.store.options import FilterOptions, Options
 from harness.store.records import Entry
 
 DEFAULT_CASES = 4
@@ -26,69 +25,78 @@ _FILTERED_CASES = 100
 
 def is_default(options: Options) -> bool:
     """Whether it is the corpus and a few more."""
-    filters = (options.ops, options.dtypes, options.traits, options.only, options.without)
-    is_aimed = any(filters) or options.op_files or options.changed
-    return not options.paths and not is_aimed and options.cases is None and options.budget is None
+    is_aimed = (
+        options.filter != FilterOptions() or options.workers.op_files or options.selection.changed
+    )
+    return (
+        not options.selection.paths
+        and not is_aimed
+        and options.selection.cases is None
+        and options.budget is None
+    )
 
 
-def scope_of(options: Options, custom: Iterable[str] = ()) -> Scope:
+def filter_of(names: FilterOptions, custom: Collection[str] = ()) -> Filter:
     try:
-        return Scope.parse(options.only, options.without, tuple(custom))
-    except ValueError as error:
-        flags = ["--only"] * bool(options.only) + ["--without"] * bool(options.without)
-        raise InputError(f"{' or '.join(flags)}: {error}") from None
+        return Filter.parse(**asdict(names), custom=custom)
+    except FilterError as error:
+        raise InputError(f"--{error.option}: {error}") from None
 
 
 @dataclass(frozen=True)
 class Generation:
     options: Options
-    scope: Scope = field(default_factory=Scope)
+    filter: Filter = field(default_factory=Filter)
     custom: Mapping[str, Sequence[CustomSample]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, options: Options, pool: Pool) -> "Generation":
         """It starts a worker only for an op file, or for a backend that may declare something."""
         custom = op_files.custom_samples(pool)
-        scope = scope_of(options, custom)
+        filter = filter_of(options.filter, custom)
         for name in options.backends:
             if BackendName.parse(name).is_custom:
                 declared = pool.availability(name)
-                scope &= Scope(Scope.parse(declared.only, declared.without).banned)
-        if custom and options.ops:
-            named = Filter(parse_ops(",".join(options.ops), custom))
-            custom = {label: s for label, s in custom.items() if named.names(label)} or custom
-        return cls(options, scope, custom)
+                filter &= Filter(Filter.parse(only=declared.only, without=declared.without).banned)
+        named = {op: samples for op, samples in custom.items() if ("op", op) in filter.all_required}
+        return cls(options, filter, named or custom)
 
     @property
     def count(self) -> int | None:
         """None: as many as the budget allows."""
         options = self.options
-        if options.cases is not None or options.budget is not None:
-            return options.cases
+        if options.selection.cases is not None or options.budget is not None:
+            return options.selection.cases
         if self.custom:
             return max(_FILTERED_CASES, op_files.CASES_FOR_EACH * len(self.custom))
-        return 0 if options.paths else DEFAULT_CASES if is_default(options) else _FILTERED_CASES
+        return (
+            0
+            if options.selection.paths
+            else DEFAULT_CASES
+            if is_default(options)
+            else _FILTERED_CASES
+        )
 
     @functools.cached_property
     def draw(self) -> Callable[[int, int], GeneratedCase]:
         """Helpers need only layouts, and no programs."""
         paths = {BackendName.parse(name).path for name in self.options.backends}
-        if self.options.probe or paths == {HELPER}:
+        if self.options.selection.probe or paths == {HELPER}:
             return helper_case
-        if not self.scope and not self.custom:
+        if not self.filter.steers and not self.custom:
             return generate_case
-        options, named = self.options, Filter(self.options.ops)
-        wanted = {Name("op", label) for label in labels() if named.names(label)}
-        wanted |= {Name("dtype", name) for name in options.dtypes}
-        wanted |= Scope.parse(options.traits, ()).wanted
-        scope = self.scope & Scope(wanted=frozenset(wanted))
-        return functools.partial(scoped_case, scope, self.custom)
+        filter = self.filter & Filter(wanted=self.filter.all_required)
+        return functools.partial(narrowed_case, filter, self.custom)
 
     def entries(self, start: int = 0) -> Iterator[Entry]:
         """Those of this shard, from the index `start` on."""
-        options, count = self.options, self.count
-        wanted = Filter(options.ops, options.dtypes, options.traits)
-        cases = wanted.cases(options.seed, self.draw, start)
-        for position, (index, case) in enumerate(itertools.islice(cases, count)):
-            if options.owns(index if count is None else position):
-                yield Entry(case, options.seed, index)
+        selection, count = self.options.selection, self.count
+        cases = picked(self.filter, selection.seed, self.draw, start)
+        for position in itertools.islice(itertools.count(), count):
+            index, case = next(cases, (0, None))
+            if case is None:
+                names = self.options.filter
+                lists = map(", ".join, filter(None, (names.ops, names.dtypes, names.traits)))
+                raise InputError(f"no generated case has all of this: {'; '.join(lists)}")
+            if selection.owns(index if count is None else position):
+                yield Entry(case, selection.seed, index)

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import harness
 from harness.campaign import plan
-from harness.campaign.baseline import Baseline
 from harness.campaign.budget import Budget
 from harness.campaign.execution import Execution, Watcher
 from harness.campaign.generation import Generation
+from harness.campaign.nightly.baseline import Baseline
 from harness.campaign.patches import changes_in, read_patch
 from harness.codec import digest
 from harness.errors import InputError
@@ -36,15 +36,15 @@ def execute_run(
     budget = Budget(options, earlier.run.clock if earlier else 0)
     if out and not earlier:
         require_unused(out)
-    known, files = known_for(options.known), [*plan.read_files(options), *given]
+    known, files = known_for(options.findings.known), [*plan.read_files(options), *given]
     header = new_run(options, digest(sorted(case.id for case in files))).header
     if earlier:
         if earlier.run.header.files != header.files:
             raise InputError(f"{earlier.folder}: the case files have changed since this run began")
         _require_trust(earlier, options, Trust(options.trust, files))
     baseline = Baseline(options, Trust(options.trust, files)) if options.baseline else None
-    patch = read_patch(options.changed) if options.changed else None
-    with plan.open_pool(options) as pool:
+    patch = read_patch(options.selection.changed) if options.selection.changed else None
+    with plan.open_pool(options.workers) as pool:
         watcher.stage("loading the cases")
         generation = Generation.of(options, pool)
         next(generation.entries(), None)  # raises if no case can have what was asked for
@@ -66,7 +66,7 @@ def execute_run(
                 if baseline:
                     store.add(Record(baseline=baseline.statistics))
                     execution.replay(*baseline.replays(execution.backends))
-                own = [entry for at, entry in enumerate(entries) if options.owns(at)]
+                own = [entry for at, entry in enumerate(entries) if options.selection.owns(at)]
                 execution.run(own, generation, hints)
                 if baseline:
                     baseline.conclude(store, budget.for_dating())
@@ -87,7 +87,7 @@ def _begin(store: Store, backends: Sequence[Availability], *, is_resumed: bool) 
     if is_resumed:  # what triage finds depends on the order of its work, unless it starts over
         store.add(Record(resumed="before triage" if options.budget is None else "with triage"))
     remember(options)
-    remember(options.preload)
+    remember(options.workers.preload)
     for record in (Record(backend=found) for found in backends):
         vouch_for(record)
         store.add(record)
@@ -140,4 +140,4 @@ def _agreed(run: Run, asked: Options, folder: Path, *, has_seed: bool, is_bare: 
     drawn = ["seed"] if asked.budget is not None and not has_seed else []
     if not is_bare and (differences := stored.differences(asked, *drawn)):
         raise InputError(f"{folder}: it was begun with other options: {'; '.join(differences)}")
-    return replace(stored, jobs=asked.jobs, scheduler=asked.scheduler, trust=asked.trust)
+    return stored.but(jobs=asked.workers.jobs, scheduler=asked.workers.scheduler, trust=asked.trust)

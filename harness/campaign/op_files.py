@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from harness.errors import InputError, UnavailableError
-from harness.ir.node_data import node_from_data
+from harness.ir.programs.node_data import node_from_data
 from harness.ops.samples import CustomSample
-from harness.protocol.messages import Job
+from harness.protocol.requests import ReadSamples
 from harness.runner.pool import Pool
 from harness.store.case_files import read_case
 
@@ -20,9 +20,9 @@ def custom_samples(pool: Pool) -> dict[str, list[CustomSample]]:
     for path in pool.preload.op_files:
         if missing := pool.availability(_READER).missing:
             raise UnavailableError(missing)
-        answer = pool.execute(Job(read_case(Path(path)), _READER, asks_for="samples"))
+        answer = pool.ask(ReadSamples(read_case(Path(path)), _READER))
         if not answer.samples:
-            raise InputError(f"{path}: its samples cannot be read: {answer.detail}")
+            raise InputError(f"{path}: its samples cannot be read: {answer.reason}")
         for sample in answer.samples:
             found.setdefault(node_from_data(sample.step).op.label, []).append(sample)
     return found

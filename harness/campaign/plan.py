@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from harness.campaign import op_files
 from harness.campaign.generation import is_default
 from harness.generate.variants import layout_variants
-from harness.ir.case import Case, FileCase
+from harness.ir.case import Case
 from harness.protocol.helpers import SHIPPED
 from harness.protocol.messages import Availability
 from harness.protocol.names import DEFAULT_BACKENDS, HELPER
@@ -13,13 +13,13 @@ from harness.runner.cluster import ClusterPool
 from harness.runner.pool import Pool
 from harness.runner.supervise import Limits
 from harness.store.case_files import corpus_folder, read_cases
-from harness.store.options import Options
+from harness.store.options import Options, WorkerOptions
 from harness.store.records import Entry
 
 _LOADER = "eager"  # it needs nothing but torch
 
 
-def open_pool(options: Options) -> Pool:
+def open_pool(options: WorkerOptions) -> Pool:
     limits = Limits(options.timeout, options.memory)
     if options.scheduler:
         return ClusterPool(options.scheduler, limits, options.python, options.preload)
@@ -28,25 +28,25 @@ def open_pool(options: Options) -> Pool:
 
 def backends_of(options: Options) -> tuple[str, ...]:
     helpers = tuple(f"{HELPER}/{name}" for name in SHIPPED)
-    usual = op_files.BACKENDS if options.op_files else DEFAULT_BACKENDS
-    return options.backends or (helpers if options.probe else usual)
+    usual = op_files.BACKENDS if options.workers.op_files else DEFAULT_BACKENDS
+    return options.backends or (helpers if options.selection.probe else usual)
 
 
 def read_files(options: Options) -> list[Case]:
-    return read_cases([corpus_folder()] if is_default(options) else options.paths)
+    return read_cases([corpus_folder()] if is_default(options) else options.selection.paths)
 
 
 def file_entries(pool: Pool, files: Sequence[Case], options: Options) -> list[Entry]:
     """Loads every file once, so that a bad one stops the run before anything is recorded."""
-    if is_default(options) and not options.layouts:  # the corpus is known to load
+    if is_default(options) and not options.selection.layouts:  # the corpus is known to load
         return [Entry(case) for case in files]
 
     def with_variants(case: Case) -> tuple[str, list[Case]]:
-        if not isinstance(case, FileCase):
-            return case.id, [case]
         return case.id, [
             case,
-            *layout_variants(pool.loaded(case, _LOADER), options.seed, options.layouts),
+            *layout_variants(
+                pool.loaded(case, _LOADER), options.selection.seed, options.selection.layouts
+            ),
         ]
 
     found = dict(pool.each(with_variants, files))

@@ -1,6 +1,5 @@
 """One case for `repro`: find it, and run it again with every detail."""
 
-import json
 import subprocess
 import tempfile
 from dataclasses import dataclass
@@ -10,8 +9,10 @@ from harness.codec import decode
 from harness.errors import InputError, UnavailableError
 from harness.ir.case import Case
 from harness.protocol.command import worker_command
-from harness.protocol.messages import Job, Preload, Progress, to_line
-from harness.protocol.verdict import Kind, Verdict
+from harness.protocol.messages import BadInput, from_line, to_line
+from harness.protocol.preload import Preload
+from harness.protocol.requests import Inspect, Inspection
+from harness.protocol.verdict import Kind
 from harness.runner.launch import worker_environment
 from harness.store.finding import Finding, symptom_of
 from harness.store.run import Run
@@ -52,25 +53,24 @@ def find_subject(run: Run, name: str, folder: Path) -> Subject:
 def _of_finding(run: Run, finding: Finding) -> Subject:
     assert finding.case is not None
     is_current = finding.state != "fixed" and finding.standing != "not replayed"
-    release = run.torch_for(finding.stage) * is_current
+    release = run.torch_for(finding.stage) if is_current else ""
     symptom = symptom_of(finding.diff) if finding.diff else None
     return Subject(finding.case, (finding.stage,), symptom, release)
 
 
-def debug(job: Job, python: str, preload: Preload) -> Verdict:
-    """Runs the job on this terminal, under pdb."""
+def debug(request: Inspect, python: str, preload: Preload) -> Inspection:
+    """Has it answered on this terminal, under pdb."""
     with tempfile.TemporaryDirectory() as folder:
-        request, reply = Path(folder, "request"), Path(folder, "reply")
-        request.write_bytes(to_line(job))
-        command = worker_command(python, "foreground", str(request), str(reply))
-        status = subprocess.run(
-            command, env=worker_environment(python, job.backend) | preload.environment, check=False
-        ).returncode
+        asked, reply = Path(folder, "request"), Path(folder, "reply")
+        asked.write_bytes(to_line(request))
+        command = worker_command(python, "foreground", str(asked), str(reply))
+        environment = worker_environment(python, request.backend) | preload.environment
+        status = subprocess.run(command, env=environment, check=False).returncode
         if not reply.exists():
             raise UnavailableError(
                 f"the worker ended with status {status}, before it had a verdict"
             )
-        ending = decode(Progress, json.loads(reply.read_bytes()))
-    if ending.verdict is None:
-        raise InputError(ending.bad_input)
-    return ending.verdict
+        _, last = from_line(reply.read_bytes())
+    if isinstance(last, BadInput):
+        raise InputError(last.message)
+    return decode(Inspection, last.reply)

@@ -4,14 +4,13 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from harness.campaign.budget import Deadline
-from harness.dedup.ablation import could_have
 from harness.generate.cases import featured_op
-from harness.ir.case import GeneratedCase
 from harness.protocol.names import BackendName, stages_through
 from harness.protocol.verdict import Verdict
 from harness.store.finding import Signature
 from harness.store.records import Entry
+from harness.triage.deadlines import Deadline
+from harness.triage.dedup.ablation import could_have
 
 _CHOICES = {True: 2, False: 6}  # candidates for each case that runs, by whether it is cheap
 _MOST_CHOICES = 12  # while none has any promise
@@ -60,7 +59,7 @@ class _Stream:
             if entry.case.needs and self._is_cheap and "dynamo" not in self.stages:
                 return 0
             # A dear case gets as much time as a usual one, so it runs less often.
-            if int(entry.case.id[4:8], 16) / 0xFFFF * _effort(entry) > _USUAL_EFFORT:
+            if int(entry.case.id[4:8], 16) / 0xFFFF * entry.case.compile_seconds > _USUAL_EFFORT:
                 return 0
             return _promise(entry, self.tried) * (1 - risk) * weight
 
@@ -128,18 +127,7 @@ class Steering:
 
 
 def _within_reach(entry: Entry, signatures: list[Signature]) -> list[Signature]:
-    assert isinstance(entry.case, GeneratedCase)
     return [signature for signature in signatures if could_have(signature, entry.case)]
-
-
-def _effort(entry: Entry) -> float:
-    """Roughly what it takes to compile, in seconds on inductor."""
-    case = entry.case
-    assert isinstance(case, GeneratedCase)
-    shapes = {tuple(view.layout.shape for view in call.views) for call in case.calls}
-    is_dynamic = case.dynamic or len(shapes) > 1 or "relaid" in case.traits
-    once = (0.3 + 0.06 * len(case.ops)) * (1.7 if case.gradient else 1)
-    return once * (1 + (len(case.calls) - 1) / 2) * (2.5 if is_dynamic else 1) + len(case.needs)
 
 
 def _pairs(entry: Entry) -> set[tuple[str, str]]:

@@ -1,6 +1,7 @@
 """The `stridediff` command line: its commands and their arguments."""
 
 import secrets
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -10,29 +11,28 @@ import harness
 from harness.cli.arguments import (
     Backends,
     Drift,
-    Dtypes,
     From,
     Imports,
     Jobs,
     KnownFile,
-    Memory,
-    NoTriage,
-    Only,
-    OpFiles,
-    Ops,
     Out,
     Python,
     Timeout,
     Torch,
-    Traits,
     Trusting,
-    Without,
+    Workers,
+    case_options,
+    filter_options,
+    finding_options,
+    one_worker,
     options_from,
-    parse_shard,
     seconds,
+    worker_options,
 )
 from harness.cli.ending import run_to_its_end
+from harness.cli.groups import with_groups
 from harness.errors import InputError
+from harness.store.options import CaseOptions, FilterOptions, FindingOptions
 
 app = typer.Typer(
     add_completion=False,
@@ -58,98 +58,37 @@ def _stridediff(
 
 
 @app.command()
+@with_groups(
+    selection=case_options, filter=filter_options, workers=worker_options, findings=finding_options
+)
 def run(
-    paths: Annotated[
-        list[str] | None, typer.Argument(metavar="[PATH]...", help="Case files or folders.")
-    ] = None,
+    *,
     backend: Backends = None,
-    seed: Annotated[
-        int | None, typer.Option(metavar="N", help="0 by default; a new one with --budget.")
-    ] = None,
-    cases: Annotated[
-        int | None, typer.Option(metavar="N", min=0, help="Run exactly N generated cases.")
-    ] = None,
+    selection: tuple[CaseOptions, bool],
     budget: Annotated[
         float | None, seconds("Generate until this time is used, triage included.")
     ] = None,
-    layouts: Annotated[
-        int, typer.Option(metavar="N", min=0, help="Also lay out each file's inputs N other ways.")
-    ] = 0,
-    ops: Ops = None,
-    dtypes: Dtypes = None,
-    traits: Traits = None,
-    imports: Imports = None,
-    op_files: OpFiles = None,
-    only: Only = None,
-    without: Without = None,
-    changed: Annotated[
-        str | None,
-        typer.Option(metavar="DIFF", help="Aim at the functions of torch that this diff touches."),
-    ] = None,
-    jobs: Jobs = None,
-    timeout: Timeout = 120,
-    memory: Memory = 8,
+    filter: FilterOptions,
+    workers: Workers,
+    findings: FindingOptions,
     out: Out = None,
-    python: Python = None,
-    torch: Torch = None,
-    known: KnownFile = None,
-    no_known: Annotated[bool, typer.Option("--no-known", help="Apply no known findings.")] = False,
-    no_triage: NoTriage = False,
-    no_batch: Annotated[
-        bool, typer.Option("--no-batch", help="Build each case's kernels on their own.")
-    ] = False,
-    triage_budget: Annotated[
-        float | None, seconds("The time for reducing; by default 3 times the run's, or 300.")
-    ] = None,
-    fail_on: Drift = None,
     baseline: Annotated[
         str | None, typer.Option(metavar="DIR", help="An earlier run, to replay and compare with.")
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Finish the run in --out.")] = False,
-    shard: Annotated[
-        str | None, typer.Option(metavar="I/N", help="Run one part of N, for `merge`.")
-    ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
-    ] = None,
     trust: Trusting = False,
 ) -> None:
     """Run cases through the backends. With no PATH, --cases or --budget: the corpus and a few more."""
     from harness.cli import commands
 
-    if known and no_known:
-        raise InputError("--known and --no-known exclude each other")
+    cases, has_seed = selection
+    if budget and not has_seed:
+        cases = replace(cases, seed=secrets.randbelow(10**9))
+    groups = {"selection": cases, "filter": filter, "findings": findings}
     options = options_from(
-        backend,
-        paths=tuple(paths or ()),
-        seed=seed if seed is not None else secrets.randbelow(10**9) if budget else 0,
-        cases=cases,
-        budget=budget,
-        layouts=layouts,
-        ops=ops,
-        dtypes=dtypes,
-        traits=traits,
-        imports=imports,
-        op_files=op_files,
-        only=only,
-        without=without,
-        changed=changed,
-        jobs=jobs,
-        timeout=timeout,
-        memory=memory,
-        python=python,
-        torch=torch,
-        baseline=baseline,
-        scheduler=scheduler,
-        trust=trust,
-        **parse_shard(shard),
-        known="" if no_known else str(known) if known else None,
-        triage=not no_triage,
-        batch=not no_batch,
-        triage_budget=triage_budget,
-        fail_on_drift=fail_on is not None,
+        backend, workers, **groups, budget=budget, baseline=baseline, trust=trust
     )
-    raise typer.Exit(commands.run(options, out, resume=resume, has_seed=seed is not None))
+    raise typer.Exit(commands.run(options, out, resume=resume, has_seed=has_seed))
 
 
 @app.command()
@@ -179,58 +118,37 @@ def probe(
     promises = [word.strip() for word in keeps.split(",")] if keeps else []
     options = options_from(
         ["/".join(["helper", name, *promises]) for name in helpers or ()],
-        python,
-        torch,
-        probe=True,
-        seed=seed,
-        cases=cases,
-        jobs=jobs,
-        known=str(known) if known else None,
-        fail_on_drift=fail_on is not None,
+        worker_options(jobs, python=python, torch=torch),
+        selection=CaseOptions(seed=seed, cases=cases, probe=True),
+        findings=finding_options(known, fail_on=fail_on),
     )
     raise typer.Exit(commands.run(options, out))
 
 
 @app.command()
+@with_groups(filter=filter_options, workers=one_worker)
 def generate(
+    *,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
     seed: Annotated[int, typer.Option(metavar="N")] = 0,
     cases: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="As many as `run` by default.")
     ] = None,
-    ops: Ops = None,
-    dtypes: Dtypes = None,
-    traits: Traits = None,
-    imports: Imports = None,
-    op_files: OpFiles = None,
-    only: Only = None,
-    without: Without = None,
+    filter: FilterOptions,
     backend: Backends = None,
-    python: Python = None,
+    workers: Workers,
 ) -> None:
     """Write the cases that `run` would run, as Python case files."""
     from harness.cli import commands
 
-    commands.generate(
-        options_from(
-            backend,
-            python,
-            seed=seed,
-            cases=cases,
-            ops=ops,
-            dtypes=dtypes,
-            traits=traits,
-            imports=imports,
-            op_files=op_files,
-            only=only,
-            without=without,
-        ),
-        out,
-    )
+    selection = CaseOptions(seed=seed, cases=cases)
+    commands.generate(options_from(backend, workers, selection=selection, filter=filter), out)
 
 
 @app.command()
+@with_groups(filter=filter_options, workers=one_worker)
 def repro(
+    *,
     name: Annotated[
         str | None, typer.Argument(metavar="[ID]", help="A finding, a case, or a case file.")
     ] = None,
@@ -240,15 +158,9 @@ def repro(
         int | None, typer.Option(metavar="I", min=0, help="Generated case I of the seed.")
     ] = None,
     backend: Backends = None,
-    python: Python = None,
-    torch: Torch = None,
+    filter: FilterOptions,
+    workers: Workers,
     trust: Trusting = False,
-    timeout: Timeout = 120,
-    memory: Memory = 8,
-    imports: Imports = None,
-    op_files: OpFiles = None,
-    only: Only = None,
-    without: Without = None,
     fail_on: Drift = None,
     pdb: Annotated[
         bool, typer.Option("--pdb", help="Run in the foreground, under the debugger.")
@@ -265,17 +177,11 @@ def repro(
 
     options = options_from(
         backend,
-        seed=seed,
-        python=python,
-        torch=torch,
+        workers,
+        selection=CaseOptions(seed=seed),
+        filter=filter,
+        findings=finding_options(fail_on=fail_on),
         trust=trust,
-        timeout=timeout,
-        memory=memory,
-        fail_on_drift=bool(fail_on),
-        imports=imports,
-        op_files=op_files,
-        only=only,
-        without=without,
     )
     if out and (pdb or keep_artifacts):
         raise InputError("--out excludes --pdb and --keep-artifacts")
@@ -303,7 +209,7 @@ def bisect(
     """Walk the torch releases, and name the first that has a bug and the first that has it fixed."""
     from harness.cli import repro as single
 
-    options = options_from(backend, trust=trust, timeout=timeout)
+    options = options_from(backend, worker_options(timeout=timeout), trust=trust)
     raise typer.Exit(single.bisect(name, folder, options, releases))
 
 
@@ -350,7 +256,12 @@ def merge(
     """Join the shards of a run."""
     from harness.cli import commands
 
-    here = options_from(None, python, jobs=jobs, triage=not no_triage, trust=trust)
+    here = options_from(
+        None,
+        worker_options(jobs, python=python),
+        findings=FindingOptions(triage=not no_triage),
+        trust=trust,
+    )
     raise typer.Exit(commands.merge(folders, out, here))
 
 
@@ -380,7 +291,9 @@ def backends(
     """Show what can run here, and how to get the rest."""
     from harness.cli import commands
 
-    commands.backends(options_from(backend, python, torch, imports=imports))
+    commands.backends(
+        options_from(backend, worker_options(python=python, torch=torch, imports=imports))
+    )
 
 
 @app.command()
@@ -396,7 +309,11 @@ def conformance(
     """Check that a backend is wired up so that its verdicts can be trusted."""
     from harness.cli import commands
 
-    raise typer.Exit(commands.conformance(options_from(backend, python, torch, imports=imports)))
+    raise typer.Exit(
+        commands.conformance(
+            options_from(backend, worker_options(python=python, torch=torch, imports=imports))
+        )
+    )
 
 
 def main() -> None:

@@ -1,20 +1,21 @@
-"""The options that several commands share, and their translation into `Options`."""
+"""The options that several commands share, in the groups that `Options` has."""
 
 import enum
 import math
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from harness.errors import InputError
+from harness.store.options import CaseOptions, FilterOptions, FindingOptions, Options, WorkerOptions
 
-if TYPE_CHECKING:
-    from harness.store.options import Options
+_PATCH_SECONDS = 300.0
 
 
 class FailOn(str, enum.Enum):
@@ -61,7 +62,6 @@ From = Annotated[
 KnownFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Known findings, in place of the shipped ones.")
 ]
-NoTriage = Annotated[bool, typer.Option("--no-triage", help="No reducing or locating.")]
 Trusting = Annotated[
     bool, typer.Option("--trust", help="Execute code from a run folder that was made elsewhere.")
 ]
@@ -70,19 +70,6 @@ Memory = Annotated[
     float, typer.Option(metavar="GB", callback=_positive, help="The limit for one case.")
 ]
 Drift = Annotated[FailOn | None, typer.Option(help="Let drift fail too.")]
-Ops = Annotated[
-    str | None, typer.Option(metavar="NAMES", help="Only generated cases with one of these ops.")
-]
-Dtypes = Annotated[
-    str | None,
-    typer.Option(metavar="NAMES", help="Only those with an input of one of these types."),
-]
-Traits = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAMES", help="Only those with one of these layouts, and all of these features."
-    ),
-]
 Imports = Annotated[
     list[str] | None,
     typer.Option("--import", metavar="MODULE", help="Every worker and script imports it first."),
@@ -93,83 +80,171 @@ OpFiles = Annotated[
         "--op-file", metavar="FILE", help="Generate programs around the ops that it samples."
     ),
 ]
-Only = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="NAMES", help="The ops, dtypes, traits and constructs that cases keep to."
-    ),
-]
-Without = Annotated[
-    list[str] | None, typer.Option(metavar="NAMES", help="Those that no generated case holds.")
-]
-_PATCH_SECONDS = 300.0
 
 
 def tell(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def parse_shard(text: str | None) -> dict[str, int]:
-    found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", (text or "1/1").strip())
+def _names_option(text: str) -> Any:
+    return typer.Option(metavar="NAMES", help=text)
+
+
+def case_options(
+    paths: Annotated[
+        list[str] | None, typer.Argument(metavar="[PATH]...", help="Case files or folders.")
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", help="0 by default; a new one with --budget.")
+    ] = None,
+    cases: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="Run exactly N generated cases.")
+    ] = None,
+    layouts: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Also lay out each file's inputs N other ways.")
+    ] = 0,
+    changed: Annotated[
+        str | None,
+        typer.Option(metavar="DIFF", help="Aim at the functions of torch that this diff touches."),
+    ] = None,
+    shard: Annotated[
+        str, typer.Option(metavar="I/N", help="Run one part of N, for `merge`.", show_default=False)
+    ] = "1/1",
+) -> tuple[CaseOptions, bool]:
+    """And whether a seed was given."""
+    found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", shard.strip())
     if not found or not 1 <= int(found[1]) <= int(found[2]):
-        raise InputError(f"--shard {text}: expected I/N, with I from 1 to N")
-    return {"shard": int(found[1]), "shards": int(found[2])}
+        raise InputError(f"--shard {shard}: expected I/N, with I from 1 to N")
+    options = CaseOptions(tuple(paths or ()), seed or 0, cases, layouts, changed)
+    return replace(options, shard=int(found[1]), shards=int(found[2])), seed is not None
 
 
-def options_from(
-    backend: list[str] | None = None,
-    python: list[str] | None = None,
-    torch: list[str] | None = None,
-    **fields: Any,
-) -> "Options":
-    from harness.campaign.generation import scope_of
-    from harness.campaign.patches import read_patch
-    from harness.generate.filter import op_names, parse_dtypes, parse_ops, parse_traits
-    from harness.protocol.names import parse_backends
+def filter_options(
+    ops: Annotated[
+        list[str] | None, _names_option("Only generated cases with one of these ops.")
+    ] = None,
+    dtypes: Annotated[
+        list[str] | None, _names_option("Only those with an input of one of these types.")
+    ] = None,
+    traits: Annotated[
+        list[str] | None,
+        _names_option("Only those with one of these layouts, and all of these features."),
+    ] = None,
+    only: Annotated[
+        list[str] | None,
+        _names_option("The ops, dtypes, traits and constructs that cases keep to."),
+    ] = None,
+    without: Annotated[
+        list[str] | None, _names_option("Those that no generated case holds.")
+    ] = None,
+) -> FilterOptions:
+    given = {"ops": ops, "dtypes": dtypes, "traits": traits, "only": only, "without": without}
+    return FilterOptions(**{option: _names(option, texts) for option, texts in given.items()})
+
+
+def finding_options(
+    known: KnownFile = None,
+    no_known: Annotated[bool, typer.Option("--no-known", help="Apply no known findings.")] = False,
+    no_triage: Annotated[
+        bool, typer.Option("--no-triage", help="No reducing or locating.")
+    ] = False,
+    triage_budget: Annotated[
+        float | None, seconds("The time for reducing; by default 3 times the run's, or 300.")
+    ] = None,
+    fail_on: Drift = None,
+) -> FindingOptions:
+    if known and no_known:
+        raise InputError("--known and --no-known exclude each other")
+    file = "" if no_known else str(known) if known else None
+    return FindingOptions(file, not no_triage, triage_budget, fail_on is not None)
+
+
+@dataclass(frozen=True, slots=True)
+class Workers:
+    """The interpreters can be settled only once the backends are known."""
+
+    options: WorkerOptions
+    python: Sequence[str]
+    torch: Sequence[str]
+
+
+def worker_options(
+    jobs: Jobs = None,
+    timeout: Timeout = 120,
+    memory: Memory = 8,
+    python: Python = None,
+    torch: Torch = None,
+    imports: Imports = None,
+    op_files: OpFiles = None,
+    no_batch: Annotated[
+        bool, typer.Option("--no-batch", help="Build each case's kernels on their own.")
+    ] = False,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+) -> Workers:
     from harness.runner.pool import default_jobs
     from harness.store.case_files import read_case
-    from harness.store.options import Options
 
-    parsers: dict[str, Callable[[str | None], tuple[str, ...]]] = {
-        "ops": parse_ops,
-        "dtypes": parse_dtypes,
-        "traits": parse_traits,
-    }
-    for name in ("imports", "only", "without"):
-        fields[name] = _names(name, fields.get(name) or ())
-    fields["op_files"] = tuple(dict.fromkeys(map(os.path.abspath, fields.get("op_files") or ())))
-    for path in fields["op_files"]:
-        read_case(Path(path))
-        parsers["ops"] = op_names
-    fields |= {name: parse(fields.get(name)) for name, parse in parsers.items()}
-    fields["jobs"] = fields.get("jobs") or default_jobs()
-    backends = parse_backends(",".join(backend)) if backend else ()
-    if torch and fields.get("scheduler"):
+    if torch and scheduler:
         raise InputError(
             "--torch builds an environment on this machine; with --scheduler, use --python"
         )
-    if fields.get("changed"):
-        patch = read_patch(fields["changed"])
-        backends = backends or patch.backends
-        fields["budget"] = fields["budget"] or (_PATCH_SECONDS if fields["cases"] is None else None)
-    options = Options(backends, python=_interpreters(backends, python or [], torch or []), **fields)
-    if not options.op_files:
-        scope_of(options)  # raises for an unknown name
-    return options
-
-
-def _names(field: str, texts: Sequence[str]) -> tuple[str, ...]:
-    names = tuple(dict.fromkeys(name for text in texts for name in text.replace(",", " ").split()))
-    if texts and not names:
-        raise InputError(f"--{field.replace('imports', 'import')}: the list of names is empty")
-    for name in names if field == "imports" else ():
+    modules, files = (
+        _names("import", imports),
+        tuple(dict.fromkeys(map(os.path.abspath, op_files or ()))),
+    )
+    for name in modules:
         if name.endswith(".py") or not all(map(str.isidentifier, name.split("."))):
             raise InputError(f"--import {name}: expected the name of a module, such as my_patch")
-    return names
+    for path in files:
+        read_case(Path(path))
+    options = WorkerOptions(
+        jobs or default_jobs(), timeout, memory, (), scheduler, not no_batch, modules, files
+    )
+    return Workers(options, python or (), torch or ())
+
+
+def one_worker(
+    timeout: Timeout = 120,
+    memory: Memory = 8,
+    python: Python = None,
+    torch: Torch = None,
+    imports: Imports = None,
+    op_files: OpFiles = None,
+) -> Workers:
+    """For a command that runs a few cases here."""
+    return worker_options(None, timeout, memory, python, torch, imports, op_files)
+
+
+def options_from(backend: Sequence[str] | None, workers: Workers, **others: Any) -> Options:
+    """`others` are the remaining fields of `Options`."""
+    from harness.campaign.generation import filter_of
+    from harness.campaign.patches import read_patch
+    from harness.protocol.names import parse_backends
+
+    options = Options(parse_backends(",".join(backend)) if backend else (), **others)
+    if options.selection.changed:
+        patch = read_patch(options.selection.changed)
+        options = replace(options, backends=options.backends or patch.backends)
+        if options.selection.cases is None:
+            options = replace(options, budget=options.budget or _PATCH_SECONDS)
+    if not workers.options.op_files:  # whose ops only a worker knows
+        filter_of(options.filter)  # raises for an unknown name
+    python = _interpreters(options.backends, workers.python, workers.torch)
+    return replace(options, workers=replace(workers.options, python=python))
+
+
+def _names(option: str, texts: Sequence[str] | None) -> tuple[str, ...]:
+    names = (name for text in texts or () for name in text.replace(",", " ").split())
+    distinct = tuple(dict.fromkeys(names))
+    if texts and not distinct:
+        raise InputError(f"--{option}: the list of names is empty")
+    return distinct
 
 
 def _interpreters(
-    backends: Sequence[str], pythons: list[str], releases: list[str]
+    backends: Sequence[str], pythons: Sequence[str], releases: Sequence[str]
 ) -> tuple[str, ...]:
     from harness.protocol.names import BackendName, parse_backends, stages_through
     from harness.runner.launch import split_choice

@@ -4,10 +4,11 @@ import functools
 import importlib.util
 from pathlib import Path
 
-from harness.campaign import combine, plan
+from harness.campaign import plan
 from harness.campaign.conformance import REQUIREMENTS, shortfall
 from harness.campaign.generation import Generation
 from harness.campaign.lifecycle import execute_run, resume_run
+from harness.campaign.nightly import combine
 from harness.campaign.plan import open_pool
 from harness.cli import show
 from harness.cli.progress import Display
@@ -59,7 +60,7 @@ def history(parent: Path, out: Path | None) -> None:
 
 
 def generate(options: Options, out: Path) -> None:
-    with open_pool(options) as pool:
+    with open_pool(options.workers) as pool:
         generation = Generation.of(options, pool)
     next(generation.entries(), None)  # raises if no case can have what was asked for
     claim_folder(out)
@@ -82,14 +83,14 @@ def accept(folder: Path, known: Path) -> None:
     done = accept_run(load_run(folder), known)
     show.say(
         f"{known}: {done.added} added"
-        + f", {done.closed} marked as fixed in this release" * bool(done.closed)
+        + (f", {done.closed} marked as fixed in this release" if done.closed else "")
     )
     for name in dict.fromkeys(done.stale):
         show.say(f"{name} is fixed. Delete its entry, so that the bug counts as new if it returns.")
 
 
 def backends(options: Options) -> None:
-    with open_pool(options) as pool:
+    with open_pool(options.workers) as pool:
         show.show_backends(
             plan.open_backends(
                 pool, options.backends or (*BUILT_IN, *registered_backends(), "eager@cuda")
@@ -98,7 +99,7 @@ def backends(options: Options) -> None:
 
 
 def conformance(options: Options) -> int:
-    with open_pool(options) as pool:
+    with open_pool(options.workers) as pool:
         for found in plan.open_backends(pool, options.backends):
             if found.missing:
                 raise UnavailableError(f"{found.backend} is unavailable: {found.missing}")

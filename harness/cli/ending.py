@@ -37,14 +37,19 @@ def run_to_its_end(command: Callable[[], object]) -> None:
         os.set_inheritable(spare, True)
     os.close(spare)
     sys.stdout, sys.stderr = _stream(1), _stream(2)
+    sys.exit(exit_status(command))
+
+
+def exit_status(command: Callable[[], object]) -> int | str | None:
     try:
         command()
     except SystemExit as ending:
         is_ours = ending.code != 1 or isinstance(ending.__context__, typer.Exit)
-        sys.exit(ending.code if is_ours else StridediffError.exit_status)
+        return ending.code if is_ours else StridediffError.exit_status
     except Exception as error:
         print(f"stridediff: {printable(_cause(error))}", file=sys.stderr)
-        sys.exit((error if isinstance(error, StridediffError) else StridediffError).exit_status)
+        return (error if isinstance(error, StridediffError) else StridediffError).exit_status
+    return 0
 
 
 def _cause(error: Exception) -> str:

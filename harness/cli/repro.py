@@ -14,7 +14,7 @@ from harness.cli import show
 from harness.cli.arguments import tell
 from harness.cli.progress import Display
 from harness.errors import InputError, UnavailableError
-from harness.protocol.messages import Job
+from harness.protocol.requests import Inspect
 from harness.protocol.verdict import Severity, Status, Verdict
 from harness.runner.releases import RELEASES, interpreter_for
 from harness.runner.trust import Trust
@@ -34,20 +34,19 @@ def repro(
 ) -> int:
     subject, options = _subject(name, folder, index, options)
     show.show_case(subject.case)
-    verdicts = []
-    with plan.open_pool(options) as pool:
+    verdicts: list[Verdict] = []
+    with plan.open_pool(options.workers) as pool:
         for backend in options.backends or subject.backends[: 1 if pdb else None]:
-            job = Job(subject.case, backend, details=True)
-            if keep_artifacts:
-                job = replace(job, artifacts=_artifacts_folder(subject.case.id))
-            verdicts.append(
-                single.debug(job, pool.interpreters.of(backend), pool.preload)
-                if pdb
-                else pool.execute(job, "fresh")
-            )
-            show.show_verdict(verdicts[-1])
-            if job.artifacts:
-                show.say(f"Artifacts: {job.artifacts}")
+            artifacts = _artifacts_folder(subject.case.id) if keep_artifacts else ""
+            request = Inspect(subject.case, backend, artifacts=artifacts)
+            if pdb:
+                verdict = single.debug(request, pool.interpreters.of(backend), pool.preload)
+            else:
+                verdict = pool.ask(request)
+            verdicts.append(verdict)
+            show.show_verdict(verdict)
+            if artifacts:
+                show.say(f"Artifacts: {artifacts}")
     return _exit_status(verdicts, options)
 
 
@@ -58,7 +57,7 @@ def reduce(
     from harness.cli import commands  # it needs pandas, which plain `repro` must not wait for
 
     subject, options = _subject(name, folder, index, options)
-    options = replace(options, backends=options.backends or subject.backends, known="", cases=0)
+    options = options.but(backends=options.backends or subject.backends, known="", cases=0)
     with Display() as display:
         execute_run(options, out, display, given=[subject.case])
     return commands.report(out)
@@ -70,24 +69,24 @@ def _subject(
     if (name is None) == (index is None):
         raise InputError("name one case: an ID with --from DIR, a case file, or --seed N --index I")
     if index is not None:
-        with plan.open_pool(options) as pool:
-            case = Generation.of(options, pool).draw(options.seed, index)
-        usual = plan.backends_of(options) if options.op_files else ("inductor",)
+        with plan.open_pool(options.workers) as pool:
+            case = Generation.of(options, pool).draw(options.selection.seed, index)
+        usual = plan.backends_of(options) if options.workers.op_files else ("inductor",)
         return single.Subject(case, usual), options
     assert name is not None
     if folder is None and name.endswith((".py", ".json")):
         return single.Subject(read_any_case(Path(name)), ("inductor",)), options
     run = load_run(folder or LATEST)
-    inherited = replace(
-        options, fail_on_drift=options.fail_on_drift or run.header.options.fail_on_drift
+    inherited = options.but(
+        fail_on_drift=options.findings.fail_on_drift or run.header.options.findings.fail_on_drift
     )
     subject = single.find_subject(run, name, folder or LATEST)
     trust = Trust(options.trust)
     trust.require_backends(folder or LATEST, () if options.backends else subject.backends)
-    if not options.preload:
+    if not options.workers.preload:
         then = run.header.options
-        trust.require_preload(folder or LATEST, then.preload)
-        inherited = replace(inherited, imports=then.imports, op_files=then.op_files)
+        trust.require_preload(folder or LATEST, then.workers.preload)
+        inherited = inherited.but(imports=then.workers.imports, op_files=then.workers.op_files)
     return replace(subject, case=trust.require(folder or LATEST, subject.case)), inherited
 
 
@@ -99,7 +98,10 @@ def _exit_status(verdicts: list[Verdict], options: Options) -> int:
     if any(verdict.status in (Status.SKIPPED, Status.HARNESS_ERROR) for verdict in verdicts):
         return 3
     return int(
-        any(v.diffs and (v.severity != Severity.DRIFT or options.fail_on_drift) for v in verdicts)
+        any(
+            v.diffs and (v.severity != Severity.DRIFT or options.findings.fail_on_drift)
+            for v in verdicts
+        )
     )
 
 
@@ -115,12 +117,12 @@ def bisect(name: str, folder: Path | None, options: Options, releases: str | Non
     def ask(release: str) -> Health:
         try:
             python = interpreter_for(release, tell, xla=backend.startswith("xla"))
-            with plan.open_pool(replace(options, python=(python,))) as pool:
+            with plan.open_pool(replace(options.workers, python=(python,))) as pool:
                 health, verdict = health_of(pool, subject.case, backend, subject.symptom)
         except InputError as error:  # no such release for this Python, or for torch_xla
             show.say(f"torch {release}: {Health.UNKNOWN.value} ({error})")
             return Health.UNKNOWN
-        why = f" ({verdict.detail})" * (health is Health.UNKNOWN)
+        why = f" ({verdict.detail})" if health is Health.UNKNOWN else ""
         show.say(f"torch {release}: {verdict.label} {health.value}{why}")
         return health
 

@@ -13,7 +13,8 @@ from rich.text import Text
 from harness.ir.case import Case
 from harness.protocol.messages import Availability
 from harness.protocol.names import BackendName
-from harness.protocol.verdict import Verdict, backend_label
+from harness.protocol.requests import Inspection
+from harness.protocol.verdict import backend_label
 from harness.report import summary
 from harness.report.failure import from_folder, picture_lines, title
 from harness.store.finding import Finding
@@ -70,8 +71,8 @@ def _finding_text(finding: Finding, folder: Path, source: Sequence[str]) -> str:
         return f"{finding.id}  {finding.explanation}"
     lines = [
         f"{finding.id}  {finding.title} ({finding.diff.kind}, {finding.severity})"
-        + f" [{finding.standing}]" * bool(finding.standing),
-        *[f"in inductor's {finding.location}"] * bool(finding.location),
+        + (f" [{finding.standing}]" if finding.standing else ""),
+        *([f"in inductor's {finding.location}"] if finding.location else []),
         *finding.case.outline(),
         str(finding.diff),
     ]
@@ -85,7 +86,7 @@ def show_case(case: Case) -> None:
     say(case.code.rstrip() + "\n")
 
 
-def show_verdict(verdict: Verdict) -> None:
+def show_verdict(verdict: Inspection) -> None:
     say(
         title(verdict.label, verdict.worst)
         if verdict.worst
@@ -97,7 +98,7 @@ def show_verdict(verdict: Verdict) -> None:
     if verdict.fields:
         say()
         rows = (
-            (f.call, f.name, f.expected, f.actual, "differs" * (f.expected != f.actual))
+            (f.call, f.name, f.expected, f.actual, "differs" if f.expected != f.actual else "")
             for f in verdict.fields
         )
         table(["call", "field", "eager", verdict.label, ""], rows)

@@ -12,11 +12,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from harness.ir.dtypes import FLOAT, INEXACT
-from harness.ir.inputs import NumberRole, NumberType
-from harness.ir.layout import Shape
-from harness.ir.node import Node, Var, call
-from harness.ir.scope import Scope, names_in_steps
+from harness.ir.filter import Filter, names_in_steps
+from harness.ir.programs.node import Node, Var, call
+from harness.ir.tensors.dtypes import FLOAT, INEXACT
+from harness.ir.tensors.inputs import NumberRole, NumberType
+from harness.ir.tensors.layout import Shape
 from harness.ops.samples import Fill
 from harness.ops.spellings import GETITEM, SETITEM
 
@@ -107,9 +107,9 @@ class Builder:
         wide: float,
         large: bool = False,
         inputs: int = 8,
-        scope: Scope = Scope(),  # noqa: B008 (frozen)
+        filter: Filter = Filter(),  # noqa: B008 (frozen)
     ) -> None:
-        self.rng, self.scope = rng, scope
+        self.rng, self.filter = rng, filter
         self._variation, self._wide, self._large = variation, wide, large
         self.most_elements = _LARGE[-1] if large else 4 * MAX_NUMEL
         self.most_inputs = inputs
@@ -142,10 +142,10 @@ class Builder:
         twin.leaves, twin.catalogued = {*self.leaves}, {*self.catalogued}
         return twin
 
-    def require_scope(self) -> None:
-        if self.scope.banned:
-            require(self.scope.banned.isdisjoint(names_in_steps(self.nodes)))
-            require(all(self.scope.allows("dtype", x.dtype) for x in (*self.inputs, *self.values)))
+    def require_allowed(self) -> None:
+        if self.filter.banned:
+            require(self.filter.banned.isdisjoint(names_in_steps(self.nodes)))
+            require(all(self.filter.allows("dtype", x.dtype) for x in (*self.inputs, *self.values)))
 
     def size(self) -> int:
         return self.rng.choice(_NEAR_VECTOR_WIDTH if self.rng.random() < self._wide else _SMALL)
@@ -155,10 +155,10 @@ class Builder:
         return size if self._variation.size is None else self._variation.size
 
     def dtype(self, choices: Sequence[str]) -> str:
-        choices = [dtype for dtype in choices if self.scope.allows("dtype", dtype)]
+        choices = [dtype for dtype in choices if self.filter.allows("dtype", dtype)]
         require(choices)
         weights = [
-            100 if ("dtype", name) in self.scope.wanted else DTYPES[name] for name in choices
+            100 if ("dtype", name) in self.filter.wanted else DTYPES[name] for name in choices
         ]
         at = self.rng.choices(range(len(choices)), weights)[0]
         return choices[(at + self._variation.dtype) % len(choices)]
@@ -280,7 +280,8 @@ class Builder:
         self, node: Node, results: Sequence[tuple[Shape, str]], *operands: Value
     ) -> None:
         values = [self._result(shape, dtype, operands, saves=True) for shape, dtype in results]
-        names = [f"v{len(self.nodes)}{'abcd'[at] * (len(values) > 1)}" for at in range(len(values))]
+        suffixes = "abcd"[: len(values)] if len(values) != 1 else [""]
+        names = [f"v{len(self.nodes)}{suffix}" for suffix in suffixes]
         self.nodes.append(node.into(*names))
         self.values += [replace(v, name=name) for v, name in zip(values, names, strict=True)]
 

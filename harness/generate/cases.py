@@ -6,14 +6,15 @@ import random
 from dataclasses import replace
 
 from harness.generate.builder import MisfitError
-from harness.generate.calls import Settings, draw_calls
-from harness.generate.changes import draw_changing_calls, draw_feed_back
+from harness.generate.inputs.calls import Settings, draw_calls
+from harness.generate.inputs.changes import draw_changing_calls, draw_feed_back
 from harness.generate.profiles import ARGUMENTS, FEATURED, OUT, PROFILES, SIBLINGS, Profile
 from harness.generate.programs import draw_program
 from harness.generate.swarm import CHANGES, FILLS, Swarm
-from harness.ir.case import Context, GeneratedCase, Gradient
-from harness.ir.features import FEATURES
-from harness.ir.scope import Scope
+from harness.ir.case import GeneratedCase
+from harness.ir.case_data import Context, Gradient
+from harness.ir.filter import Filter
+from harness.ir.properties.registry import FEATURES
 from harness.ops.registry import catalogue, samples_of, varied_ops
 
 _GRADIENTS: tuple[Gradient, ...] = ("dense", "dense", "permuted", "stepped", "expanded")
@@ -23,7 +24,7 @@ _ATTEMPTS = 24
 _ROUND = 16  # cases, of which one has an `out=` and one has other arguments
 _ARGUMENTS_AT = 13
 _SIBLINGS = 0.12  # of the cases that draw no feature
-_ANY = Scope()
+_ANY = Filter()
 
 
 def generate_case(seed: int, index: int) -> GeneratedCase:
@@ -33,9 +34,9 @@ def generate_case(seed: int, index: int) -> GeneratedCase:
     for attempt in range(_ATTEMPTS):
         chosen = swarm.profile(rng, profile, attempt)
         # A large case may turn out beyond the limits.
-        with contextlib.suppress(MisfitError, *[ValueError] * chosen.large):
-            case = draw_case(rng, chosen, op * chosen.catalogued, swarm)
-            count = sum(FEATURES[name](case) for name in swarm.features)
+        with contextlib.suppress(MisfitError, *([ValueError] if chosen.large else [])):
+            case = draw_case(rng, chosen, op if chosen.catalogued else "", swarm)
+            count = sum(FEATURES[name].is_in(case) for name in swarm.features)
             if count == len(swarm.features):
                 return case
             best, most = (case, count) if count > most else (best, most)
@@ -43,9 +44,9 @@ def generate_case(seed: int, index: int) -> GeneratedCase:
 
 
 def draw_case(
-    rng: random.Random, profile: Profile, op: str, swarm: Swarm, scope: Scope = _ANY
+    rng: random.Random, profile: Profile, op: str, swarm: Swarm, filter: Filter = _ANY
 ) -> GeneratedCase:
-    program, builders = draw_program(rng, profile, op, swarm, scope)
+    program, builders = draw_program(rng, profile, op, swarm, filter)
     builder = builders[0]
     settings = Settings(
         profile.sharing,
@@ -91,7 +92,7 @@ def _opening(seed: int, index: int) -> tuple[random.Random, Profile, str, Swarm]
         list(PROFILES.values()), [profile.weight for profile in PROFILES.values()]
     )[0]
     op = rng.choice(catalogue()) if profile.catalogued else ""
-    return rng, profile, op * (not swarm.among(FEATURED)), swarm
+    return rng, profile, op if not swarm.among(FEATURED) else "", swarm
 
 
 @functools.lru_cache(maxsize=4)

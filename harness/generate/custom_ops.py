@@ -5,15 +5,15 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.generate import computations, mutations, views
 from harness.generate.builder import DTYPES, Builder
-from harness.generate.catalogued import new_operand
 from harness.generate.profiles import Profile
+from harness.generate.steps import computations, mutations, views
+from harness.generate.steps.catalogued import new_operand
 from harness.generate.swarm import Swarm
 from harness.ir.case import GeneratedCase
-from harness.ir.input_edits import with_views
-from harness.ir.layout import Layout
-from harness.ir.node_data import node_from_data
+from harness.ir.edits.inputs import with_views
+from harness.ir.programs.node_data import node_from_data
+from harness.ir.tensors.layout import Layout
 from harness.ops.samples import LETTERS, CustomSample
 
 _AROUND = Profile(
@@ -39,7 +39,8 @@ _FEATURES = (
 def opening(rng: random.Random, samples: Sequence[CustomSample]) -> tuple[Profile, str, Swarm]:
     """The first of `samples` is the one that the user gave, with generated values."""
     chosen = samples[0] if rng.random() < 0.25 else rng.choice(samples)
-    features = [rng.choice(_FEATURES)] * (rng.random() < 0.25)
+    feature = rng.choice(_FEATURES)
+    features = [feature] if rng.random() < 0.25 else []
     profile = replace(_AROUND, opening=functools.partial(_start, chosen), needs_opening=True)
     return profile, "", Swarm.of(features)
 

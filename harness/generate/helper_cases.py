@@ -4,11 +4,11 @@ import random
 from dataclasses import replace
 
 from harness.generate.builder import DTYPES, Builder, Variation
-from harness.generate.layouts import odd_layout
+from harness.generate.inputs.layouts import odd_layout
 from harness.ir.case import GeneratedCase
-from harness.ir.dtypes import INEXACT
-from harness.ir.inputs import Call, Storage, View
-from harness.ir.program import Program
+from harness.ir.programs.program import Program
+from harness.ir.tensors.dtypes import INEXACT
+from harness.ir.tensors.inputs import Call, Storage, View
 
 _IDENTITY = Program(("a",), (), ("a",))
 

@@ -7,7 +7,7 @@ A step stays if it fits them all and comes out the same, once sizes are read fro
 from collections.abc import Callable, Sequence
 
 from harness.generate.builder import Builder, MisfitError, require
-from harness.ir.node import Argument, Node, Size, Symbol
+from harness.ir.programs.node import Argument, Node, Size, Symbol
 
 Builders = tuple[Builder, ...]
 
@@ -22,7 +22,7 @@ def applied(builders: Builders, rule: Callable[[Builder], object]) -> Builders |
             if state:
                 rng.setstate(state)
             rule(trial)
-            trial.require_scope()
+            trial.require_allowed()
         if state:
             _unify(trials)
     except MisfitError:

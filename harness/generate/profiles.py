@@ -4,18 +4,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from harness.generate import computations as c
-from harness.generate import hazards, views
 from harness.generate.builder import Builder
-from harness.generate.catalogued import elementwise
-from harness.generate.computations import COMPUTATIONS
-from harness.generate.hazards import HAZARDS
-from harness.generate.metadata import METADATA
-from harness.generate.mutations import MUTATIONS
-from harness.generate.parameters import SCALARS, WINDOW_PARAMETERS, image
-from harness.generate.patterns import PATTERNS
-from harness.generate.views import VIEWS
-from harness.generate.windows import WINDOWS
+from harness.generate.steps import computations as c
+from harness.generate.steps import hazards, views
+from harness.generate.steps.catalogued import elementwise
+from harness.generate.steps.computations import COMPUTATIONS
+from harness.generate.steps.hazards import HAZARDS
+from harness.generate.steps.metadata import METADATA
+from harness.generate.steps.mutations import MUTATIONS
+from harness.generate.steps.parameters import SCALARS, WINDOW_PARAMETERS, image
+from harness.generate.steps.patterns import PATTERNS
+from harness.generate.steps.views import VIEWS
+from harness.generate.steps.windows import WINDOWS
 
 Rules = Mapping[Any, float]  # each takes a builder and a value, and adds a step or two
 _POINTWISE: Rules = {

@@ -6,21 +6,21 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from harness.generate.builder import DTYPES, Builder, MisfitError, require
-from harness.generate.catalogued import start_with
-from harness.generate.constructs import FITS, wrap
+from harness.generate.inputs.numbers import lift_number, lift_training
 from harness.generate.lockstep import Builders, applied
-from harness.generate.numbers import lift_number, lift_training
 from harness.generate.profiles import Profile, Rules
+from harness.generate.steps.catalogued import start_with
+from harness.generate.steps.constructs import FITS, wrap
 from harness.generate.swarm import Swarm
-from harness.ir.dtypes import INEXACT, INTEGER
-from harness.ir.program import Program
-from harness.ir.scope import Scope
+from harness.ir.filter import Filter
+from harness.ir.programs.program import Program
+from harness.ir.tensors.dtypes import INEXACT, INTEGER
 
 _SPARE_INPUTS = 3  # for the constructs
 
 
 def draw_program(
-    rng: random.Random, profile: Profile, op: str, swarm: Swarm, scope: Scope
+    rng: random.Random, profile: Profile, op: str, swarm: Swarm, filter: Filter
 ) -> tuple[Program, Builders]:
     """A program, and the builders that know what it needs of each call's inputs."""
     empty = tuple(
@@ -30,7 +30,7 @@ def draw_program(
             wide=profile.wide,
             large=profile.large,
             inputs=profile.most_inputs,
-            scope=scope,
+            filter=filter,
         )
         for variation in swarm.variations(rng)
     )

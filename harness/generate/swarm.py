@@ -5,17 +5,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from harness.generate.builder import Variation
-from harness.generate.constructs import FITS
 from harness.generate.profiles import FALLBACKS, FEATURED, Profile
-from harness.ops.samples import Fill
+from harness.generate.steps.constructs import FITS
+from harness.ir.properties.registry import PROPERTIES
 
-FILLS: dict[str, Fill] = {
-    "decimal-values": "decimal",
-    "extreme-values": "extreme",
-    "all-positive": "all-positive",
-    "all-equal": "all-equal",
-    "ties": "ties",
-}
+_DRAWN_VALUES = ("decimal-values", "extreme-values", "all-positive", "all-equal", "ties")
+FILLS = {name: PROPERTIES[name].fill for name in _DRAWN_VALUES}
 CHANGES = {
     "size-change": 1.2, "rank-change": 1, "dtype-change": 1, "number": 1.5, "attribute": 1.1,
     "train-eval": 1, "requires-grad-change": 1, "grad-mode-change": 1, "autocast": 1.2,
@@ -78,7 +73,8 @@ class Swarm:
                 drawn.insert(drawn.index(name), companion)
         if not _AUTOCAST.isdisjoint(drawn) and FEATURED.keys().isdisjoint(drawn):
             drawn.append(rng.choice(_MATRIX_PRODUCTS))
-        drawn += ["threads"] * ("large" in drawn or rng.random() < 0.015)
+        if "large" in drawn or rng.random() < 0.015:
+            drawn.append("threads")
         return cls.of(drawn)
 
     @classmethod
@@ -86,7 +82,8 @@ class Swarm:
         """Without each that an earlier one excludes."""
         kept: list[str] = []
         for name in dict.fromkeys(filter(None, names)):
-            kept += [name] * all(_go_together(name, other) for other in kept)
+            if all(_go_together(name, other) for other in kept):
+                kept.append(name)
         return cls(tuple(kept))
 
     def __contains__(self, name: str) -> bool:
@@ -114,7 +111,7 @@ class Swarm:
         if not self.among(_VARIED):
             return (Variation(),)
         count, axis = rng.choice((2, 3, 3, 4)), rng.choice((0, 0, 1, -1))
-        pool = (2, 3, 4, 5, 8, 9, 17, *(0, 1, 1, 2) * ("mark-dynamic" not in self))
+        pool = (2, 3, 4, 5, 8, 9, 17, *((0, 1, 1, 2) if "mark-dynamic" not in self else ()))
         sizes = rng.sample(pool, count) if "size-change" in self else [None] * count
         ranks = rng.sample((0, 1, 0, 2), count) if "rank-change" in self else [0] * count
         dtypes = rng.sample(range(4), count) if "dtype-change" in self else [0] * count

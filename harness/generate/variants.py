@@ -4,18 +4,19 @@ import random
 from collections.abc import Collection
 from dataclasses import replace
 
-from harness.generate.layouts import odd_layout
-from harness.ir.case import FileCase, GeneratedCase, Relayout
-from harness.ir.dtypes import FLOAT, INTEGER
-from harness.ir.input_edits import resized, retyped, sizes_in, with_storages
-from harness.ir.node import Const, Var, call
-from harness.ir.program_edits import replacing, rewritten
+from harness.generate.inputs.layouts import odd_layout
+from harness.ir.case import Case, GeneratedCase
+from harness.ir.edits.inputs import resized, retyped, sizes_in, with_storages
+from harness.ir.edits.steps import replacing, rewritten
+from harness.ir.file_variants import Relayout
+from harness.ir.programs.node import Const, Var, call
+from harness.ir.tensors.dtypes import FLOAT, INTEGER
 from harness.ops.op import Tag
 
 _NUMBERS = (2, 2, 2, 1, 0, -1, 3, 0.5)
 
 
-def layout_variants(case: FileCase, seed: int, count: int) -> list[FileCase]:
+def layout_variants(case: Case, seed: int, count: int) -> list[Case]:
     """Up to `count` distinct variants with the file's own values. Shared storages stay as they are."""
     movable = [
         (number, position, tensor)
@@ -23,7 +24,7 @@ def layout_variants(case: FileCase, seed: int, count: int) -> list[FileCase]:
         for position, tensor in enumerate(call)
         if tensor.storage >= 0 and [other.storage for other in call].count(tensor.storage) == 1
     ]
-    variants: dict[FileCase, None] = {}
+    variants: dict[Case, None] = {}
     for attempt in range(count * 20 if movable else 0):
         rng = random.Random(f"{seed}/{attempt}")
         relayouts = []
@@ -32,8 +33,8 @@ def layout_variants(case: FileCase, seed: int, count: int) -> list[FileCase]:
             if (layout, size) != (tensor.layout, tensor.storage_size):
                 relayouts.append(Relayout(number, position, layout, size))
         if relayouts and len(variants) < count:
-            variants[replace(case, relayouts=tuple(relayouts))] = None
-    return list(variants)
+            variants[case.relaid(relayouts)] = None
+    return [variant for variant in variants if variant != case]
 
 
 def mutated(rng: random.Random, case: GeneratedCase, ops: Collection[str]) -> GeneratedCase | None:

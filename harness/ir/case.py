@@ -2,24 +2,21 @@
 
 import abc
 import functools
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Literal, TypeVar
+from typing import ClassVar, TypeVar
 
-from harness.codec import digest, encode
+from harness.codec import digest
 from harness.ir import source
+from harness.ir.case_data import CaseData
 from harness.ir.constructs.registry import CONSTRUCTS
-from harness.ir.external import aten_name
-from harness.ir.inputs import Call
-from harness.ir.layout import Layout, Placed
+from harness.ir.file_variants import Relayout, varied_source
 from harness.ir.layouts.registry import layouts_in
-from harness.ir.limits import MOST_ELEMENTS_IN_ALL, MOST_PARTS, MOST_THREADS, at_most
-from harness.ir.node import Node
-from harness.ir.program import Program
+from harness.ir.programs.external import aten_name
+from harness.ir.programs.node import Node
+from harness.ir.tensors.inputs import Call
+from harness.ir.tensors.layout import Layout, Placed
 
-Gradient = Literal["", "dense", "permuted", "stepped", "expanded"]
-Context = Literal["", "no_grad", "inference_mode"]
 Change = Callable[[Layout], Layout]
 _Self = TypeVar("_Self")
 
@@ -27,8 +24,8 @@ _Self = TypeVar("_Self")
 class _Case(abc.ABC):
     """What both kinds answer, beside `id`, `name` and `path`, and the edits that both allow."""
 
-    # Data can be trusted. Code cannot.
-    is_data: ClassVar[bool]
+    # Someone's Python has to be trusted, may fail to load, and may leave traces in a process.
+    has_user_code: ClassVar[bool]
 
     @property
     @abc.abstractmethod
@@ -41,8 +38,42 @@ class _Case(abc.ABC):
         """The tensors of each call."""
 
     @property
+    def data(self) -> "GeneratedCase | None":
+        """The case as a tree that can be edited and stored as JSON, unless its code is opaque."""
+        return None
+
+    @property
+    def steps(self) -> tuple[Node, ...]:
+        return ()
+
+    @property
     def ops(self) -> tuple[str, ...]:
         return ()
+
+    @property
+    def may_call_custom_ops(self) -> bool:
+        return True
+
+    @property
+    def compile_seconds(self) -> float:
+        """Roughly, on inductor."""
+        return 1.0
+
+    def context_source(self, call: int) -> list[str] | None:
+        """The context managers around a call. None if only its `CONTEXT` knows them."""
+        return None
+
+    def relaid(self: _Self, relayouts: Sequence[Relayout]) -> _Self:
+        """A variant for `--layouts`. A case whose layouts were drawn has none."""
+        return self
+
+    def moved_to(self: _Self, path: str) -> _Self:
+        """As read from another file with the same source."""
+        return self
+
+    def with_inputs(self: _Self, load: Callable[[], tuple[tuple[Placed, ...], ...]]) -> _Self:
+        """With the layouts of its tensors. It calls `load` if it takes a worker to learn those."""
+        return self
 
     @property
     def externals(self) -> tuple[Node, ...]:
@@ -105,51 +136,11 @@ class _Case(abc.ABC):
 
 
 @dataclass(frozen=True)
-class GeneratedCase(_Case):
+class GeneratedCase(CaseData, _Case):
     """A program and its calls. It needs nothing else to run, on any torch release."""
 
-    program: Program
-    calls: tuple[Call, ...]
-    gradient: Gradient = ""  # the layout of the incoming gradients; "" runs no backward pass
-    dynamic: bool = False
-    context: Context = ""
-    recompile: bool = False  # it is compiled again after a dynamo reset
-    # An input, and the output of the call before that takes its place from the second call on.
-    feed_back: tuple[str, ...] = ()
-    threads: int = 1
-
-    is_data: ClassVar[bool] = True
+    has_user_code: ClassVar[bool] = False
     path: ClassVar[str] = ""
-
-    def __post_init__(self) -> None:
-        if not self.calls:
-            raise ValueError("a case needs at least one call")
-        at_most(len(self.calls), MOST_PARTS, "the number of calls")
-        sizes = (size for call in self.calls for size in call.sizes)
-        at_most(sum(sizes), MOST_ELEMENTS_IN_ALL, "the number of a case's elements")
-        if any(len(call.views) != len(self.program.inputs) for call in self.calls):
-            raise ValueError("every call needs one view for each input of the program")
-        if any(len(call.numbers) != len(self.program.numbers) for call in self.calls):
-            raise ValueError("every call needs one value for each number of the program")
-        if (
-            len({(*(x.role for x in c.views), *(x.role for x in c.numbers)) for c in self.calls})
-            > 1
-        ):
-            raise ValueError("an input must have the same role in every call")
-        if self.context and any(call.mode for call in self.calls):
-            raise ValueError("a case has either a context, or a mode for each call")
-        tensors = [name for name in self.arguments if name in self.program.inputs]
-        if self.feed_back and self.feed_back not in [
-            *itertools.product(tensors, self.program.outputs)
-        ]:
-            raise ValueError("feed_back must name an argument and an output")
-        if not 1 <= self.threads <= MOST_THREADS:
-            raise ValueError(f"threads must lie between 1 and {MOST_THREADS}")
-
-    @functools.cached_property
-    def id(self) -> str:
-        """It hashes the program as text, so it is the same in every version of the format."""
-        return digest(encode(self, program=self.program.as_text()))
 
     @property
     def name(self) -> str:
@@ -164,8 +155,35 @@ class GeneratedCase(_Case):
         return [call.placed for call in self.calls]
 
     @property
+    def filename(self) -> str:
+        return f"{self.name}.py"
+
+    @property
+    def data(self) -> "GeneratedCase":
+        return self
+
+    @property
+    def steps(self) -> tuple[Node, ...]:
+        return self.program.steps
+
+    @property
     def ops(self) -> tuple[str, ...]:
         return self.program.ops
+
+    @property
+    def may_call_custom_ops(self) -> bool:
+        return bool(self.custom_ops)
+
+    @property
+    def compile_seconds(self) -> float:
+        shapes = {tuple(view.layout.shape for view in call.views) for call in self.calls}
+        is_dynamic = self.dynamic or len(shapes) > 1 or "relaid" in self.traits
+        once = (0.3 + 0.06 * len(self.ops)) * (1.7 if self.gradient else 1)
+        return once * (1 + (len(self.calls) - 1) / 2) * (2.5 if is_dynamic else 1) + len(self.needs)
+
+    def context_source(self, call: int) -> list[str]:
+        mode = self.context or self.calls[call].mode
+        return [source.MODES[mode]] if mode else []
 
     @property
     def externals(self) -> tuple[Node, ...]:
@@ -189,37 +207,26 @@ class GeneratedCase(_Case):
         terms = (term for step in self.program.steps for term in (step, *step.terms()))
         return any(isinstance(term, Node) and not term.reads for term in terms)
 
-    @property
-    def arguments(self) -> tuple[str, ...]:
-        """The names of what a call passes: tensors, and then numbers."""
-        program, first = self.program, self.calls[0]
-        roles = (*(view.role for view in first.views), *(number.role for number in first.numbers))
-        named = zip((*program.inputs, *program.numbers), roles, strict=True)
-        return tuple(name for name, role in named if role == "argument")
-
-    @property
-    def is_module(self) -> bool:
-        return len(self.arguments) < len(self.program.inputs) + len(self.program.numbers)
-
     def outline(self) -> Iterator[str]:
         body = (*filter(None, self.program.definitions), *self.program.body)
         yield from body if self.program.constructs else ["; ".join(body)]
         for number, call in enumerate(self.placed, 1):
-            prefix = f"call {number}: " * (len(self.calls) > 1)
+            prefix = f"call {number}: " if len(self.calls) > 1 else ""
             for name, placed in zip(self.program.inputs, call, strict=True):
                 home = f"storage {placed.storage} ({placed.storage_size} elements)"
                 yield f"{prefix}{name}: {placed.dtype}, {placed.layout}, in {home}"
             given = self.calls[number - 1]
             for name, value in zip(self.program.numbers, given.numbers, strict=True):
                 yield f"{prefix}{name} = {value.literal}"
-            yield from [f"{prefix}under {given.mode}"] * bool(given.mode)
+            if given.mode:
+                yield (f"{prefix}under {given.mode}")
 
     def with_calls(self, change: Callable[[Call], Call]) -> "GeneratedCase":
         return replace(self, calls=tuple(map(change, self.calls)))
 
     def keeping(self, calls: Sequence[int]) -> "GeneratedCase":
         kept = tuple(self.calls[at] for at in calls)
-        case = replace(self, calls=kept, feed_back=self.feed_back * (len(kept) > 1))
+        case = replace(self, calls=kept, feed_back=self.feed_back if len(kept) > 1 else ())
         mode = kept[0].mode
         if mode in ("no_grad", "inference_mode") and all(call.mode == mode for call in kept):
             return replace(case.with_calls(lambda call: replace(call, mode="")), context=mode)
@@ -247,20 +254,6 @@ class GeneratedCase(_Case):
         return self.with_calls(edit)
 
 
-@dataclass(frozen=True, slots=True)
-class Relayout:
-    """Another layout, in a storage of its own, for one tensor argument of a case file."""
-
-    call: int
-    position: int  # among the call's tensors
-    layout: Layout
-    size: int
-
-    def __post_init__(self) -> None:
-        if self.layout.extent > self.size:
-            raise ValueError(f"{self.layout} lies outside its storage of {self.size} elements")
-
-
 @dataclass(frozen=True)
 class FileCase(_Case):
     """A Python case file, as it was when it was read, and what we changed about its inputs."""
@@ -273,7 +266,8 @@ class FileCase(_Case):
     # The file's own tensors, once a worker has loaded it. Until then it has no layouts to edit.
     inputs: tuple[tuple[Placed, ...], ...] = field(default=(), compare=False)
 
-    is_data: ClassVar[bool] = False
+    has_user_code: ClassVar[bool] = True
+    recompile: ClassVar[bool] = True  # unless the file says otherwise
 
     @functools.cached_property
     def id(self) -> str:
@@ -281,7 +275,20 @@ class FileCase(_Case):
 
     @property
     def code(self) -> str:
-        return source.file_source(self)
+        return varied_source(self.source, self.relayouts, self.kept_calls)
+
+    @property
+    def filename(self) -> str:
+        return self.path or f"{self.name}.py"
+
+    def relaid(self, relayouts: Sequence[Relayout]) -> "FileCase":
+        return replace(self, relayouts=tuple(relayouts))
+
+    def moved_to(self, path: str) -> "FileCase":
+        return replace(self, path=path)
+
+    def with_inputs(self, load: Callable[[], tuple[tuple[Placed, ...], ...]]) -> "FileCase":
+        return replace(self, inputs=load())
 
     @property
     def placed(self) -> list[list[Placed]]:

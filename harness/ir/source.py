@@ -1,26 +1,23 @@
-"""A case as a Python case file. Workers execute exactly this text."""
+"""A generated case as a Python case file. Workers execute exactly this text."""
 
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from harness.ir.case_data import CaseData
 from harness.ir.constructs.construct import indented, tuple_source
 from harness.ir.constructs.registry import CONSTRUCTS
-from harness.ir.inputs import Call
-from harness.ir.layout import Layout, Shape
-from harness.ir.printer import Printer, expression
-from harness.ir.program import Program
-from harness.ir.tensor_source import (
+from harness.ir.programs.printer import Printer, expression
+from harness.ir.programs.program import Program
+from harness.ir.tensors.inputs import Call
+from harness.ir.tensors.layout import Layout, Shape
+from harness.ir.tensors.source import (
     MARK_PADDING,
     lazy_source,
     storage_source,
     values_source,
     view_source,
 )
-
-if TYPE_CHECKING:
-    from harness.ir.case import FileCase, GeneratedCase
 
 # For a call, one of its storages and a shape: all its values written out, or nothing.
 Literals = Callable[[Call, int, Shape], str]
@@ -36,36 +33,21 @@ MODES = {
     "autocast_bfloat16": 'torch.autocast("cpu", torch.bfloat16)',
     "autocast_float16": 'torch.autocast("cpu", torch.float16)',
 }
-_LAID_OUT = """\
-def laid_out(arguments, position, size, stride, offset):
-    import torch
-    from torch.utils import _pytree
-
-    leaves, tree = _pytree.tree_flatten(arguments)
-    at = [at for at, leaf in enumerate(leaves) if torch.is_tensor(leaf)][position]
-    old = leaves[at]
-    storage = (101 + torch.arange(size) % 23).to(old.dtype)
-    storage[torch.arange(size).as_strided(old.shape, stride, offset)] = old.detach()
-    leaves[at] = storage.as_strided(old.shape, stride, offset).requires_grad_(old.requires_grad)
-    return _pytree.tree_unflatten(leaves, tree)
-"""
-_RENUMBERED = """\
-if callable(original_hook := globals().get("before_call")):
-    before_call = lambda index: original_hook({}[index])
-"""
-_RENUMBERED_CONTEXT = "CONTEXT = lambda index, original=CONTEXT: original({}[index])\n"
 
 
 def _formulas(call: Call, storage: int, shape: Shape) -> str:
     return ""
 
 
-def generated_source(case: "GeneratedCase") -> str:
+def generated_source(case: CaseData) -> str:
     imports = "".join(f"import {module}\n" for module in imports_of(case.program))
-    options = ['COMPILE = {"dynamic": True}\n'] * case.dynamic
-    options += ["BACKWARD = True\n"] * bool(case.gradient)
-    options += ["RECOMPILE = True\n"] * case.recompile
-    options += [f"INTRA_OP_THREADS = {case.threads}\n"] * (case.threads > 1)
+    options = ['COMPILE = {"dynamic": True}\n'] if case.dynamic else []
+    if case.gradient:
+        options.append("BACKWARD = True\n")
+    if case.recompile:
+        options.append("RECOMPILE = True\n")
+    if case.threads > 1:
+        options.append(f"INTRA_OP_THREADS = {case.threads}\n")
     if case.feed_back:
         argument, output = case.feed_back
         pair = f"{case.arguments.index(argument)}: {case.program.outputs.index(output)}"
@@ -81,37 +63,7 @@ def imports_of(program: Program) -> list[str]:
     return list(dict.fromkeys(("torch", *needed, *modules)))
 
 
-def file_source(case: "FileCase") -> str:
-    return "\n\n".join([case.source, *_variation(case)])
-
-
-def _variation(case: "FileCase") -> list[str]:
-    """Definitions that replace a file's own calls."""
-    if not case.relayouts and not case.kept_calls:
-        return []
-    body = ["calls = list(original_calls())"]
-    for change in case.relayouts:
-        layout = change.layout
-        place = f"{change.position}, {change.size}, {layout.stride}, {layout.offset}"
-        body.append(f"calls[{change.call}] = laid_out(calls[{change.call}], {place})")
-    kept = ", ".join(f"calls[{at}]" for at in case.kept_calls)
-    renumbered = [_RENUMBERED.format(case.kept_calls)] * (
-        "before_call" in case.source and bool(kept)
-    )
-    renumbered += [_RENUMBERED_CONTEXT.format(case.kept_calls)] * (
-        "CONTEXT(index" in case.source and bool(kept)
-    )
-    return [
-        *([_LAID_OUT] if case.relayouts else []),
-        *renumbered,
-        'original_calls = globals().get("make_calls") or (lambda: [make_inputs()])\n',
-        define("make_calls()", [*body, f"return [{kept}]" if kept else "return calls"]),
-    ]
-
-
-def definitions(
-    case: "GeneratedCase", literals: Literals = _formulas, *, modes: bool = True
-) -> list[str]:
+def definitions(case: CaseData, literals: Literals = _formulas, *, modes: bool = True) -> list[str]:
     """What a generated case needs in order to be called, as statements that end in a newline."""
     padding = padding_marker(case, literals)
     if case.is_module:
@@ -130,10 +82,10 @@ def definitions(
         for call in case.calls:
             body += [*prepared(call), f"calls.append({arguments})"]
         blocks.append(define("make_calls()", [*body, "return calls"]))
-    return [*blocks, *_attributes(case), *_modes(case) * modes, *call_settings(case)]
+    return [*blocks, *_attributes(case), *(_modes(case) if modes else []), *call_settings(case)]
 
 
-def _attributes(case: "GeneratedCase") -> list[str]:
+def _attributes(case: CaseData) -> list[str]:
     lines = []
     for at, name in enumerate(case.program.numbers):
         value = f"{[call.numbers[at].literal for call in case.calls]}[index]"
@@ -142,14 +94,14 @@ def _attributes(case: "GeneratedCase") -> list[str]:
     return [define("before_call(index)", lines)] if lines else []
 
 
-def _modes(case: "GeneratedCase") -> list[str]:
+def _modes(case: CaseData) -> list[str]:
     if not any(call.mode for call in case.calls):
         return []
     contexts = ", ".join(MODES[call.mode] for call in case.calls)
     return [define("CONTEXT(index)", [f"return [{contexts}][index]"])]
 
 
-def export_options(case: "GeneratedCase") -> list[str]:
+def export_options(case: CaseData) -> list[str]:
     """Only if every call marks the same dims, since a program serves them all."""
     marks = {(*(v.dynamic_dims for v in c.views if v.role == "argument"),) for c in case.calls}
     if len(marks) > 1 or not any(dims := marks.pop()):
@@ -160,13 +112,15 @@ def export_options(case: "GeneratedCase") -> list[str]:
     return [f'EXPORT = {{"dynamic_shapes": {shapes}}}\n']
 
 
-def padding_marker(case: "GeneratedCase", literals: Literals) -> list[str]:
+def padding_marker(case: CaseData, literals: Literals) -> list[str]:
     marked = ((c, at, s) for c in case.calls for at, s in enumerate(c.storages) if s.marked)
-    return [MARK_PADDING] * any(not literals(call, at, (s.size,)) for call, at, s in marked)
+    return (
+        [MARK_PADDING] if any(not literals(call, at, (s.size,)) for call, at, s in marked) else []
+    )
 
 
-def call_settings(case: "GeneratedCase") -> list[str]:
-    blocks = [f"CONTEXT = torch.{case.context}\n"] * bool(case.context)
+def call_settings(case: CaseData) -> list[str]:
+    blocks = [f"CONTEXT = torch.{case.context}\n"] if case.context else []
     if case.gradient in _GRADIENTS:
         blocks.append(define("lay_out_gradient(x)", [f"return {_GRADIENTS[case.gradient]}"]))
     return blocks
@@ -185,16 +139,16 @@ def function_source(program: Program, *, short: bool = False) -> list[str]:
 
 
 def _body(printer: Printer, program: Program) -> list[str]:
-    result = [f"return {', '.join(program.outputs)}"] * bool(program.outputs)
+    result = [f"return {', '.join(program.outputs)}"] if program.outputs else []
     return [*printer.lines(program.nodes), *result] or ["pass"]
 
 
 def _outside(printer: Printer) -> list[str]:
-    state = [define("state()", [f"return {', '.join(printer.state)}"])] * bool(printer.state)
+    state = [define("state()", [f"return {', '.join(printer.state)}"])] if printer.state else []
     return [*("\n".join([*lines, ""]) for lines in printer.definitions), *state]
 
 
-def _module_source(case: "GeneratedCase", literals: Literals) -> list[str]:
+def _module_source(case: CaseData, literals: Literals) -> list[str]:
     program, first = case.program, case.calls[0]
     views = zip(program.inputs, first.views, strict=True)
     members = {name: view for name, view in views if view.role != "argument"}
@@ -216,7 +170,7 @@ def _module_source(case: "GeneratedCase", literals: Literals) -> list[str]:
         if number.role != "argument":
             forward.append(f"{name} = self.{'training' if number.role == 'training' else name}")
     methods = [
-        *[define("__init__(self)", start)] * (len(start) > 1),
+        *([define("__init__(self)", start)] if len(start) > 1 else []),
         define(f"forward({', '.join(['self', *case.arguments])})", [*forward, *body]),
     ]
     model = "class Model(torch.nn.Module):\n" + textwrap.indent("\n".join(methods), "    ")
@@ -235,7 +189,7 @@ def call_lines(
     lines = _tensor_lines(call, program, [n for n in names if n not in repeats], literals)
     lines += [f"{name} = {repeats[name]}" for name in names if name in repeats]
     for name, view in zip(program.inputs, call.views, strict=True):
-        dims = view.dynamic_dims * (name in names)
+        dims = view.dynamic_dims if name in names else ()
         lines += [f"torch._dynamo.mark_dynamic({name}, {dim})" for dim in dims]
     numbers = zip(program.numbers, call.numbers, strict=True)
     return lines + [f"{name} = {number.literal}" for name, number in numbers if name in names]

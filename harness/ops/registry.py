@@ -6,11 +6,11 @@ writes the two lists of ATen names. Each module in `_MODULES` adds ops, or facts
 """
 
 import functools
-import importlib
 import json
 from pathlib import Path
 
 from harness.codec import decode
+from harness.discovery import declared_in
 from harness.ops.op import Op, Tag
 from harness.ops.samples import Sample
 
@@ -19,19 +19,14 @@ SAMPLES = Path(__file__).with_name("samples.jsonl")
 ARGUMENTS = Path(__file__).with_name("arguments.jsonl")
 DISPATCHED = Path(__file__).with_name("dispatched.json")
 ATEN_NAMES = Path(__file__).with_name("aten_names.txt")
-_MODULES = (
-    "spellings",
-    "aliasing",
-    "numerics",
-)
 
 
 @functools.cache
 def ops() -> dict[str, Op]:
     """By qualified name."""
     found = {op.name: op for op in map(_extracted, OPINFO.read_text("utf-8").splitlines())}
-    for module in _MODULES:
-        for op in importlib.import_module(f"harness.ops.{module}").OPS:
+    for declared in declared_in(__package__, "OPS", ("spellings", "aliasing", "numerics")):
+        for op in declared:
             found[op.name] = found[op.name].merged(op) if op.name in found else op
     return found
 

@@ -1,1 +1,1 @@
-"""What the coordinator and its workers say to each other: backend names, jobs and verdicts."""
+"""What the coordinator and its workers say to each other: backend names, requests and verdicts."""

@@ -3,7 +3,7 @@
 import difflib
 import re
 
-from harness.ir.dtypes import ITEMSIZE
+from harness.ir.tensors.dtypes import ITEMSIZE
 
 _TYPES = "|".join(
     (*ITEMSIZE, r"(Complex)?(Half|Float|Double)|BFloat16|Bool|Byte|Char|Short|Int|Long")

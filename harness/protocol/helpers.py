@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 PROMISES = ("shape", "strides", "offset", "values")
-_OURS = "harness.backends.helper"
+_OURS = "harness.worker.backends.helper"
 
 
 @dataclass(frozen=True, slots=True)

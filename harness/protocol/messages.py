@@ -1,43 +1,16 @@
-"""What the coordinator and a worker say to each other, as lines of JSON."""
+"""What the coordinator and a worker say around a request, as lines of JSON."""
 
 import functools
 import json
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal, get_args
 
-from harness.codec import digest, encode
-from harness.ir.case import Case
+from harness.codec import decode, digest, encode
 from harness.protocol.names import BackendName
-from harness.protocol.verdict import Diff, Verdict
+from harness.protocol.requests import REQUESTS, Request
+from harness.protocol.verdict import Verdict
 
-Phase = Literal["", "load", "reference", "backend", "compare", "built"]
-AsIf = Literal[
-    "",
-    "it ignores layouts",  # as a right one does
-    "it copies its inputs",
-    "it makes its inputs contiguous",
-    "it ignores storage offsets",
-    "it copies its outputs",
-    "it makes its outputs contiguous",
-]
-
-
-PRELOAD = "STRIDEDIFF_PRELOAD"
-
-
-@dataclass(frozen=True, slots=True)
-class Preload:
-    """The user's code that every worker loads first."""
-
-    imports: tuple[str, ...] = ()
-    op_files: tuple[str, ...] = ()
-
-    def __bool__(self) -> bool:
-        return bool(self.imports or self.op_files)
-
-    @property
-    def environment(self) -> dict[str, str]:
-        return {PRELOAD: json.dumps(encode(self))}
+Phase = Literal["", "load", "reference", "backend", "compare"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,48 +39,6 @@ class Availability:
         return self.backend if is_named else f"{self.backend}@{device}"
 
 
-# Subsystems that CompilerBisector does not have.
-LOOP_TAILS = "vectorised loop tails"
-BACKWARD_AUTOCAST = "autocast of the backward pass"
-
-
-@dataclass(frozen=True, slots=True)
-class Switch:
-    """Turns off one of CompilerBisector's subsystems, after its first `keep` applications."""
-
-    subsystem: str
-    keep: int = 0
-
-
-@dataclass(frozen=True, slots=True)
-class ScriptRequest:
-    """Asks for a script that shows `diff`, in place of running the backend."""
-
-    diff: Diff
-    title: str
-    timeout: float
-    barriers: bool = False  # around each call, so that a lazy backend compiles the worker's graphs
-
-
-@dataclass(frozen=True, slots=True)
-class Job:
-    case: Case
-    backend: str
-    details: bool = False  # report every field, not only those that differ
-    artifacts: str = ""  # a folder for the generated kernels or HLO
-    stop_after: Phase = ""  # "load" checks a file; "reference" describes what eager returns
-    needs_result: bool = False  # if eager raises, do not spend time on the backend
-    switch: Switch | None = None
-    script: ScriptRequest | None = None
-    as_if: AsIf = ""  # the reference imitates a backend of which this is true
-    guard_pages: bool = True  # False: as a control, the calls are repeated without them
-    watched: tuple[str, ...] = ()  # functions, each as its file below torch, a colon and its name
-    # In place of a verdict: the samples of the op file at the case's path, or the case's graphs.
-    asks_for: Literal["", "samples", "graphs"] = ""
-    batched: bool = False  # its kernels are built with those of other jobs, if its backend can
-    extra_calls: bool = False  # if it matches, what was compiled gets other inputs too
-
-
 @dataclass(frozen=True)
 class Kernel:
     types: tuple[str, ...]
@@ -127,24 +58,85 @@ class Build:
 
 
 @dataclass(frozen=True, slots=True)
-class Progress:
-    """News of one job. The last phase announced tells whose fault a sudden death is."""
+class Built:
+    """The worker has finished a `Build` that it was given."""
 
-    job: int = 0  # how many its worker has had before this one
-    pid: int = 0
-    phase: Phase = ""
-    turn: int | None = None  # the sample of an op file, or the extra call, that runs now
-    waits_for: Build | None = None
-    unbatchable: bool = False  # in place of a verdict: the job has to run alone
+
+@dataclass(frozen=True, slots=True)
+class Started:
+    pid: int
+
+
+@dataclass(frozen=True, slots=True)
+class Entered:
+    """The last phase that was entered tells whose fault a sudden death is."""
+
+    phase: Phase
     traits: tuple[str, ...] = ()
-    verdict: Verdict | None = None
-    reusable: bool = False  # with a verdict: this process may be given another job
-    has_context: bool = False  # with a verdict: it holds memory on a GPU
-    guarding: str = ""  # the calls are being repeated, with guard pages at this side
-    so_far: Verdict | None = None  # the verdict before that, or before the extra calls
-    bad_input: str = ""
-    exit_code: int | None = None  # negative for a signal
 
 
-def to_line(message: Availability | Job | Build | Progress) -> bytes:
-    return json.dumps(encode(message)).encode() + b"\n"
+@dataclass(frozen=True, slots=True)
+class Trying:
+    """The sample of an op file, or the extra call, that runs now."""
+
+    number: int
+
+
+@dataclass(frozen=True, slots=True)
+class Repeating:
+    """The case's own calls have been judged, and others follow."""
+
+    so_far: Verdict
+    guarded_side: str = ""  # they repeat those, at guard pages; empty for the extra calls
+
+
+@dataclass(frozen=True, slots=True)
+class Answered:
+    reply: Any  # encoded; the request knows its type
+    is_reusable: bool = False  # this process may be given another request
+    has_context: bool = False  # it holds memory on a GPU
+
+
+@dataclass(frozen=True, slots=True)
+class Failed:
+    """In place of an answer: the case was skipped, or the harness has failed."""
+
+    verdict: Verdict
+    is_reusable: bool = False
+    has_context: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class BadInput:
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Unbatchable:
+    """The case has to run alone."""
+
+
+@dataclass(frozen=True, slots=True)
+class Exited:
+    """From the fork server."""
+
+    code: int  # negative for a signal
+
+
+LastWord = Answered | Failed | BadInput | Unbatchable | Exited
+News = Started | Entered | Trying | Repeating | Build | Built | LastWord
+Message = Availability | Request[Any] | News
+_KINDS = {kind.__name__: kind for kind in (Availability, *REQUESTS, *get_args(News))}
+
+
+def to_line(message: Message, number: int = 0) -> bytes:
+    """`number` is that of the request that it is about, among those of one worker."""
+    return json.dumps([number, type(message).__name__, encode(message)]).encode() + b"\n"
+
+
+def from_line(line: bytes) -> tuple[int, Any]:
+    """The number and the message. Raises ValueError."""
+    match json.loads(line):
+        case [int(number), str(kind), data] if kind in _KINDS:
+            return number, decode(_KINDS[kind], data)
+    raise ValueError(f"{line!r:.80} is no message")

@@ -1,10 +1,13 @@
 """Backend names, and what the torch-free side knows about each."""
 
+import ast
 import difflib
 import functools
 import importlib.metadata
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from harness.errors import InputError
 from harness.protocol.helpers import helper_for
@@ -14,32 +17,37 @@ from harness.protocol.helpers import helper_for
 class Registration:
     """Where a backend is implemented, and the cheaper backends that it is built on."""
 
-    target: str
+    target: str  # `module:Class`, in worker/backends
     summary: str
     stages: tuple[str, ...] = ()
     shares_device: bool = True  # False: its devices are its own, and its stages run on the CPU
     picks_device: bool = False  # it may use an accelerator although its name gives none
     functionalizes: bool = True  # it may swap a write for an op that returns a new tensor
     share: int = 10  # of the time, in a run with a budget
-    least: float = (
-        0.0  # there, the cases that it executes for each of inductor's, whatever they cost
-    )
+    # There, the cases that it executes for each of inductor's, whatever they cost.
+    least: float = 0.0
+
+    @property
+    def path(self) -> str:
+        return f"harness.worker.backends.{self.target}"
 
 
-_COMPILED = "harness.backends.compiled"
 _TRACED = ("dynamo", "aot_eager")
 BUILT_IN = {
     "inductor": Registration(
-        "harness.backends.inductor:Inductor", "torch.compile's default backend", _TRACED, share=40
+        "inductor:Inductor",
+        "torch.compile's default backend",
+        _TRACED,
+        share=40,
     ),
     "inductor-triton": Registration(
-        "harness.backends.inductor_triton:InductorTriton",
+        "inductor_triton:InductorTriton",
         "inductor's Triton kernels, as for a GPU",
         (*_TRACED, "inductor"),
         share=20,
     ),
     "cudagraph-trees": Registration(
-        "harness.backends.cudagraphs:CudagraphTrees",
+        "cudagraphs:CudagraphTrees",
         "inductor with mode='reduce-overhead'",
         (*_TRACED, "inductor"),
         picks_device=True,
@@ -47,7 +55,7 @@ BUILT_IN = {
         least=0.23,
     ),
     "xla": Registration(
-        "harness.backends.xla:Xla",
+        "xla:Xla",
         "torch_xla's lazy tensors",
         ("functionalize",),
         shares_device=False,
@@ -55,43 +63,47 @@ BUILT_IN = {
         least=0.23,
     ),
     "xla-dynamo": Registration(
-        "harness.backends.xla_dynamo:XlaDynamo",
+        "xla_dynamo:XlaDynamo",
         "torch.compile with torch_xla's backend",
         ("functionalize", *_TRACED, "xla"),
         shares_device=False,
         picks_device=True,
     ),
-    "export": Registration(
-        "harness.backends.exported:Export", "torch.export, saved and loaded", share=4
-    ),
+    "export": Registration("exported:Export", "torch.export, saved and loaded", share=4),
     "aoti": Registration(
-        "harness.backends.exported:Aoti",
+        "exported:Aoti",
         "AOTInductor, packaged and loaded",
         (*_TRACED, "export", "inductor"),
         share=8,
     ),
-    "dynamo": Registration(f"{_COMPILED}:Dynamo", "graph capture alone", share=1),
-    "aot_eager": Registration(
-        f"{_COMPILED}:AotEager", "dynamo and AOTAutograd", ("dynamo",), share=7
-    ),
+    "dynamo": Registration("stages:Dynamo", "graph capture alone", share=1),
+    "aot_eager": Registration("stages:AotEager", "dynamo and AOTAutograd", ("dynamo",), share=7),
     "decompositions": Registration(
-        f"{_COMPILED}:Decompositions", "aot_eager with inductor's decompositions", _TRACED
+        "stages:Decompositions", "aot_eager with inductor's decompositions", _TRACED
     ),
     "functionalize": Registration(
-        "harness.backends.functionalize:Functionalize", "the functionalization pass alone", share=1
+        "functionalize:Functionalize",
+        "the functionalization pass alone",
+        share=1,
     ),
     "contiguous": Registration(
-        "harness.backends.contiguous:Contiguous", "eager against eager on dense copies", share=6
+        "contiguous:Contiguous",
+        "eager against eager on dense copies",
+        share=6,
     ),
     "fake": Registration(
-        "harness.backends.fake:Fake", "the metadata of fake tensors", functionalizes=False, share=9
+        "fake:Fake",
+        "the metadata of fake tensors",
+        functionalizes=False,
+        share=9,
     ),
     "eager": Registration(
-        "harness.backends.eager:Eager", "fn against its reference, or a device against the CPU"
+        "eager:Eager",
+        "fn against its reference, or a device against the CPU",
     ),
 }
 _CUSTOM = Registration(
-    "harness.backends.custom:Custom",
+    "custom:Custom",
     "a torch.compile backend",
     _TRACED,
     picks_device=True,
@@ -99,8 +111,23 @@ _CUSTOM = Registration(
 )
 HELPER = "helper"
 _HELPER = Registration(
-    "harness.backends.helper:Rebuilding", "a function that rebuilds a tensor", picks_device=True
+    "helper:Rebuilding",
+    "a function that rebuilds a tensor",
+    picks_device=True,
 )
+
+
+def _unlisted() -> Iterator[tuple[str, Registration]]:
+    """Any other file in worker/backends is a backend too: `make_fx.py` has `MakeFx`, for `make-fx`."""
+    listed = {entry.target.partition(":")[0] for entry in (*BUILT_IN.values(), _CUSTOM, _HELPER)}
+    for file in sorted(Path(__file__).parents[1].glob("worker/backends/[a-z]*.py")):
+        if file.stem not in listed:
+            target = f"{file.stem}:{file.stem.title().replace('_', '')}"
+            summary = ast.get_docstring(ast.parse(file.read_bytes())) or ""
+            yield file.stem.replace("_", "-"), Registration(target, summary.partition("\n")[0])
+
+
+BUILT_IN.update(_unlisted())
 DYNAMIC, SM90 = "dynamic", "sm90"
 _USUAL_SETTINGS = (DYNAMIC, "cpp_wrapper", "freezing")
 # Entry-point groups. The second is PyTorch's own.
@@ -146,7 +173,7 @@ class BackendName:
         return cls(path, device, tuple(settings))
 
     def __str__(self) -> str:
-        return "/".join((self.path, *self.settings)) + f"@{self.device}" * bool(self.device)
+        return "/".join((self.path, *self.settings)) + (f"@{self.device}" if self.device else "")
 
     @property
     def config(self) -> dict[str, bool | int | str]:
@@ -196,7 +223,7 @@ class BackendName:
     def stages(self) -> list[str]:
         """The names of the stages that lead up to this backend, on the same device."""
         device = self.device if self.registration.shares_device else ""
-        plain = [self.path] * (bool(self.settings) and self.path != HELPER)
+        plain = [self.path] if bool(self.settings) and self.path != HELPER else []
         return [str(BackendName(stage, device)) for stage in (*self.registration.stages, *plain)]
 
 

@@ -5,10 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.ir.case import GeneratedCase
-from harness.ir.layout import Placed
-from harness.ops.samples import CustomSample
-
 
 class _Text(str, enum.Enum):
     def __str__(self) -> str:
@@ -127,18 +123,8 @@ class Diff:
 
     def __str__(self) -> str:
         what = self.note or f"expected {self.expected}, got {self.actual}"
-        again = " after a dynamo reset" * self.recompiled
+        again = " after a dynamo reset" if self.recompiled else ""
         return f"{self.kind} of {self.field} on call {self.call}{again}: {what}"
-
-
-@dataclass(frozen=True, slots=True)
-class Field:
-    """One observed property on both sides, whether or not they differ."""
-
-    call: int
-    name: str
-    expected: str
-    actual: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,21 +160,14 @@ class Verdict:
     traits: tuple[str, ...] = ()
     seconds: float = 0.0
     batched: bool = False  # its kernels were built with those of other cases
-    compilations: int = 0  # graphs; only for a job that asks for extra calls
+    compilations: int = 0  # graphs; only if extra calls were asked for
     calls: int = 0  # likewise: the different calls that were compared, the extra ones included
     extra_seconds: float = 0.0  # the part of `seconds` that the extra calls took
     failed_calls: tuple[int, ...] = ()  # positions among the case's extra calls
     reference_raised: bool = False
     pictures: tuple[Picture, ...] = ()
-    fields: tuple[Field, ...] = ()  # only for a job that asks for details
-    outputs: tuple[Placed, ...] = ()  # the reference's first call; only with details
-    inputs: tuple[tuple[Placed, ...], ...] = ()  # each call's tensors; only with details
-    applied: tuple[str, ...] = ()  # what a job's switch saw the compiler do, in order
-    script: str = ""  # only for a job that asks for one
-    samples: tuple[CustomSample, ...] = ()  # only for a job that reads an op file
-    reached: tuple[str, ...] = ()  # those of the job's watched functions that were executed
+    reached: tuple[str, ...] = ()  # those of the watched functions that were executed
     fallbacks: tuple[str, ...] = ()  # where dynamo left the function to eager, and why
-    graphs: tuple[GeneratedCase, ...] = ()  # only for a job that asks for them
 
     def __post_init__(self) -> None:
         if self.status == Status.DIVERGED and not self.diffs:

@@ -12,7 +12,7 @@ def reach_rows(run: Run) -> list[tuple[str, int, int]]:
     for verdict in run.verdicts.values() if cases else ():
         for name in cases.keys() & verdict.reached:
             cases[name][0].add(verdict.case_id)
-            cases[name][1].update([verdict.case_id] * bool(verdict.diffs))
+            cases[name][1].update([verdict.case_id] if verdict.diffs else [])
     return [(f"torch/{name}", len(every), len(bad)) for name, (every, bad) in cases.items()]
 
 

@@ -59,5 +59,7 @@ def repeat_command(entry: Entry, backend: str, file: Path) -> str:
 
 def from_folder(run: Run, folder: Path) -> list[str]:
     """The arguments by which `repro` finds an id of `run`, and runs it as that did."""
-    pythons = (word for python in run.header.options.python for word in ("--python", python))
+    pythons = (
+        word for python in run.header.options.workers.python for word in ("--python", python)
+    )
     return ["--from", str(folder), *pythons]

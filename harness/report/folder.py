@@ -15,15 +15,14 @@ import pyarrow.parquet as pq
 
 from harness.codec import encode
 from harness.errors import StridediffError
-from harness.ir.case import GeneratedCase
 from harness.report import markdown, summary, tables
 from harness.report.junit import junit
 from harness.report.page import page
 from harness.report.results import Counts, Results
 from harness.report.untested import untested_ops
 from harness.store.case_files import StoredCase
+from harness.store.migrations import CASE_VERSION, RUN_JSON_VERSION
 from harness.store.run import Run
-from harness.store.versions import CASE_VERSION, RUN_JSON_VERSION
 from harness.text import printable
 
 
@@ -43,7 +42,7 @@ def write_reports(run: Run, folder: Path) -> None:
     about = {
         "version": RUN_JSON_VERSION,
         "environment": summary.environment(run),
-        "options": asdict(run.header.options),
+        "options": run.header.options.flat,
         "backends": [asdict(availability) for availability in run.backends.values()],
     }
     write_tables(frames, folder)
@@ -58,8 +57,8 @@ def write_reports(run: Run, folder: Path) -> None:
         if finding.script and finding.diff:
             files[tables.script_path(finding)] = finding.script
             files[f"repros/{finding.id}.md"] = printable(markdown.draft(run, finding))
-        if isinstance(finding.case, GeneratedCase):
-            stored = encode(StoredCase(CASE_VERSION, finding.case))
+        if finding.data:
+            stored = encode(StoredCase(CASE_VERSION, finding.data))
             files[f"repros/{finding.id}.json"] = json.dumps(stored) + "\n"
     for name, content in files.items():
         _write_text(folder, name, [content])

@@ -62,7 +62,7 @@ def _outcome(run: Run, row: Result) -> tuple[str, str]:
         return "", ""
     if row.status != Status.DIVERGED:
         tag = "error" if row.status == Status.HARNESS_ERROR else "skipped"
-        return tag, "flaky: " * (row.status == Status.FLAKY) + row.detail
+        return tag, ("flaky: " if row.status == Status.FLAKY else "") + row.detail
     findings = [run.findings[name] for name in run.assignments[row.case_id, row.backend]]
     named = ", ".join(f"{f.state} {f.severity} finding {f.id}" for f in findings)
     return "failure" if any(map(run.fails, findings)) else "skipped", f"{named}: {row.detail}"

@@ -6,8 +6,8 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from harness.ir.features import FEATURES
 from harness.ir.layouts.registry import LAYOUTS
+from harness.ir.properties.registry import FEATURES
 from harness.ops.registry import catalogue
 from harness.protocol.verdict import Status, backend_label
 from harness.report import summary, tables
@@ -36,7 +36,7 @@ def table(frame: pd.DataFrame) -> str:
         return f"| {' | '.join(escaped(str(cell)[:_LONGEST_CELL]) for cell in cells)} |"
 
     rows = [line(row) for row in frame.head(_MOST_ROWS).itertuples(index=False)]
-    more = [f"\nand {len(frame) - _MOST_ROWS} more"] * (len(frame) > _MOST_ROWS)
+    more = [f"\nand {len(frame) - _MOST_ROWS} more"] if len(frame) > _MOST_ROWS else []
     return "\n".join([line(frame.columns), "|---" * len(frame.columns) + "|", *rows, *more])
 
 
@@ -57,7 +57,7 @@ def report(
     parts += [f"> {escaped(text)}" for text in summary.warnings(run)]
     parts += [table(statuses := tables.by_status(run)), *map(escaped, summary.properties(run))]
     columns = ["finding", "severity", "title", "seen_on", "kinds", "cases", "repro"]
-    shown = findings[columns + ["standing", "now"] * bool(run.baseline)]
+    shown = findings[columns + (["standing", "now"] if run.baseline else [])]
     for state in ("new", "fixed", "known"):
         if (findings.state == state).any():
             parts += [f"## {state.capitalize()} findings", table(shown[findings.state == state])]

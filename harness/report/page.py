@@ -9,8 +9,8 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
-from harness.ir.features import FEATURES, PHRASES, features_in
 from harness.ir.layouts.registry import LAYOUTS
+from harness.ir.properties.registry import FEATURES, PHRASES, features_in
 from harness.protocol.verdict import Diff, Status, backend_label
 from harness.report import summary, tables
 from harness.report.failure import LEGEND, from_folder
@@ -54,7 +54,7 @@ def page(
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    templates.globals.update(marked_rows=_marked_rows, legend=LEGEND, phrases=PHRASES | LAYOUTS)
+    templates.globals.update(marked_rows=_marked_rows, legend=LEGEND, phrases=PHRASES)
     statuses, trend, source = tables.by_status(run), summary.trend(run), from_folder(run, folder)
     labels = dict(zip(backend_order(run), statuses.backend, strict=True))
     return templates.get_template("report.html").generate(
@@ -69,7 +69,7 @@ def page(
         findings=list(_listed(run)),
         source=shlex.join(source),
         layouts=list(LAYOUTS),
-        features=list(FEATURES) * bool(len(counts.by_feature)),
+        features=list(FEATURES) if len(counts.by_feature) else [],
         by_layout=_cells(counts.by_layout),
         by_feature=_cells(counts.by_feature),
         kinds=counts.by_kind,
@@ -79,7 +79,7 @@ def page(
         data={
             "coverage": counts.coverage.to_numpy().tolist(),
             "layouts": list(LAYOUTS),
-            "phrases": PHRASES | LAYOUTS,
+            "phrases": PHRASES,
             "labels": labels,
             "states": {name: finding.state for name, finding in run.findings.items()},
             "source": source,

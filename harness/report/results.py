@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from harness.ir.features import FEATURES, features_in
 from harness.ir.layouts.registry import LAYOUTS
+from harness.ir.properties.registry import FEATURES, features_in
 from harness.ops.op import base_label
 from harness.protocol.names import DEFAULT_BACKENDS
 from harness.protocol.verdict import EXECUTED, Status, Verdict, backend_label

@@ -11,20 +11,23 @@ from harness.store.run import Run
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def outcome(run: Run) -> str:
     listed = [finding for finding in run.listed_findings() if not finding.duplicate_of]
     states = Counter(finding.state for finding in listed)
     drift = sum(f.state == "new" and not run.fails(f) for f in listed)
-    parts = [count(states["new"], "new finding") + f" ({drift} only drift)" * bool(drift)]
+    parts = [count(states["new"], "new finding") + (f" ({drift} only drift)" if drift else "")]
     unplayed = sum(finding.standing == "not replayed" for finding in listed)
     parts.append(f"{count(states['known'] - unplayed, 'known bug')} met")
-    parts += [f"{unplayed} of the baseline's not replayed"] * bool(unplayed)
-    parts += [f"{states['fixed']} fixed"] * bool(states["fixed"])
+    if unplayed:
+        parts.append(f"{unplayed} of the baseline's not replayed")
+    if states["fixed"]:
+        parts.append(f"{states['fixed']} fixed")
     flaky = run.rows_by_backend(Status.FLAKY).total()
-    parts += [count(flaky, "flaky row")] * bool(flaky)
+    if flaky:
+        parts.append(count(flaky, "flaky row"))
     return f"{count(len(run.entries), 'case')}: {', '.join(parts)}."
 
 
@@ -36,7 +39,7 @@ def headline(run: Run) -> tuple[str, str]:
     if not run.is_finished:
         return "Did not finish", f"{found} so far" if failing else "nothing has failed so far"
     if obstacles := run.obstacles():
-        return "Could not test", "; ".join([obstacles[0], *[found] * bool(failing)])
+        return "Could not test", "; ".join([obstacles[0], *([found] if failing else [])])
     return ("Failed", found) if failing else ("Passed", "no new finding is wrong or broken")
 
 
@@ -62,9 +65,9 @@ def environment(run: Run) -> dict[str, str]:
             f"{run.ending.seconds:g} s, of which triage {run.ending.triage_seconds:g} s"
         )
     options = run.header.options
-    facts["seed"] = str(options.seed)
-    if options.shards > 1:
-        facts["shard"] = f"{options.shard}/{options.shards}"
+    facts["seed"] = str(options.selection.seed)
+    if options.selection.shards > 1:
+        facts["shard"] = f"{options.selection.shard}/{options.selection.shards}"
     if run.baseline:
         before = run.baseline.trend[-1]
         facts["baseline"] = f"{run.baseline.folder}, of {before.started}, on torch {before.torch}"

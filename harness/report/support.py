@@ -6,8 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from harness.ir.case import GeneratedCase
-from harness.ir.scope import Name, declarable, names_in
+from harness.ir.filter import Name, declarable, names_in
 from harness.ops.registry import dispatched
 from harness.protocol.names import HELPER, BackendName
 from harness.protocol.verdict import DECLARED, Kind, Status, Verdict
@@ -40,7 +39,8 @@ class _Row(NamedTuple):
 
         def is_named(name: Name) -> bool:
             words = (name.name.rpartition(".")[2], *dispatched(always=True).get(name.name, ()))
-            words += ("complex",) * name.name.startswith("complex")
+            if name.name.startswith("complex"):
+                words += ("complex",)
             pattern = rf"(?<![a-z])({'|'.join(map(re.escape, words))})(?![a-z])"
             return bool(re.search(pattern, self.verdict.detail.lower()))
 
@@ -57,8 +57,7 @@ def _rows(run: Run) -> dict[str, list[_Row]]:
     own = {name for name, found in parsed.items() if found.is_custom and found.path != HELPER}
     rows = defaultdict(list)
     for (case_id, backend), verdict in sorted(run.verdicts.items()) if own else ():
-        case = run.entries[case_id].case
-        if backend in own and isinstance(case, GeneratedCase):
+        if backend in own and (case := run.entries[case_id].case.data):
             rows[backend].append(_Row(names_in(case), verdict))
     return rows
 

@@ -5,7 +5,6 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from harness.ir.case import FileCase
 from harness.ops.op import base_label
 from harness.ops.registry import catalogue
 from harness.protocol.verdict import Status
@@ -28,10 +27,14 @@ def untested_ops(run: Run, generated: Collection[str]) -> list[str]:
     files = (
         entry.case
         for name, entry in run.entries.items()
-        if isinstance(entry.case, FileCase)
+        if entry.case.has_user_code
         if any((row := run.verdicts.get((name, of))) and row.executed for of in run.backends)
     )
-    named = {_plain(word) for source in {case.source for case in files} for word in _words(source)}
+    named = {
+        _plain(word)
+        for source in {case.as_written.code for case in files}
+        for word in _words(source)
+    }
     return [op for op in catalogue() if op not in generated and _plain(op) not in named]
 
 
@@ -66,7 +69,7 @@ def why_not_replayed(run: Run, finding: Finding) -> str:
         return "the later run did not hold its case, and `compare` executes nothing"
     if not run.is_finished:
         return "the run did not finish"
-    if finding.case and not finding.case.is_data and not run.header.options.trust:
+    if finding.case and finding.case.has_user_code and not run.header.options.trust:
         return "a case file from another machine is replayed only with --trust"
     return "its case was not run"
 
@@ -78,7 +81,7 @@ def not_replayed(run: Run) -> Iterator[str]:
         if finding.standing == "not replayed":
             ids[why_not_replayed(run, finding)].append(finding.id)
     for reason, names in ids.items():
-        more = f" and {len(names) - _MOST_IDS} more" * (len(names) > _MOST_IDS)
+        more = f" and {len(names) - _MOST_IDS} more" if len(names) > _MOST_IDS else ""
         yield f"Not replayed ({', '.join(names[:_MOST_IDS])}{more}): {reason}."
 
 

@@ -1,4 +1,4 @@
-"""A pool whose jobs run on the workers of a Dask cluster."""
+"""A pool whose requests go to the workers of a Dask cluster."""
 
 import asyncio
 import contextlib
@@ -10,16 +10,19 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from typing import Any
+from typing import Any, TypeVar
 
 import harness
 from harness.errors import InputError, UnavailableError
-from harness.protocol.messages import Availability, Job, Preload
+from harness.protocol.messages import Availability
+from harness.protocol.preload import Preload
+from harness.protocol.requests import Compare, Request
 from harness.protocol.verdict import Verdict
 from harness.runner import remote
 from harness.runner.pool import Isolation, Pool
 from harness.runner.supervise import Limits
 
+R = TypeVar("R")
 _CONNECT_SECONDS = 10
 _PATIENCE_SECONDS = 60  # for a worker that can run a backend to turn up
 _POLL_SECONDS = 2
@@ -64,7 +67,9 @@ class ClusterPool(Pool):
 
     def _keep_renewing(self) -> None:
         while self._is_open:
-            with contextlib.suppress(Exception):  # whoever has a job there finds out what is wrong
+            with contextlib.suppress(
+                Exception
+            ):  # whoever has a request there finds out what is wrong
                 self._client.run(
                     remote.renew, self._setup.token, on_error="ignore", callback_timeout=5
                 )
@@ -85,28 +90,30 @@ class ClusterPool(Pool):
             raise InputError(self._chosen[backend].missing)
         return self._chosen[backend]
 
-    def execute(self, job: Job, isolation: Isolation = "clean") -> Verdict:
-        verdict: Verdict = self._ask(job.backend, "execute", job, isolation)
-        return verdict
+    def ask(self, request: Request[R], isolation: Isolation = "clean") -> R:
+        reply: R = self._call(request.backend, "ask", request, isolation)
+        return reply
 
-    def verdicts(self, jobs: Iterable[Job]) -> Iterator[Verdict]:
-        """Only the jobs of one Dask task are under way together, so a batch travels as one."""
+    def verdicts(
+        self, requests: Iterable[Compare], isolation: Isolation = "clean"
+    ) -> Iterator[Verdict]:
+        """Only the requests of one Dask task are under way together, so a batch travels as one."""
 
-        def verdicts(task: list[Job]) -> list[Verdict]:
-            return list(self._ask(task[0].backend, "verdicts", task))
+        def verdicts(task: list[Compare]) -> list[Verdict]:
+            return list(self._call(task[0].backend, "verdicts", task, isolation))
 
-        return itertools.chain.from_iterable(self.each(verdicts, self._tasks(jobs)))
+        return itertools.chain.from_iterable(self.each(verdicts, self._tasks(requests)))
 
-    def _tasks(self, jobs: Iterable[Job]) -> Iterator[list[Job]]:
-        gathered: dict[str, list[Job]] = {}
-        for job in jobs:
-            gathered.setdefault(job.backend, []).append(job)
-            if not self.batches(job) or len(gathered[job.backend]) == _BATCH:
-                yield gathered.pop(job.backend)
+    def _tasks(self, requests: Iterable[Compare]) -> Iterator[list[Compare]]:
+        gathered: dict[str, list[Compare]] = {}
+        for request in requests:
+            gathered.setdefault(request.backend, []).append(request)
+            if not self.batches(request) or len(gathered[request.backend]) == _BATCH:
+                yield gathered.pop(request.backend)
         yield from gathered.values()
 
     def run_script(self, source: str, backend: str, cached: bool = False) -> tuple[int, str]:
-        status, words = self._ask(backend, "run_script", source, backend, cached)
+        status, words = self._call(backend, "run_script", source, backend, cached)
         return status, words
 
     def _workers(self) -> dict[str, int]:
@@ -139,7 +146,7 @@ class ClusterPool(Pool):
         wanted = _build(self._chosen[backend])
         return [w for w in workers if w in offers and _build(offers[w]) == wanted]
 
-    def _ask(self, backend: str, method: str, *arguments: Any) -> Any:
+    def _call(self, backend: str, method: str, *arguments: Any) -> Any:
         self.availability(backend)
         for _ in range(_MOST_ATTEMPTS):
             deadline = time.monotonic() + _PATIENCE_SECONDS

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import json
 import os
 import signal
 import socket
@@ -14,12 +13,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO, Protocol
 
-from harness.codec import decode
-from harness.protocol.messages import Availability
+from harness.protocol.messages import Availability, from_line
 
 _STARTUP_SECONDS = 900
 _IDLE_SECONDS = 3.0  # about what a new context and its first kernels cost
-_JOBS_PER_FORK = 200  # so that whatever a compiler leaks is given back
+_REQUESTS_PER_FORK = 200  # so that whatever a compiler leaks is given back
 
 
 class Process(Protocol):
@@ -35,11 +33,11 @@ Start = Callable[[str, str, int, IO[bytes]], Process]
 
 @dataclass(slots=True, eq=False)
 class Fork:
-    """A process that takes jobs on `channel`, and exits when that closes."""
+    """A process that takes requests on `channel`, and exits when that closes."""
 
     channel: socket.socket
     log: IO[bytes]
-    jobs_done: int = 0
+    answered: int = 0
     is_reusable: bool = False
     has_context: bool = False  # on a GPU, where it takes hundreds of megabytes
 
@@ -74,7 +72,8 @@ class ForkServer:
         self._control.settimeout(_STARTUP_SECONDS)
         try:
             with self._control.makefile("rb") as lines:
-                return decode(Availability, json.loads(lines.readline()))
+                found: Availability = from_line(lines.readline())[1]
+                return found
         except (OSError, ValueError):
             cause = last_line(self._log) or self._process.last_words() or "it printed nothing"
         if "No module named" in cause:
@@ -95,19 +94,19 @@ class ForkServer:
             fork.is_reusable = False
             raise
         finally:
-            if fork.is_reusable and fork.jobs_done < _JOBS_PER_FORK:
+            if fork.is_reusable and fork.answered < _REQUESTS_PER_FORK:
                 self._idle.append(fork)
                 if fork.has_context:
-                    timer = threading.Timer(_IDLE_SECONDS, self._retire, [fork, fork.jobs_done])
+                    timer = threading.Timer(_IDLE_SECONDS, self._retire, [fork, fork.answered])
                     timer.daemon = True
                     timer.start()
             else:
                 fork.close()
 
-    def _retire(self, fork: Fork, jobs_done: int) -> None:
+    def _retire(self, fork: Fork, answered: int) -> None:
         """Unless it has had work since."""
         with contextlib.suppress(ValueError, RuntimeError):
-            if fork.jobs_done == jobs_done:
+            if fork.answered == answered:
                 self._idle.remove(fork)
                 fork.close()
 

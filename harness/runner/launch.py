@@ -51,7 +51,7 @@ def _below(backend: str) -> list[str]:
         *name.stages,
         "contiguous",
         "eager",
-        *["decompositions"] * ("inductor" in (name.path, *name.stages)),
+        *(["decompositions"] if "inductor" in (name.path, *name.stages) else []),
     ]
 
 

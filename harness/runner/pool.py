@@ -1,29 +1,28 @@
-"""Runs jobs, a few at a time, in forks of their backend's fork server."""
+"""Has requests answered, a few at a time, by forks of their backend's fork server."""
 
 import concurrent.futures as futures
-import contextlib
 import os
 import tempfile
-import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from types import TracebackType
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 import psutil
 
-from harness.errors import OUT_OF_DEVICE_MEMORY, InputError, UnavailableError, UnbatchableError
-from harness.ir.case import FileCase
-from harness.protocol.messages import Availability, Job, Preload
+from harness.errors import OUT_OF_DEVICE_MEMORY, InputError, UnbatchableError
+from harness.ir.case import Case
+from harness.protocol.messages import Availability
 from harness.protocol.names import BackendName
+from harness.protocol.preload import Preload
+from harness.protocol.requests import Compare, Load, Request, is_batched
 from harness.protocol.verdict import GUARD_PAGE_FAULTS, Kind, Status, Verdict
-from harness.runner.cache import tidy_cache
 from harness.runner.fork_server import ForkServer, Start
 from harness.runner.launch import Interpreters, script_environment
 from harness.runner.scripts import run_script
+from harness.runner.servers import ForkServers
 from harness.runner.slots import Slots
 from harness.runner.supervise import Limits, Supervisor
-from harness.runner.zygotes import Zygotes
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -53,15 +52,13 @@ class Pool:
     ) -> None:
         self.jobs, self.limits = jobs, limits or Limits()
         spare = psutil.virtual_memory().available // _BYTES_FOR_A_WAITING_JOB
-        self.width = jobs + min(_MOST_WAITING, spare)  # how many jobs are best under way at once
+        self.width = jobs + min(
+            _MOST_WAITING, spare
+        )  # how many requests are best under way at once
         self.interpreters = Interpreters(python)
         self.preload = preload or Preload()
-        self._zygotes = Zygotes(self.preload)
-        self._start = start or self._zygotes.start
+        self._servers = ForkServers(self.interpreters, self.preload, start)
         self._slots = Slots(jobs)
-        self._lock = threading.Lock()
-        self._servers: dict[str, ForkServer] = {}
-        self._closed = False
 
     def __enter__(self) -> "Pool":
         return self
@@ -70,16 +67,11 @@ class Pool:
         self.close()
 
     def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            servers, self._servers = list(self._servers.values()), {}
-        for server in servers:
-            server.close()
-        self._zygotes.close()
+        self._servers.close()
 
     def availability(self, backend: str) -> Availability:
         """Starts the backend if need be, and waits until it is warm."""
-        found = self._server(backend).availability()
+        found = self._servers.of(backend).availability()
         if found.misnamed:
             raise InputError(found.missing)
         return found
@@ -90,72 +82,72 @@ class Pool:
         may_pick = registration.picks_device and registration.shares_device
         return self.availability(backend).located if may_pick else backend
 
-    def execute(self, job: Job, isolation: Isolation = "clean") -> Verdict:
-        """The verdict, whatever happens to the process. Raises InputError for a bad case file."""
+    def ask(self, request: Request[R], isolation: Isolation = "clean") -> R:
+        """The reply, whatever happens to the process. Raises InputError for a bad case file."""
+        if not is_batched(request):
+            return self._controlled(request, isolation)
         try:
-            return self._controlled(replace(job, batched=self.batches(job)), isolation)
+            return self._controlled(_with(request, batched=self.batches(request)), isolation)
         except UnbatchableError:
-            return self._controlled(replace(job, batched=False), "fresh")
+            return self._controlled(_with(request, batched=False), "fresh")
 
-    def _controlled(self, job: Job, isolation: Isolation) -> Verdict:
-        verdict = self._execute(job, isolation)
-        if verdict.reason.startswith(OUT_OF_DEVICE_MEMORY):  # another process may have had it
-            verdict = self._execute(job, "fresh")
-        if verdict.worst and verdict.worst.actual in GUARD_PAGE_FAULTS.values():
-            control = self._execute(replace(job, guard_pages=False, extra_calls=False), "fresh")
-            if any(diff.kind == Kind.CRASH for diff in control.diffs):
-                return control  # the guard page was not what stopped it
-        return verdict
-
-    def _execute(self, job: Job, isolation: Isolation) -> Verdict:
-        blank = Verdict(job.case.id, job.case.name, job.backend, Status.SKIPPED)
-        if not (job.case.is_data or isolation == "warm") or job.switch or job.artifacts:
-            isolation = "fresh"  # these leave their traces in the process
-        for _ in range(
-            2
-        ):  # a fork server can be killed from outside, as by the out-of-memory killer
-            found = self.availability(job.backend)
-            if found.missing:
-                return replace(blank, reason=found.missing)
-            server = self._server(job.backend)
-            try:
-                with self._slots.taken():
-                    supervisor = Supervisor(job, self.limits, self._slots, emulated=found.emulated)
-                    return _run(supervisor, server, isolation)
-            except (OSError, ValueError):
-                self._discard(job.backend, server)
-        reason = "the worker's fork server died twice on this case"
-        return replace(blank, status=Status.HARNESS_ERROR, reason=reason)
-
-    def verdict(self, job: Job, isolation: Isolation = "clean") -> Verdict:
-        """As `execute`, for a case that has loaded before. If it does not now, that costs one row."""
+    def ask_again(self, request: Request[R], isolation: Isolation = "clean") -> R:
+        """About a case that has loaded before. If it does not now, that costs one reply."""
         try:
-            return self.execute(job, isolation)
+            return self.ask(request, isolation)
         except InputError as error:
-            return Verdict(
-                job.case.id, job.case.name, job.backend, Status.HARNESS_ERROR, reason=str(error)
-            )
+            return request.unanswered(request.verdict(Status.HARNESS_ERROR, str(error)))
 
-    def verdicts(self, jobs: Iterable[Job]) -> Iterator[Verdict]:
+    def verdicts(
+        self, requests: Iterable[Compare], isolation: Isolation = "clean"
+    ) -> Iterator[Verdict]:
         """As they come. More are under way than there are cores, since some wait for a build."""
 
-        def verdict(job: Job) -> Verdict:
-            return self.verdict(job, "any" if self.batches(job) else "clean")
+        def verdict(request: Compare) -> Verdict:
+            return self.ask_again(request, "any" if self.batches(request) else isolation)
 
-        return self.each(verdict, jobs, self.width)
+        return self.each(verdict, requests, self.width)
+
+    def _controlled(self, request: Request[R], isolation: Isolation) -> R:
+        reply = self._attempt(request, isolation)
+        if isinstance(reply, Verdict) and reply.reason.startswith(OUT_OF_DEVICE_MEMORY):
+            reply = self._attempt(request, "fresh")  # another process may have had it
+        if isinstance(reply, Verdict) and _is_guard_page_fault(reply):
+            control = self._attempt(_with(request, guard_pages=False), "fresh")
+            if isinstance(control, Verdict) and any(d.kind == Kind.CRASH for d in control.diffs):
+                reply = control  # the guard page was not what stopped it
+        if isinstance(reply, Verdict) and type(reply) is not request.reply:
+            return request.unanswered(reply)
+        return cast("R", reply)
+
+    def _attempt(self, request: Request[R], isolation: Isolation) -> R | Verdict:
+        if request.leaves_traces or (request.case.has_user_code and isolation != "warm"):
+            isolation = "fresh"
+        for _ in range(2):  # the out-of-memory killer may end a fork server
+            found = self.availability(request.backend)
+            if found.missing:
+                return request.verdict(Status.SKIPPED, found.missing)
+            server = self._servers.of(request.backend)
+            supervisor = Supervisor(request, self.limits, self._slots, emulated=found.emulated)
+            try:
+                with self._slots.taken():
+                    return _run(supervisor, server, isolation)
+            except (OSError, ValueError):
+                self._servers.discard(request.backend, server)
+        reason = "the worker's fork server died twice on this case"
+        return request.verdict(Status.HARNESS_ERROR, reason)
 
     @property
     def busy(self) -> int:
-        """The jobs that are under way."""
+        """The requests that are under way."""
         return self._slots.holders
 
-    def batches(self, job: Job) -> bool:
-        return job.batched and self.availability(job.backend).batches
+    def batches(self, request: Request[Any]) -> bool:
+        return is_batched(request) and self.availability(request.backend).batches
 
-    def loaded(self, case: FileCase, backend: str) -> FileCase:
-        """`case` with the layouts of its own tensors."""
-        job = Job(case.as_written, backend, details=True, stop_after="load")
-        return replace(case, inputs=self.execute(job).inputs)
+    def loaded(self, case: Case, backend: str) -> Case:
+        """`case` with the layouts of its own tensors, which only a worker knows of a file."""
+        return case.with_inputs(lambda: self.ask(Load(case.as_written, backend)).calls)
 
     def run_script(self, source: str, backend: str, cached: bool = False) -> tuple[int, str]:
         """Its exit status, negative for a signal, and its output.
@@ -164,17 +156,18 @@ class Pool:
         """
         python = self.interpreters.of(backend)
         with tempfile.TemporaryDirectory() as empty:
-            environment = script_environment(python, self.availability(backend), empty * cached)
+            environment = script_environment(
+                python, self.availability(backend), empty if cached else ""
+            )
             return run_script(source, python, environment, self.limits)
 
     def keep_only(self, backends: Collection[str]) -> None:
-        """Give back the memory of every other backend's processes. No job may be running."""
-        for backend in self._servers.keys() - set(backends):
+        """Give back the memory of every other backend's processes. No request may be under way."""
+        for backend in self._servers.backends - set(backends):
             self.stop(backend)
 
     def stop(self, backend: str) -> None:
-        if server := self._servers.get(backend):
-            self._discard(backend, server)
+        self._servers.discard(backend)
 
     def each(self, work: Callable[[T], R], items: Iterable[T], width: int = 0) -> Iterator[R]:
         """`work(item)` on threads, as the results come. It reads only a little ahead in `items`."""
@@ -191,29 +184,20 @@ class Pool:
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
 
-    def _server(self, backend: str) -> ForkServer:
-        tidy_cache()
-        with self._lock:
-            if self._closed:
-                raise UnavailableError("the workers have been stopped")
-            if backend not in self._servers:
-                self._servers[backend] = ForkServer(
-                    self.interpreters.of(backend), backend, self._start
-                )
-            return self._servers[backend]
 
-    def _discard(self, backend: str, server: ForkServer) -> None:
-        with self._lock:
-            if self._servers.get(backend) is not server:
-                return
-            del self._servers[backend]
-        with contextlib.suppress(OSError):
-            server.close()
-
-
-def _run(supervisor: Supervisor, server: ForkServer, isolation: Isolation) -> Verdict:
+def _run(supervisor: Supervisor[R], server: ForkServer, isolation: Isolation) -> R | Verdict:
     with server.borrow(fresh=isolation == "fresh") as fork:
-        verdict = supervisor.run(fork)
-        trusted = {"fresh": False, "any": True}.get(isolation, not verdict.diffs)
-        fork.is_reusable &= trusted and verdict.status != Status.HARNESS_ERROR
-        return verdict
+        reply = supervisor.run(fork)
+        fork.is_reusable &= isolation != "fresh"
+        if isinstance(reply, Verdict):
+            is_trusted = isolation == "any" or not reply.diffs
+            fork.is_reusable &= is_trusted and reply.status != Status.HARNESS_ERROR
+        return reply
+
+
+def _is_guard_page_fault(verdict: Verdict) -> bool:
+    return verdict.worst is not None and verdict.worst.actual in GUARD_PAGE_FAULTS.values()
+
+
+def _with(request: Request[R], **changes: Any) -> Request[R]:
+    return replace(request, **changes)

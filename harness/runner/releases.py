@@ -28,8 +28,8 @@ def interpreter_for(release: str, say: Say, *, xla: bool = False) -> str:
     if _installed("torch").partition("+")[0] == release and (not xla or _installed("torch_xla")):
         return sys.executable
     series = ".".join(release.split(".")[:2])
-    torch = f"torch=={release}" + ".*" * (release == series)
-    return environment_with([torch, *[f"torch_xla=={series}.*"] * xla], say)
+    torch = f"torch=={release}" + (".*" if release == series else "")
+    return environment_with([torch, *([f"torch_xla=={series}.*"] if xla else [])], say)
 
 
 def environment_with(requirements: Sequence[str], say: Say) -> str:
@@ -56,7 +56,7 @@ def _build(folder: Path, requirements: list[str], say: Say) -> None:
     packages = parse_toml(plan, "uv's plan").get("packages", [])
     sizes = [_size(package) for package in packages]
     amount = (
-        f"{'at least ' * (0 in sizes)}{sum(sizes) / 1e9:.1f} GB"
+        f"{'at least ' if 0 in sizes else ''}{sum(sizes) / 1e9:.1f} GB"
         if any(sizes)
         else "an unknown amount"
     )

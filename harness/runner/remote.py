@@ -9,7 +9,7 @@ from typing import Any
 
 import harness
 from harness.errors import UnavailableError
-from harness.protocol.messages import Preload
+from harness.protocol.preload import Preload
 from harness.runner.pool import Pool
 from harness.runner.supervise import Limits
 
@@ -29,7 +29,7 @@ class Setup:
 
 
 class LapsedError(Exception):
-    """The pool was closed in the middle of a job. A coordinator that still lives asks again."""
+    """The pool was closed in the middle of a request. A coordinator that still lives asks again."""
 
 
 def call(setup: Setup, method: str, *arguments: Any) -> Any:

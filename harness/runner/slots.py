@@ -1,4 +1,4 @@
-"""Shares the cores among jobs, and gathers the kernels of those that wait into one build."""
+"""Shares the cores among requests, and gathers the kernels of those that wait into one build."""
 
 import contextlib
 import threading
@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 from harness.protocol.messages import Build
 
-_PATIENCE_SECONDS = 8.0  # after which a build no longer lets other jobs go first
+_PATIENCE_SECONDS = 8.0  # after which a build no longer lets other requests go first
 
 
 @dataclass(slots=True, eq=False)
-class Request:
+class Waiting:
     wanted: Build
     since: float = field(default_factory=time.monotonic)
     is_taken: bool = False
@@ -26,7 +26,7 @@ class Slots:
     def __init__(self, count: int) -> None:
         self._free, self._queued = count, 0
         self.holders = 0  # with those that wait
-        self._requests: list[Request] = []
+        self._requests: list[Waiting] = []
         self._changed = threading.Condition()
 
     @contextlib.contextmanager
@@ -41,7 +41,7 @@ class Slots:
                 self.holders -= 1
                 self._give_back()
 
-    def wait(self, request: Request) -> list[Request]:
+    def wait(self, request: Waiting) -> list[Waiting]:
         """Lends the caller's slot until its kernels are built, or it is to build those returned."""
         with self._changed:
             self._requests.append(request)
@@ -60,7 +60,7 @@ class Slots:
             self._changed.notify_all()
             return batch
 
-    def built(self, batch: list[Request], seconds: float) -> None:
+    def built(self, batch: list[Waiting], seconds: float) -> None:
         """Also if the build has failed. Each worker finds out for itself."""
         with self._changed:
             for request in batch:
@@ -85,6 +85,6 @@ class Slots:
         self._changed.notify_all()
 
 
-def order_for(batch: list[Request]) -> Build:
+def order_for(batch: list[Waiting]) -> Build:
     kernels = dict.fromkeys(kernel for request in batch for kernel in request.wanted.kernels)
     return Build(batch[0].wanted.folder, tuple(kernels)) if batch else Build()

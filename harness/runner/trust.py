@@ -8,14 +8,13 @@ import contextlib
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 
 from harness.codec import encode
 from harness.errors import InputError
-from harness.ir.case import Case, FileCase
-from harness.protocol.messages import Preload
+from harness.ir.case import Case
 from harness.protocol.names import BackendName
+from harness.protocol.preload import Preload
 from harness.runner.cache import cache_folder
 from harness.store.case_files import corpus_folder, read_cases
 from harness.store.records import Record
@@ -34,7 +33,7 @@ def remember(thing: object) -> None:
 
 def vouch_for(record: Record) -> None:
     """For the records of work that is done here, at this user's request."""
-    if record.entry and not record.entry.case.is_data:
+    if record.entry and record.entry.case.has_user_code:
         remember(record.entry.case.as_written)
     if record.backend:
         remember(["backend", record.backend.backend])
@@ -45,17 +44,17 @@ class Trust:
     def __init__(self, everything: bool, given: Iterable[Case] = ()) -> None:
         self._everything = everything
         files = (*read_cases([corpus_folder()]), *given)
-        self._local = {case.source: case for case in files if isinstance(case, FileCase)}
+        self._local = {case.as_written.id: case for case in files if case.has_user_code}
 
     def knows(self, thing: object) -> bool:
         return self._everything or _marker(thing).exists()
 
     def case(self, case: Case) -> Case | None:
         """`case` as it may be run here, if it may."""
-        if not isinstance(case, FileCase):
+        if not case.has_user_code:
             return case
-        if twin := self._local.get(case.source):
-            return replace(case, path=twin.path)
+        if twin := self._local.get(case.as_written.id):
+            return case.moved_to(twin.path)
         return case if self.knows(case.as_written) else None
 
     def backend(self, name: str) -> bool:

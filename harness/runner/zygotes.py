@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -11,7 +12,7 @@ from typing import IO
 import psutil
 
 from harness.protocol.command import worker_command
-from harness.protocol.messages import Preload
+from harness.protocol.preload import Preload
 from harness.runner.fork_server import last_line, signal_group
 from harness.runner.launch import backend_environment, interpreter_environment
 
@@ -68,17 +69,17 @@ class _Child:
 
 
 class Zygotes:
-    def __init__(self, preload: Preload) -> None:
-        self._preload = preload
+    def __init__(self) -> None:
         self._started: dict[str, _Zygote] = {}
 
-    def start(self, python: str, backend: str, control: int, log: IO[bytes]) -> _Child:
+    def start(
+        self, preload: Preload, python: str, backend: str, control: int, log: IO[bytes]
+    ) -> _Child:
         if python not in self._started or self._started[python].process.poll() is not None:
             self._started[python] = _Zygote(python)
         zygote, (ours, theirs) = self._started[python], socket.socketpair()
-        request = json.dumps(
-            [backend, backend_environment(backend) | self._preload.environment]
-        ).encode()
+        environment = backend_environment(backend) | preload.environment
+        request = json.dumps([backend, environment, os.getcwd()]).encode()
         with theirs, contextlib.suppress(OSError):  # if it is dead, the fork server stays silent
             socket.send_fds(zygote.requests, [request], [control, log.fileno(), theirs.fileno()])
         return _Child(zygote, ours)

@@ -15,8 +15,8 @@ from harness.errors import InputError
 from harness.store.case_files import read_text
 from harness.store.known import Known, KnownCase, KnownFinding, applies, parse_known
 from harness.store.known_entries import Entry, entries_for, release_of
+from harness.store.migrations import KNOWN_VERSION
 from harness.store.run import Run
-from harness.store.versions import KNOWN_VERSION
 
 _HEAD = f"# Known findings for stridediff. Edit `note`, `upstream` and `torch` freely.\nversion = {KNOWN_VERSION}\n"
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from harness.codec import decode
 from harness.errors import InputError
 from harness.ir.case import Case, FileCase, GeneratedCase
-from harness.store.versions import CASE_VERSION, require_readable
+from harness.store.migrations import CASE_VERSION, require_readable
 
 _MOST_BYTES = 16 << 20
 
@@ -52,7 +52,8 @@ def _cases_below(folder: Path, seen: set[Path]) -> Iterator[Path]:
         raise InputError(f"{folder}: {error.strerror}") from None
     for path in paths:
         if not path.is_dir():
-            yield from [path] * may_be_case(path)
+            if may_be_case(path):
+                yield (path)
         elif path.resolve() not in seen:
             seen.add(path.resolve())
             yield from _cases_below(path, seen)

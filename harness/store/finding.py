@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from harness.codec import digest
-from harness.ir.case import Case
+from harness.ir.case import Case, GeneratedCase
+from harness.protocol.error_text import REWORDED, are_alike
 from harness.protocol.names import without_device
 from harness.protocol.verdict import Diff, Kind, Picture, Severity, Verdict, backend_label
 
@@ -52,9 +53,12 @@ def headline(diff: Diff) -> str:
     text = _SYMPTOMS[diff.kind].format(f"`{diff.field.removeprefix('input ').removeprefix('fn.')}`")
     if diff.kind in (Kind.ERROR, Kind.REJECTED_LAYOUT):
         text += " " + textwrap.shorten(diff.actual, _LONGEST_ERROR, placeholder=" ...")
-    text += f" {diff.note}" * (diff.kind == Kind.CONTRACT)
+    if diff.kind == Kind.CONTRACT:
+        text += f" {diff.note}"
     return (
-        text + f" on call {diff.call}" * (diff.call > 1) + " after a dynamo reset" * diff.recompiled
+        text
+        + (f" on call {diff.call}" if diff.call > 1 else "")
+        + (" after a dynamo reset" if diff.recompiled else "")
     )
 
 
@@ -110,8 +114,8 @@ class Finding:
     kinds: str
     explanation: str
     case: Case | None = None  # the smallest one that shows it
-    signature: Signature | None = field(default=None, metadata={"was": "key"})  # once it is reduced
-    ablation: str = field(default="", metadata={"was": "cure"})
+    signature: Signature | None = None  # once it is reduced
+    ablation: str = ""
     diff: Diff | None = None
     pictures: tuple[Picture, ...] = ()
     emulated: bool = False
@@ -126,13 +130,19 @@ class Finding:
     seen_on: tuple[str, ...] = ()  # the backends that showed it then
     duplicate_of: str = ""  # the finding that has taken over its rows
     as_if: str = ""  # what the backend does as a whole, if that explains it
+    later_id: str = field(default="", compare=False)  # for later runs, if `id` will not do there
 
     def __post_init__(self) -> None:
         check_id(self.id)
 
     @property
     def is_untriaged(self) -> bool:
-        return self.signature is None and self.case is not None and self.case.is_data
+        return self.signature is None and self.data is not None
+
+    @property
+    def data(self) -> GeneratedCase | None:
+        """Its case, if that can be edited and stored as JSON."""
+        return self.case.data if self.case else None
 
     @property
     def title(self) -> str:
@@ -144,16 +154,12 @@ class Finding:
             return f"{culprit}: {self.explanation}"
         if self.signature is None or self.explanation.startswith("not "):
             return f"{culprit} {headline(self.diff)}: {self.explanation}"
-        since = f", as if {self.as_if}" * bool(self.as_if)
+        since = f", as if {self.as_if}" if self.as_if else ""
         return f"{culprit}: {self.explanation} {headline(self.diff)}{since}"
 
     @property
     def lasting_id(self) -> str:
-        """Its id in later runs. Version 1 gave one id to all untriaged rows of a backend and kind."""
-        if self.case is None or self.diff is None or self.state != "new":
-            return self.id
-        is_shared = self.id == digest([self.stage, self.diff.kind, self.diff.severity])[:8]
-        return digest([self.id, self.case.id])[:8] if is_shared else self.id
+        return self.later_id if self.later_id and self.state == "new" else self.id
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,7 +169,7 @@ class Assignment:
     case_id: str
     backend: str
     findings: tuple[str, ...] = ()
-    by_ablation: bool = field(default=True, metadata={"was": "by_cure"})  # False: only by reduction
+    by_ablation: bool = True  # False: only by reduction
 
 
 def finding_from(case: Case, verdict: Verdict, diff: Diff, name: str, explanation: str) -> Finding:
@@ -189,3 +195,9 @@ def unreduced_finding(case: Case, verdict: Verdict) -> Finding:
     name = digest(["untriaged", case.id, symptom_of(diff)])[:8]
     ops = ", ".join(f"`{op}`" for op in dict.fromkeys(case.ops)) or "no op"
     return finding_from(case, verdict, diff, name, f"not reduced; its shortest case has {ops}")
+
+
+def is_alike(finding: Finding, verdict: Verdict) -> bool:
+    if finding.diff is None or (diff := diff_showing(verdict, symptom_of(finding.diff))) is None:
+        return False
+    return diff.kind != Kind.ERROR or are_alike(diff.actual, finding.diff.actual, least=REWORDED)

@@ -7,19 +7,21 @@ import io
 import itertools
 import json
 import os
-import threading
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import harness
 from harness.codec import decode, encode
 from harness.errors import InputError, StridediffError
-from harness.store.finding import Assignment, Finding
+from harness.store.journal import Journal
+from harness.store.migrations import (
+    RECORDS_VERSION,
+    upgraded_finding,
+    upgraded_record,
+)
 from harness.store.options import Options
 from harness.store.records import Header, Record
-from harness.store.run import Row, Run
-from harness.store.versions import RECORDS_VERSION, require_readable
+from harness.store.run import Run
 
 RECORDS = "records.jsonl"
 RESUME_ADVICE = "make room, and repeat the command with --resume"
@@ -38,12 +40,12 @@ def new_run(options: Options, files: str = "") -> Run:
     return Run(Header(RECORDS_VERSION, harness.__version__, started, options, files))
 
 
-class Store:
-    """Appends to a run, which it keeps locked. `run` always holds what has been written."""
+class Store(Journal):
+    """Appends to a run folder, which it keeps locked."""
 
     def __init__(self, folder: Path, file: io.FileIO, run: Run) -> None:
-        self.folder, self._file, self.run = folder, file, run
-        self._lock = threading.Lock()
+        super().__init__(run)
+        self.folder, self._file = folder, file
         self._failure = ""
 
     @classmethod
@@ -73,31 +75,18 @@ class Store:
             file.write(b"\n")
         return cls(folder, file, run)
 
-    def add(self, record: Record) -> None:
+    def _keep(self, record: Record) -> bool:
+        if self._file.closed:  # a thread that an interrupt has left behind
+            return False
         line = json.dumps(encode(record)).encode() + b"\n"
-        with self._lock:
-            if self._file.closed:  # a thread that an interrupt has left behind
-                return
-            try:
-                while line and not self._failure:  # nothing may follow a torn record
-                    line = line[self._file.write(line) :]
-            except OSError as error:
-                self._failure = f"{self.folder / RECORDS}: {error.strerror}; {RESUME_ADVICE}"
-            if self._failure:
-                raise StridediffError(self._failure)
-            self.run.apply(record)
-
-    def assign(self, row: Row, names: Sequence[str], *, by_ablation: bool = True) -> None:
-        """Says which findings a row shows. None makes it flaky."""
-        current = dict.fromkeys(map(self.run.original_of, names))
-        by_ablation = by_ablation and row not in self.run.reduced_only
-        self.add(Record(assignment=Assignment(*row, tuple(current), by_ablation)))
-
-    def merge(self, duplicate: Finding, original: str) -> None:
-        rows = self.run.rows_by_finding()[duplicate.id]
-        self.add(Record(finding=replace(duplicate, duplicate_of=original)))
-        for row in rows:
-            self.assign(row, self.run.assignments[row])
+        try:
+            while line and not self._failure:  # nothing may follow a torn record
+                line = line[self._file.write(line) :]
+        except OSError as error:
+            self._failure = f"{self.folder / RECORDS}: {error.strerror}; {RESUME_ADVICE}"
+        if self._failure:
+            raise StridediffError(self._failure)
+        return True
 
     def close(self) -> None:
         with self._lock:
@@ -236,11 +225,8 @@ def _is_torn(line: bytes) -> bool:
 
 def _parse(line: bytes, place: str) -> Record:
     try:
-        data = json.loads(line)
-        header = data.get("header") if isinstance(data, dict) else None
-        if isinstance(header, dict):
-            require_readable(header.get("version"), RECORDS_VERSION)
-        return decode(Record, data)
+        record = decode(Record, upgraded_record(json.loads(line)))
+        return Record(finding=upgraded_finding(record.finding)) if record.finding else record
     except (json.JSONDecodeError, UnicodeError):
         raise InputError(f"{place}: this line is damaged: it is not one record in JSON") from None
     except (ValueError, RecursionError) as error:

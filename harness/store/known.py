@@ -1,24 +1,30 @@
 """The known-findings file: TOML that people edit."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
-from harness.codec import decode, renamed_fields
+from harness.codec import decode
 from harness.errors import InputError
 from harness.ir.case import GeneratedCase
-from harness.ir.labels import is_label, labels
-from harness.ir.traits import TRAITS
+from harness.ir.programs.labels import is_label, labels
+from harness.ir.properties.traits import TRAITS
 from harness.protocol.names import reject_misspelling
 from harness.protocol.verdict import Kind
 from harness.store.case_files import read_text
 from harness.store.finding import NO_ABLATION, WITHOUT_OP, WITHOUT_TRAIT, Signature, check_id
+from harness.store.migrations import (
+    EARLIER_NAMES,
+    KNOWN_VERSION,
+    SIGNATURE_VERSION,
+    require_readable,
+    upgraded_entry,
+)
 from harness.store.toml import parse_toml
-from harness.store.versions import KNOWN_VERSION, SIGNATURE_VERSION, require_readable
 
 SHIPPED = Path(__file__).with_name("known.toml")
 T = TypeVar("T")
@@ -29,8 +35,8 @@ class KnownFinding:
     """A `[[finding]]`: a bug that any generated case may run into."""
 
     id: str
-    signature: Signature = field(metadata={"was": "key"})
-    ablation: str = field(metadata={"was": "cure"})
+    signature: Signature
+    ablation: str
     case: GeneratedCase
     note: str = ""
     upstream: str = ""
@@ -52,8 +58,10 @@ class KnownFinding:
 
     def _check_ops(self) -> None:
         """An entry that names an op which no case can have would never apply."""
-        own, ops = labels(self.case.program) - {""}, self.signature.ops
-        named = [self.ablation.removeprefix(WITHOUT_OP)] * self.ablation.startswith(WITHOUT_OP)
+        own, ops = labels(self.case.steps) - {""}, self.signature.ops
+        named = (
+            [self.ablation.removeprefix(WITHOUT_OP)] if self.ablation.startswith(WITHOUT_OP) else []
+        )
         faults = [("ablation", op) for op in named if op not in {*own, *ops}]
         faults += [("signature", op) for op in ops if op not in own and not is_label(op)]
         for part, op in faults[:1]:
@@ -138,7 +146,7 @@ def _entries(
     entries = []
     for number, entry in enumerate(data.get(table, ())):
         try:
-            entries.append(decode(kind, entry))
+            entries.append(decode(kind, upgraded_entry(entry)))
         except (ValueError, RecursionError) as error:
             start = headers[number] if number < len(headers) else 0
             named = re.match(r"(?:the |unknown field ')?(case\.(?:calls|program)|\w+)", str(error))
@@ -150,7 +158,7 @@ def _entries(
 def _line_of(text: str, name: str, start: int) -> int:
     """The line that sets `name` in the entry at `start`, or else the entry's first."""
     following = re.compile(r"\n[ \t]*\[\[\s*\w+\s*\]\]").search(text, start) if start else None
-    names = "|".join(map(re.escape, (name, renamed_fields(KnownFinding).get(name, name))))
+    names = "|".join(map(re.escape, (name, EARLIER_NAMES.get(name, name))))
     setting = re.compile(rf"^[ \t\[]*(?:{names})\s*[=.\]]", re.MULTILINE)
     found = setting.search(text, start + bool(start), following.start() if following else len(text))
     return text.count("\n", 0, found.start() if found else start) + 1

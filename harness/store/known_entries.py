@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from harness.ir.case import GeneratedCase
 from harness.store.finding import Finding
 from harness.store.known import KnownCase, KnownFinding
 from harness.store.run import Run
@@ -26,11 +25,13 @@ def entries_for(run: Run) -> Iterator[Entry]:
             continue
         note = finding.explanation
         for f in (finding, *run.duplicates_of(finding.id)):
-            if f.signature and isinstance(f.case, GeneratedCase):
+            if f.signature and f.data:
                 entry = KnownFinding(
-                    f.id, f.signature, f.ablation, f.case, f.explanation, f.upstream
+                    f.id, f.signature, f.ablation, f.data, f.explanation, f.upstream
                 )
-                yield replace(entry, torch=releases, duplicate_of=finding.id * (f is not finding))
+                yield replace(
+                    entry, torch=releases, duplicate_of=finding.id if f is not finding else ""
+                )
         # Where no ablation explains a row, as when only reduction did, the case itself is listed.
         by_case = [
             row for row in rows[finding.id] if not finding.ablation or row in run.reduced_only

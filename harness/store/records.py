@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from harness.ir.case import Case
-from harness.ir.extra_calls import Change
+from harness.ir.edits.extra_calls import Change
 from harness.protocol.messages import Availability
 from harness.protocol.verdict import Verdict
 from harness.store.finding import Assignment, Finding

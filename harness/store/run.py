@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from harness.protocol.messages import Availability
 from harness.protocol.names import stages_through
-from harness.protocol.verdict import EXECUTED, Status, Verdict
+from harness.protocol.verdict import EXECUTED, Severity, Status, Verdict
 from harness.store.finding import Assignment, Finding
 from harness.store.records import (
     BaselineStatistics,
@@ -105,7 +105,8 @@ class Run:
         """How many have one of `statuses`, or any."""
         rows: Counter[str] = Counter()
         for (backend, status), count in self.statuses.items():
-            rows[backend] += count * (not statuses or status in statuses)
+            if not statuses or status in statuses:
+                rows[backend] += count
         return +rows
 
     def records(self) -> Iterator[Record]:
@@ -148,7 +149,7 @@ class Run:
         options = self.header.options
         if self.ending is None or options.budget is None:
             return 0.0
-        return (self.ending.seconds - self.ending.triage_seconds) * options.jobs
+        return (self.ending.seconds - self.ending.triage_seconds) * options.workers.jobs
 
     @property
     def unassigned(self) -> list[Verdict]:
@@ -217,7 +218,9 @@ class Run:
     def obstacles(self) -> list[str]:
         """Why this run could not test what it was asked to."""
         executed, found = self.executed, []
-        is_spare = self.header.options.shards > 1 and not self.entries  # more shards than cases
+        is_spare = (
+            self.header.options.selection.shards > 1 and not self.entries
+        )  # more shards than cases
         for name in self.header.options.backends:
             if name in self.backends and self.backends[name].missing:
                 found.append(f"{name} is unavailable: {self.backends[name].missing}")
@@ -248,7 +251,8 @@ class Run:
                 )
 
     def fails(self, finding: Finding) -> bool:
-        return self.header.options.fails(finding)
+        counts = finding.severity != Severity.DRIFT or self.header.options.findings.fail_on_drift
+        return finding.state == "new" and counts
 
     @property
     def exit_status(self) -> int:

@@ -21,7 +21,8 @@ def grouped(rows: Iterable[tuple[Case, Verdict]]) -> Iterator[tuple[int, Finding
     for at, (case, verdict) in sorted(enumerate(rows), key=rank):
         own = unreduced_finding(case, verdict)
         found = next((finding for finding in findings if _looks_like(own, finding)), None)
-        findings += [own] * (found is None)
+        if found is None:
+            findings.append(own)
         yield at, found or own
 
 
@@ -33,4 +34,4 @@ def _looks_like(row: Finding, finding: Finding) -> bool:
         return False
     if row.diff.kind == Kind.ERROR:
         return are_alike(row.diff.actual, finding.diff.actual)
-    return row.case.is_data and finding.case.is_data and {*finding.case.ops} <= {*row.case.ops}
+    return bool(row.data and finding.data) and {*finding.case.ops} <= {*row.case.ops}

@@ -1,1 +1,1 @@
-"""Turns one failure into a finding: reduces it, locates it, and tries its script."""
+"""From divergent rows to findings: reduce, deduplicate, locate, and match with the known ones."""

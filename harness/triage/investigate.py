@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from harness.dedup.eager_faults import eager_fault
-from harness.dedup.signature import Needs, file_signature, with_error
-from harness.dedup.switches import SWITCHES, mending_switch
-from harness.ir.case import Case, FileCase
+from harness.ir.case import Case
 from harness.protocol.names import BackendName, without_device
 from harness.protocol.verdict import Kind, Verdict
-from harness.reduce.reducer import Reducer
-from harness.runner.trials import SymptomTest, Trials
 from harness.store.finding import Finding, diff_showing, finding_from, symptom_of, unreduced_finding
+from harness.triage.dedup.eager_faults import eager_fault
+from harness.triage.dedup.signature import Needs, file_signature, with_error
+from harness.triage.dedup.switches import SWITCHES, mending_switch
 from harness.triage.description import describe, describe_file
 from harness.triage.locate import first_stage, stops_to
+from harness.triage.reduce.reducer import Reducer
+from harness.triage.trials import SymptomTest, Trials
 
 Deduplicate = Callable[[Case, SymptomTest], Finding | None]
 
@@ -50,7 +50,7 @@ def investigate(
 
 def left_unreduced(case: Case, verdict: Verdict) -> Finding:
     """A file's id is the one that reduction would give it, if no earlier stage shows the bug."""
-    if not isinstance(case, FileCase):
+    if case.data:
         return unreduced_finding(case, verdict)
     assert verdict.worst is not None
     signature = file_signature(case, verdict.backend, symptom_of(verdict.worst))
@@ -62,7 +62,7 @@ def left_unreduced(case: Case, verdict: Verdict) -> Finding:
 
 def _starting_point(trials: Trials, case: Case, verdict: Verdict) -> tuple[Case, Verdict]:
     """A file's rows are not grouped by ablation, so they have to arrive at one signature."""
-    if not isinstance(case, FileCase) or verdict.worst is None:
+    if case.data or verdict.worst is None:
         return case, verdict
     test = trials.test_for(verdict.backend, verdict.worst)
     for stage in BackendName.parse(trials.pool.located(verdict.backend)).stages:
@@ -85,13 +85,13 @@ def _finding(
     diff = diff_showing(verdict, original.symptom)
     if diff is None:
         return None
-    if isinstance(case, FileCase):
+    if case.data is None:
         signature = file_signature(case, stage, original.symptom, is_variant=is_variant)
         ablation, explanation = "", describe_file(case)
     else:
-        needs = Needs(case, reducer.named_ops, test)
+        needs = Needs(case.data, reducer.named_ops, test)
         signature = with_error(needs.signature(stage), diff)
-        ablation, explanation = needs.ablation(signature), describe(signature, case)
+        ablation, explanation = needs.ablation(signature), describe(signature, case.data)
         if switch := mending_switch(case, original.on(stage)):
             signature = replace(signature, site=switch)
             location = switch if SWITCHES[switch].stage == "inductor" else location

@@ -3,10 +3,10 @@
 import re
 
 from harness.ir.case import Case
-from harness.protocol.messages import Switch
 from harness.protocol.names import BackendName, stages_through
-from harness.runner.trials import SymptomTest
+from harness.protocol.requests import Switch
 from harness.store.finding import Trial
+from harness.triage.trials import SymptomTest
 
 _DECOMPOSITIONS = "decompositions"
 # CompilerBisector's names, in the order in which inductor runs them.

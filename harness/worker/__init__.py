@@ -1,1 +1,1 @@
-"""The process that has torch: jobs in, verdicts out."""
+"""Everything that runs beside the torch under test: requests in, replies out."""

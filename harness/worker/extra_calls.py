@@ -1,101 +1,135 @@
 """Makes a case's extra calls of what is compiled already, and says which of them fail."""
 
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from harness.backends.base import Backend
 from harness.errors import SkipError
 from harness.ir import source
 from harness.ir.case import GeneratedCase
-from harness.ir.extra_calls import Change, extra_calls
-from harness.oracle.loading import Arguments, Loaded, load
-from harness.oracle.observe import is_differentiable
-from harness.oracle.tensors import has_memory, tensors_in, whole_storage
-from harness.protocol.messages import Progress
+from harness.ir.edits.extra_calls import Change, ExtraCall, extra_calls
+from harness.protocol.messages import Repeating, Trying
+from harness.protocol.verdict import Severity, Verdict
+from harness.worker.backends.interface.capabilities import Compiling
+from harness.worker.errors import raise_if_ours
+from harness.worker.executor import Executor
+from harness.worker.judging import judge_calls
+from harness.worker.oracle.calls.caller import Caller, Direct
+from harness.worker.oracle.calls.frames import Frame
+from harness.worker.oracle.calls.loading import Arguments, load
+from harness.worker.oracle.calls.observe import Observer
+from harness.worker.oracle.calls.sequence import Turn, sequence
+from harness.worker.oracle.tensors import has_memory, whole_storage
+from harness.worker.reference import Reference
 
 _MOST_JUDGED = 2  # calls that the oracle passes, at ten times the cost of the others
 _EPSILONS = {2: 1, 4: 8, 8: 8}  # by the bytes of a float; far less than the oracle allows
 _OUTLIER = 8  # times the median; a larger element excuses no error in the others
 
 
+def with_extra_calls(executor: Executor) -> Verdict:
+    """After the case's own calls, whose status the row keeps."""
+    verdict, backend, done = executor.verdict, executor.backend, executor.finished
+    if not (isinstance(backend, Compiling) and backend.takes_extra_calls and verdict.executed):
+        return verdict
+    calls = len(executor.reference.schedule.placed)
+    verdict = replace(verdict, compilations=backend.compilations, calls=calls)
+    is_right = verdict.severity in (None, Severity.DRIFT)
+    # With `state`, each call would depend on those before it.
+    if not (done and is_right) or done.loaded.hook("state"):
+        return verdict
+    executor.announce(Repeating(verdict))
+    began, maker = time.monotonic(), _Maker(executor, done.fn, Direct(backend.without_compiling))
+    maker.make(extra_calls(executor.case))
+    return replace(
+        verdict,
+        calls=calls + maker.compared,
+        extra_seconds=round(time.monotonic() - began, 3),
+        failed_calls=tuple(maker.failed.values()),
+        notes=(*verdict.notes, *(f"an extra call with other {c} failed" for c in maker.failed)),
+    )
+
+
 @dataclass(slots=True)
-class Tally:
-    compared: int = 0
-    failed: dict[Change, int] = field(default_factory=dict)  # the first of each kind
-
-
-@dataclass(frozen=True, slots=True)
-class ExtraCalls:
+class _Maker:
     """A call passes if it gives eager's very results, or their last bits differ.
 
     The oracle judges any other. What fails there is only reported as a case to try.
     """
 
-    case: GeneratedCase
-    fn: Callable[..., Any]  # the one that `backend` has compiled
-    backend: Backend
-    fails: Callable[[GeneratedCase], bool]
-    announce: Callable[[Progress], None]
+    executor: Executor
+    fn: Callable[..., Any]
+    compiled: Direct  # leads to what the backend has compiled of `fn`
+    compared: int = 0
+    failed: dict[Change, int] = field(default_factory=dict)  # the first of each kind
 
-    def make(self) -> Tally:
-        extras, tally, judged = extra_calls(self.case), Tally(), 0
+    def make(self, extras: Sequence[ExtraCall]) -> None:
         if not extras:
-            return tally
-        first = self.case.calls[0]  # a module gets its members from it
-        many = replace(self.case, calls=(first, *(extra.call for extra in extras)))
+            return
+        case, judged = extras[0].case, 0
+        first = case.calls[0]  # a module gets its members from it
+        many = replace(case, calls=(first, *(extra.call for extra in extras)))
         loaded = load("\n".join(["import torch", *source.definitions(many)]), "extra_calls.py")
+        loaded.namespace["BACKWARD"] = bool(case.gradient)
         eager, initial = loaded.fn, [flat.clone() for flat in _members(loaded.fn)]
-        calls = zip(extras, loaded.make_calls()[1:], loaded.make_calls()[1:], strict=True)
-        compiled = lambda *arguments: self.backend.without_compiling(arguments)  # noqa: E731
-        for at, (extra, ours, theirs) in enumerate(calls):
-            if extra.change in tally.failed or judged == _MOST_JUDGED:
+        once = replace(self.executor.backend.contract, repeats=1)
+        turns = sequence(loaded, once, len(many.calls))
+        calls = zip(turns, loaded.make_calls(), loaded.make_calls(), strict=True)
+        for at, (turn, ours, theirs) in enumerate(itertools.islice(calls, 1, None)):
+            if extras[at].change in self.failed or judged == _MOST_JUDGED:
                 continue
-            self.announce(Progress(turn=at))
+            self.executor.announce(Trying(at))
             try:
-                expected = self._results(loaded, _reset(eager, initial), eager, at + 1, ours)
+                expected = _results(
+                    Caller(_reset(eager, initial), loaded, Direct(eager)), turn, ours
+                )
             except Exception:  # the program does not take these
                 continue
             try:
-                actual = self._results(loaded, _reset(self.fn, initial), compiled, at + 1, theirs)
+                caller = Caller(_reset(self.fn, initial), loaded, self.compiled)
+                actual = _results(caller, turn, theirs)
             except SkipError:
                 continue
             except Exception:
                 actual = []
-            tally.compared += 1
+            self.compared += 1
             if len(expected) != len(actual) or not all(map(_are_close, expected, actual)):
                 _reset(self.fn, initial)
-                calls_to_judge = (*[first] * self.case.is_module, extra.call)
-                if self.fails(replace(self.case, calls=calls_to_judge)):
-                    tally.failed[extra.change] = at
+                alone = (first, extras[at].call) if case.is_module else (extras[at].call,)
+                if self._fails(replace(case, calls=alone)):
+                    self.failed[extras[at].change] = at
                 else:
                     judged += 1
-        return tally
 
-    def _results(
-        self, loaded: Loaded, fn: Any, run: Callable[..., Any], call: int, arguments: Arguments
-    ) -> list[Tensor]:
-        loaded.namespace["fn"] = fn
-        if hook := loaded.hook("before_call"):
-            hook(call)
-        with loaded.context(call):
-            outputs = tensors_in(run(*arguments))
-        inputs = [x for x in arguments if isinstance(x, Tensor)]
-        storages = [*(whole_storage(x) for x in inputs if has_memory(x)), *_members(fn)]
-        leaves = [*inputs, *(fn.parameters() if isinstance(fn, torch.nn.Module) else ())]
-        gradients = _gradients(loaded, outputs, leaves) if self.case.gradient else ()
-        return [*outputs, *storages, *gradients]
+    def _fails(self, case: GeneratedCase) -> bool:
+        """Whether the oracle finds the backend wrong on it, with what that has compiled."""
+        backend = self.executor.backend
+        reference = Reference(case, backend)
+        loaded = reference.load()
+        loaded.namespace["fn"] = self.fn
+        try:
+            expected = reference.run()
+            turns = reference.schedule.turns(loaded, backend.contract, backend.placement.frames)
+            observer = Observer(self.fn, loaded, self.compiled, backend.contract)
+            actual = observer.observe(turns[: len(expected)])
+            raise_if_ours(actual[-1].error)
+            diffs = judge_calls(reference, expected, actual).outcome.diffs
+        except SkipError:
+            return False
+        return any(diff.severity != Severity.DRIFT for diff in diffs)
 
 
-def _gradients(loaded: Loaded, outputs: list[Tensor], inputs: list[Tensor]) -> Iterator[Tensor]:
-    roots = list(filter(is_differentiable, outputs))
-    leaves = [x for x in inputs if x.is_leaf and x.requires_grad]
-    if roots and leaves:
-        incoming = list(map(loaded.incoming_gradient, roots))
-        yield from torch.autograd.grad(roots, leaves, incoming, materialize_grads=True)
+def _results(caller: Caller, turn: Turn, arguments: Arguments) -> list[Tensor]:
+    caller.loaded.namespace["fn"] = caller.fn  # for `before_call`
+    frame = Frame(arguments, [], [])
+    gradients = caller.make(turn, frame)
+    storages = [whole_storage(x) for x in frame.tensors if has_memory(x)]
+    return [*caller.outputs, *storages, *_members(caller.fn), *gradients]
 
 
 def _members(fn: Any) -> list[Tensor]:

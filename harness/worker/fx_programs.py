@@ -8,12 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
-from harness.ir.external import External
-from harness.ir.node import Node, Var, call, external_call
-from harness.ir.program import Program
+from harness.ir.programs.external import External
+from harness.ir.programs.node import Node, Var, call, external_call
+from harness.ir.programs.program import Program
 from harness.ops.registry import spellings
 from harness.ops.spellings import GETITEM, SETITEM
-from harness.worker.op_samples import declared_writes, literal
+from harness.worker.custom_ops.samples import declared_writes, literal
 
 _USUAL = {"device": torch.device("cpu"), "layout": torch.strided, "pin_memory": False}
 _SIGNS = {

@@ -9,15 +9,20 @@ from torch import Tensor, fx
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from harness.errors import SkipError
-from harness.ir.case import Case, Context, GeneratedCase
-from harness.ir.dtypes import REAL
-from harness.ir.inputs import Call, Lazy, Storage, View
-from harness.ir.program import Program
-from harness.ir.program_edits import rewritten
-from harness.oracle.loading import describe_error, load
-from harness.oracle.tensors import dtype_name, layout_of, storage_key
+from harness.ir.case import Case, GeneratedCase
+from harness.ir.case_data import Context
+from harness.ir.edits.steps import rewritten
+from harness.ir.programs.program import Program
+from harness.ir.tensors.dtypes import REAL
+from harness.ir.tensors.inputs import Call, Lazy, Storage, View
+from harness.worker.custom_ops.variations import MOST_VALUES, fill_like
 from harness.worker.fx_programs import program_of
-from harness.worker.op_variations import MOST_VALUES, fill_like
+from harness.worker.oracle.calls.caller import Caller, Direct
+from harness.worker.oracle.calls.frames import Frame
+from harness.worker.oracle.calls.loading import describe_error, load
+from harness.worker.oracle.calls.sequence import sequence
+from harness.worker.oracle.contract import Contract
+from harness.worker.oracle.tensors import dtype_name, layout_of, storage_key
 
 _MOST_GRAPHS = 12
 
@@ -40,9 +45,10 @@ def captured_cases(case: Case) -> tuple[GeneratedCase, ...]:
 
     torch.compiler.reset()
     compiled = torch.compile(loaded.fn, backend=backend, dynamic=False)
-    for number, arguments in enumerate(loaded.make_calls()):
-        with contextlib.suppress(Exception), loaded.context(number):  # which is the bug, perhaps
-            compiled(*arguments)
+    caller, given = Caller(loaded.fn, loaded, Direct(compiled)), loaded.make_calls()
+    for turn in sequence(loaded, Contract(gradients=False), len(given)):
+        with contextlib.suppress(Exception):  # which is the bug, perhaps
+            caller.make(turn, Frame.of(given[turn.call]))
     cases = []
     for (program, context), made in list(calls.items())[:_MOST_GRAPHS]:
         gradient, dynamic = "dense" if loaded.backward else "", bool(loaded.options.get("dynamic"))

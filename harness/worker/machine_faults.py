@@ -4,7 +4,7 @@ import re
 import traceback
 
 from harness.errors import DISK_FULL, OUT_OF_DEVICE_MEMORY
-from harness.oracle.loading import describe_error, innermost
+from harness.worker.oracle.calls.loading import describe_error, innermost
 
 _NO_DISK = (DISK_FULL, "Disk quota exceeded")
 _NO_MEMORY = re.compile(

@@ -8,7 +8,7 @@ from types import CodeType
 
 import torch
 
-from harness.oracle.preloaded import INSTALLED
+from harness.worker.oracle.calls.preloaded import INSTALLED
 
 _TORCH = os.path.dirname(torch.__file__)
 _NOT_A_PATCH = (*INSTALLED, _TORCH, os.path.dirname(os.path.dirname(__file__)), "<frozen")

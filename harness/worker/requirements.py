@@ -4,13 +4,13 @@ import re
 
 import torch
 
-from harness.backends.base import Backend
 from harness.errors import SkipError
-from harness.ir.case import Case, GeneratedCase
+from harness.ir.case import Case
 from harness.ops.registry import labels
-from harness.oracle.loading import Loaded
-from harness.protocol.messages import Job
-from harness.worker.op_samples import is_allowed
+from harness.worker.backends.interface.backend import Backend
+from harness.worker.backends.interface.capabilities import Declaring
+from harness.worker.custom_ops.samples import is_allowed
+from harness.worker.oracle.calls.loading import Loaded
 
 
 def require_parts(case: Case) -> None:
@@ -23,16 +23,29 @@ def require_parts(case: Case) -> None:
         torch.compiler.reset()  # eager compiles these too, and has a limit for recompiling
 
 
-def require_fit(job: Job, loaded: Loaded, backend: Backend) -> None:
-    case, meant_for = job.case, loaded.namespace.get("BACKENDS")
-    if meant_for and not {job.backend, backend.name.path}.intersection(meant_for):
+def require_fit(case: Case, loaded: Loaded, backend: Backend) -> None:
+    meant_for = loaded.namespace.get("BACKENDS")
+    if meant_for and not {str(backend.name), backend.name.path}.intersection(meant_for):
         raise SkipError(f"the case is meant for {', '.join(map(str, meant_for))}")
-    if isinstance(case, GeneratedCase) and (breaches := backend.scope.breaches(case)):
+    if isinstance(backend, Declaring) and (breaches := backend.filter.breaches(case)):
         raise SkipError(f"its declaration excludes the {' '.join(breaches[0])}")
     if loaded.feed_back and not backend.contract.aliasing:
         raise SkipError("it cannot take an output back, whose memory it does not keep track of")
-    if case.has_device_autocast and backend.inputs in ("moved", "uploaded"):
+    if case.has_device_autocast and backend.placement.inputs in ("moved", "uploaded"):
         raise SkipError("the case turns on autocast, which differs between the CPU and this device")
+
+
+def ignored_options(loaded: Loaded, backend: Backend) -> list[str]:
+    """What the case file asks for, and does not get on this backend."""
+    parts = ("backend", "mode", "options") if "COMPILE" in backend.options else ()
+    asked = {
+        **{f"COMPILE[{name!r}]": name in loaded.options for name in parts},
+        "COMPILE": loaded.options,
+        "EXPORT": loaded.export_options,
+        "BACKWARD": loaded.backward and not backend.contract.gradients,
+        "state()": loaded.hook("state") and not backend.contract.side_effects,
+    }
+    return [name for name, value in asked.items() if value and name not in backend.options]
 
 
 def missing_ops(case: Case) -> list[str]:

@@ -47,6 +47,7 @@ class Construct:
     results: int | None = None  # how many it must have
     holds_members: bool = False
     needs: str = ""  # a function that older releases lack
+    needs_pure_block: bool = False  # its steps may write nothing, and must give one new tensor
 
 
 def indented(lines: Sequence[str]) -> list[str]:
@@ -54,7 +55,7 @@ def indented(lines: Sequence[str]) -> list[str]:
 
 
 def tuple_source(items: Sequence[str]) -> str:
-    return f"({', '.join(items)}{',' * (len(items) == 1)})"
+    return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
 
 
 def function(name: str, parameters: Sequence[str], body: Sequence[str]) -> list[str]:

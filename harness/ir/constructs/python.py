@@ -7,7 +7,7 @@ from harness.ir.constructs.construct import Construct, Parts, function, indented
 
 def _branch(condition: str) -> Callable[[Parts], list[str]]:
     def lines(p: Parts) -> list[str]:
-        otherwise = ["else:", *indented(p.blocks[1])] * ([*p.blocks[1]] != ["pass"])
+        otherwise = ["else:", *indented(p.blocks[1])] if [*p.blocks[1]] != ["pass"] else []
         return [f"if {condition.format(*p.args)}:", *indented(p.blocks[0]), *otherwise]
 
     return lines
@@ -26,7 +26,7 @@ def _dict(p: Parts) -> list[str]:
 
 def _dataclass(p: Parts) -> list[str]:
     stored = f"{p.name}.value = {', '.join(p.results or p.written) or None}"
-    return [*p.blocks[0], stored, *[p.assigned(f"{p.name}.value")] * bool(p.results)]
+    return [*p.blocks[0], stored, *([p.assigned(f"{p.name}.value")] if p.results else [])]
 
 
 def _dataclass_definition(p: Parts) -> list[str]:
@@ -36,14 +36,15 @@ def _dataclass_definition(p: Parts) -> list[str]:
 
 def _submodule(p: Parts) -> list[str]:
     arguments = ", ".join(name for name in p.operands if name not in p.held)
-    return [p.assigned(f"{'self.' * p.in_module}{p.name}({arguments})")]
+    callee = f"self.{p.name}" if p.in_module else p.name
+    return [p.assigned(f"{callee}({arguments})")]
 
 
 def _submodule_definition(p: Parts) -> list[str]:
     parameters = ["self", *(name for name in p.operands if name not in p.held)]
     body = [*(f"{name} = self.{name}" for name in p.held), *p.body()]
     head = [f"class {p.class_name}(torch.nn.Module):"]
-    instance = ["", f"{p.name} = {p.class_name}()"] * (not p.in_module)
+    instance = ["", f"{p.name} = {p.class_name}()"] if not p.in_module else []
     return [*head, *indented(function("forward", parameters, body)), *instance]
 
 

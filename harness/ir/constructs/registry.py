@@ -1,5 +1,10 @@
-"""Every construct by name. The printer, the reducer and dedup learn of one from here."""
+"""Every construct by name. The printer, the generator and triage learn of one from here."""
 
-from harness.ir.constructs import autograd, higher_order, python
+from harness.discovery import declared_in
+from harness.ir.constructs.construct import Construct
 
-CONSTRUCTS = {**python.CONSTRUCTS, **higher_order.CONSTRUCTS, **autograd.CONSTRUCTS}
+CONSTRUCTS: dict[str, Construct] = {
+    name: construct
+    for declared in declared_in(__package__, "CONSTRUCTS", ("python", "higher_order", "autograd"))
+    for name, construct in declared.items()
+}

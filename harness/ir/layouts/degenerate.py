@@ -1,8 +1,8 @@
 """Elements that share an address, and dims that hold one element or do not exist."""
 
-from harness.ir.layout import Layout
 from harness.ir.layouts.trait import LayoutTrait
-from harness.ir.style import without
+from harness.ir.tensors.layout import Layout
+from harness.ir.tensors.style import without
 
 TRAITS = (
     LayoutTrait(

@@ -2,9 +2,9 @@
 
 import itertools
 
-from harness.ir.layout import Placed, channels_last
 from harness.ir.layouts.trait import LayoutTrait
-from harness.ir.style import without
+from harness.ir.tensors.layout import Placed, channels_last
+from harness.ir.tensors.style import without
 
 
 def _is_reordered(tensor: Placed) -> bool:

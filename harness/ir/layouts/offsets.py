@@ -3,9 +3,9 @@
 import random
 from dataclasses import replace
 
-from harness.ir.dtypes import ITEMSIZE
-from harness.ir.layout import Layout
 from harness.ir.layouts.trait import LayoutTrait
+from harness.ir.tensors.dtypes import ITEMSIZE
+from harness.ir.tensors.layout import Layout
 
 # Multiples of 16 keep every dtype aligned; the others misalign most.
 OFFSETS = (1, 1, 2, 3, 5, 7, 16, 16, 32, 64)
@@ -33,11 +33,14 @@ TRAITS = (
         "an input that is not 16-byte aligned",
         lambda tensor: tensor.layout.offset * ITEMSIZE.get(tensor.dtype, 1) % 16 > 0,
         lambda layout: replace(layout, offset=layout.offset + -layout.offset % 16),
+        implies="offset",
+        is_by_product=True,
     ),
     LayoutTrait(
         "slack",
         "a storage that goes on past its inputs",
         lambda tensor: tensor.storage_size > tensor.layout.extent,
         draw=_draw_slack,
+        is_by_product=True,
     ),
 )

@@ -1,22 +1,17 @@
 """Every layout by name: the rows of the layout tables."""
 
-import importlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from harness.ir.dtypes import ITEMSIZE
-from harness.ir.layout import Placed
+from harness.discovery import declared_in
 from harness.ir.layouts.trait import LayoutTrait
+from harness.ir.tensors.dtypes import ITEMSIZE
+from harness.ir.tensors.layout import Placed
 
-_MODULES = (
-    "gaps",
-    "offsets",
-    "degenerate",
-)
 OF_A_TENSOR: tuple[LayoutTrait, ...] = tuple(
     trait
-    for module in _MODULES
-    for trait in importlib.import_module(f"harness.ir.layouts.{module}").TRAITS
+    for traits in declared_in(__package__, "TRAITS", ("gaps", "offsets", "degenerate"))
+    for trait in traits
 )
 LAYOUTS = {
     "contiguous": "a plain contiguous input",

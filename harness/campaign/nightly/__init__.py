@@ -1,0 +1,1 @@
+"""Runs in the light of other runs: baselines, comparisons and shards."""

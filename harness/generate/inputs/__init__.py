@@ -1,0 +1,1 @@
+"""Draws the calls of a finished program: layouts, numbers, and how calls differ."""

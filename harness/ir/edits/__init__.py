@@ -1,0 +1,1 @@
+"""What can be changed about a case. Each edit gives another valid case."""

@@ -1,0 +1,290 @@
+"""Triage of one run. The budget says when, the queue what, and dedup which bug; this records it."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Container, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from harness.protocol.names import stages_through
+from harness.protocol.verdict import Status, Verdict
+from harness.runner.pool import Pool
+from harness.store.finding import Finding, Signature, is_alike, symptom_of, unreduced_finding
+from harness.store.journal import Journal
+from harness.store.known import Known
+from harness.store.records import Record
+from harness.store.run import Row
+from harness.store.untriaged import grouped
+from harness.triage.deadlines import Deadline, OutOfTimeError, TimeBudget
+from harness.triage.dedup.ablation import signature_of
+from harness.triage.dedup.deduplicator import Deduplicator, Failure
+from harness.triage.dedup.known_findings import KnownFindings
+from harness.triage.dedup.merging import merge_findings
+from harness.triage.dedup.switches import SWITCHES
+from harness.triage.failure_queue import FailureQueue, row_of
+from harness.triage.investigate import investigate, left_unreduced
+from harness.triage.locate import culprit
+from harness.triage.repros import with_script, with_tried_script
+from harness.triage.trials import Trials
+
+_FEW_ROWS = 4000  # in a short run, triage is likely to ask about a match again
+_MOST_AT_ONCE = 8  # reductions; their trials share builds
+
+
+@dataclass(frozen=True, slots=True)
+class _Attempt:
+    failure: Failure
+    cost: float
+    finding: Finding | None = None  # None: it failed twice, and then did not
+    is_finished: bool = True
+
+
+class Triage:
+    def __init__(
+        self,
+        pool: Pool,
+        journal: Journal,
+        known: Known,
+        budget: TimeBudget,
+        tell: Callable[[str], None] = lambda _: None,
+        *,
+        matched_before: Container[Row] = (),
+        untriaged_before: Mapping[Row, Finding] | None = None,
+        scripts: bool = True,
+    ) -> None:
+        """Two of these tell of the baseline. Without `scripts`, known findings get none."""
+        self._pool, self._journal, self._run = pool, journal, journal.run
+        self._budget, self._tell = budget, tell
+        self._trials = Trials(pool, batch=journal.run.header.options.workers.batch)
+        self.known = KnownFindings(self._trials, known, self._record, scripts=scripts)
+        self._dedup = Deduplicator(self._trials, self.known, lambda: [*self._run.findings.values()])
+        self._carried = untriaged_before or {}
+        self._queue = FailureQueue(
+            by_share=budget.is_limited,
+            regressed=matched_before,
+            carried=self._carried,
+        )
+        self._to_confirm = 0  # rows, if the run were to end now
+        self._located: set[str] = set()
+        self._sampled: set[Row] = set()
+
+    def is_behind(self) -> bool:
+        """Whether more than drift is waiting to be reduced."""
+        return self._queue.holds_serious and self._run.header.options.findings.triage
+
+    def signatures(self) -> list[Signature]:
+        return [signature_of(finding) for finding in self._dedup.findings()]
+
+    def note(self, row: Verdict) -> None:
+        """Called with each verdict of the run as it arrives."""
+        if row.status == Status.MATCH:
+            self.known.note_match(self._run.entries[row.case_id].case, row)
+        if row.diffs or (row.executed and len(self._run.verdicts) < _FEW_ROWS):
+            self._trials.remember(row)
+
+    def deduplicate(self, chosen: Callable[[Verdict], bool] = lambda _: True) -> None:
+        """Confirms the new divergent rows, and assigns those of the findings that we have."""
+        rows = [v for v in self._run.unassigned if (v.case_id, v.backend) not in self._queue]
+        cases = ((self._run.entries[row.case_id].case, row) for row in filter(chosen, rows))
+        for failure in self._pool.each(lambda p: self._dedup.examine(*p), cases, self._pool.width):
+            self._update(failure)
+
+    def reduce(self, starting: Deadline, finishing: Deadline) -> None:
+        """Reduces what is unexplained. Nothing starts after the first deadline."""
+        # No ablation explains a case file, so those need not wait for each other.
+        files = [failure for failure in self._queue.all() if failure.is_opaque]
+        trials = self._trials.limited(finishing.require, 1 if len(files) > 1 else 0)
+        for attempt in self._pool.each(lambda failure: self._attempt(failure, trials), files):
+            self._conclude(attempt)
+        # One at a time, a run without a budget is the same every time.
+        width = min(self._pool.width, _MOST_AT_ONCE) if self._budget.is_limited else 1
+        while self._queue and not (starting.has_passed or self._spare(finishing).has_passed):
+            self._to_confirm = len(self._unconfirmed())
+            turns = self._turns(starting, finishing)
+            for attempt in self._pool.each(lambda turn: self._attempt(*turn), turns, width):
+                self._conclude(attempt)
+        self._merge(finishing)
+        for finding in self._pool.each(
+            lambda f: with_tried_script(self._pool, f), self._unwritten()
+        ):
+            self._record(finding)
+
+    def replay_known(self, deadline: Deadline) -> None:
+        """Finds the entries that are fixed, among those that this run's backends could meet."""
+        running = [name for name, found in self._run.backends.items() if not found.missing]
+        names = self.known.entries_at({s for name in running for s in stages_through(name)})
+        in_time = itertools.takewhile(lambda _: not deadline.has_passed, names)
+        list(self._pool.each(self.known.replay, in_time, self._pool.width))
+
+    def locate(self, deadline: Deadline) -> None:
+        """Names the passes and lowerings at fault, for as long as there is time."""
+        trials = self._trials.limited(deadline.require)
+
+        def located(finding: Finding) -> Finding:
+            assert finding.case is not None and finding.diff is not None
+            if finding.location in SWITCHES:
+                return finding
+            found = culprit(finding.case, trials.test_for(finding.stage, finding.diff))
+            return replace(finding, location=found or finding.location)
+
+        new = (f for f in self._run.listed_findings() if f.state == "new" and f.signature)
+        with contextlib.suppress(OutOfTimeError):
+            for finding in self._pool.each(located, [f for f in new if f.id not in self._located]):
+                self._located.add(finding.id)
+                self._record(finding)
+        self._merge(deadline)
+
+    def sample_known(self, deadline: Deadline) -> None:
+        """Reduces a row of each known finding in turn, in case a new bug hides behind its ablation."""
+        dedup = replace(self._dedup, trials=self._trials.limited(deadline.require))
+        rows = [
+            [row for row in rows if row not in self._sampled]
+            for name, rows in self._run.rows_by_finding().items()
+            if self._run.findings[name].state == "known" and self._run.findings[name].ablation
+        ]
+        with contextlib.suppress(OutOfTimeError):
+            for row in filter(None, itertools.chain(*itertools.zip_longest(*rows))):
+                self._sampled.add(row)
+                case, verdict = self._run.entries[row[0]].case, self._run.verdicts[row]
+                if finding := investigate(dedup.trials, case, verdict):
+                    ops = signature_of(finding).ops
+                    if all(signature_of(other).ops != ops for other in dedup.originals(finding)):
+                        name = self._add(with_tried_script(self._pool, finding))
+                        self._journal.assign(row, (name, *self._run.assignments[row]))
+
+    def finish(self) -> None:
+        self.close_open_rows()
+        for hint in sorted(set(self._hints())):
+            self._journal.add(Record(hint=hint))
+
+    def close_open_rows(self) -> None:
+        """Every row that is still open gets a finding that says that it was not reduced."""
+        self._close_carried()
+        self._confirm()
+        for failure in self._queue.all():
+            if failure.is_opaque:
+                self._leave(failure, left_unreduced(*failure.unexplained[0]))
+        fresh = self._queue.all()
+        for at, finding in grouped(failure.unexplained[0] for failure in fresh):
+            self._leave(fresh[at], finding)
+
+    def _close_carried(self) -> None:
+        """What the baseline left unreduced too keeps the finding that it had there."""
+        waiting = (unreduced_finding(*f.unexplained[0]) for f in self._queue.all())
+        samples = {(f.case.id, symptom_of(f.diff)) for f in waiting if f.case and f.diff}
+        for failure in self._queue.all():
+            verdict, old = failure.unexplained[0][1], self._carried.get(row_of(failure))
+            # An id goes with its own case. Once that is reduced or fixed, the rest get another.
+            stays = old and old.case and old.diff and (old.case.id, symptom_of(old.diff)) in samples
+            if old and stays and is_alike(old, verdict):
+                self._close(failure, self._add(replace(old, id=old.lasting_id, state="known")))
+
+    def _confirm(self) -> None:
+        """No finding rests on a batch alone, so the row that stands for each runs again."""
+        while failures := self._unconfirmed():
+            for failure in self._pool.each(self._dedup.confirmed, failures):
+                self._update(failure)
+
+    def _unconfirmed(self) -> list[Failure]:
+        failures = self._queue.all()
+        data = [f.unexplained[0] for f in failures if not f.is_opaque]
+        chosen = {(finding.case, finding.stage) for _, finding in grouped(data)}
+        return [
+            failure
+            for failure in failures
+            for case, verdict in failure.unexplained[:1]
+            if verdict.batched and (failure.is_opaque or (case, verdict.backend) in chosen)
+        ]
+
+    def _hints(self) -> Iterator[str]:
+        rows = self._run.rows_by_finding()
+        for finding in filter(self._run.fails, self._run.listed_findings()):
+            yield from self.known.out_of_range(finding)
+            for row in rows[finding.id]:
+                case, verdict = self._run.entries[row[0]].case, self._run.verdicts[row]
+                yield from self.known.near_misses(case, verdict)
+
+    def _leave(self, failure: Failure, finding: Finding) -> None:
+        if finding.id not in self._run.findings:
+            self._record(with_script(self._pool, finding))
+        self._close(failure, finding.id)
+
+    def _turns(self, starting: Deadline, finishing: Deadline) -> Iterator[tuple[Failure, Trials]]:
+        while not (starting.has_passed or (deadline := self._spare(finishing)).has_passed):
+            sharing = self._queue.group_count if self._budget.is_limited else 1
+            if (failure := self._queue.start()) is None:
+                return
+            row = failure.row
+            self._tell(f"reducing {row.case_id} on {row.backend}; {len(self._queue)} rows to go")
+            yield (
+                failure,
+                self._trials.limited(deadline.require, max(1, self._pool.jobs // sharing)),
+            )
+
+    def _spare(self, finishing: Deadline) -> Deadline:
+        scripts = len(self._unwritten()) + self._to_confirm / 2
+        return self._budget.before_scripts(finishing, scripts / self._pool.jobs)
+
+    def _unwritten(self) -> list[Finding]:
+        findings = list(self._run.findings.values())
+        return [f for f in findings if f.state == "new" and not (f.script or f.duplicate_of)]
+
+    def _attempt(self, failure: Failure, trials: Trials) -> _Attempt:
+        began = self._budget.used
+        dedup = replace(self._dedup, trials=trials, is_patched=bool(failure.row.reached))
+        finding, is_finished = None, True
+        try:
+            case, verdict = dedup.without_known(*failure.unexplained[0])
+            finding = investigate(trials, case, verdict, dedup.sole_cause)
+        except OutOfTimeError:
+            is_finished = False
+        except (ValueError, LookupError, AssertionError) as error:
+            # The fault is ours, and not worth the whole run.
+            row = failure.row
+            self._journal.add(Record(fault=f"{row.case_id} on {row.backend}: {error!r:.200}"))
+            finding = left_unreduced(*failure.unexplained[0])
+        # Counting turns, and not seconds, keeps a run without a budget the same every time.
+        cost = self._budget.used - began if self._budget.is_limited else 1
+        return _Attempt(failure, cost, finding, is_finished)
+
+    def _conclude(self, attempt: _Attempt) -> None:
+        """It has no deadline, because the reduction is paid for."""
+        self._queue.finish(attempt.failure, attempt.cost)
+        finding = attempt.finding
+        if finding and finding.ablation:
+            finding = next(self._dedup.originals(finding), finding)
+        names = [self._add(finding)] if finding else []
+        if finding and finding.ablation:
+            explain = lambda failure: self._dedup.explained(failure, finding)  # noqa: E731
+            for failure in list(self._pool.each(explain, self._queue.all(), self._pool.width)):
+                self._update(failure)
+        if attempt.is_finished and (left := self._queue.discard(attempt.failure)):
+            if left == attempt.failure:  # no ablation has reached it
+                self._close(left, *names)
+            else:
+                self._queue.put(left)
+
+    def _merge(self, deadline: Deadline) -> None:
+        """Each cause keeps one finding, whatever the order in which they were reduced."""
+        dedup = replace(self._dedup, trials=self._trials.limited(deadline.require))
+        with contextlib.suppress(OutOfTimeError):
+            merge_findings(dedup, self._journal)
+
+    def _add(self, finding: Finding) -> str:
+        old = self._run.findings.get(finding.id)
+        if old is None or old.state == "fixed":  # the stored case is fixed, but not the bug
+            self._record(finding)
+        return finding.id
+
+    def _record(self, finding: Finding) -> None:
+        self._journal.add(Record(finding=finding))
+
+    def _update(self, failure: Failure) -> None:
+        if failure.is_untriaged:
+            self._queue.put(failure)
+        else:
+            self._close(failure)
+
+    def _close(self, failure: Failure, *names: str) -> None:
+        self._queue.discard(failure)
+        findings = (*failure.findings, *names)
+        self._journal.assign(row_of(failure), findings, by_ablation=not failure.unexplained)

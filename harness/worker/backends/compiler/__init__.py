@@ -1,0 +1,1 @@
+"""What the backends behind `torch.compile` share."""

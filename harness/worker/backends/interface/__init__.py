@@ -1,0 +1,1 @@
+"""What a backend has to provide, and what it may."""

@@ -1,0 +1,1 @@
+"""A user's ops: their samples, and their contracts."""

@@ -1,0 +1,1 @@
+"""Loads a case, makes its calls, and records what they did."""

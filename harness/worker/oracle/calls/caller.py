@@ -1,0 +1,180 @@
+"""Executes the steps of a call sequence."""
+
+import contextlib
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+from torch.utils import _pytree as pytree
+
+from harness.errors import InputError
+from harness.protocol.verdict import Spot
+from harness.worker.oracle.calls.frames import Frame
+from harness.worker.oracle.calls.loading import Loaded, failure, reseed
+from harness.worker.oracle.calls.sequence import (
+    Backward,
+    BeforeCall,
+    Forward,
+    TakeArguments,
+    Turn,
+    incoming_gradient,
+    is_differentiable,
+)
+from harness.worker.oracle.tensors import tensors_in
+
+Around = Callable[[], contextlib.AbstractContextManager[Any]]
+
+
+class Label(NamedTuple):
+    name: str
+    spot: Spot
+
+
+class Path(Protocol):
+    """How the function is reached."""
+
+    def __call__(self, turn: Turn, frame: Frame) -> tuple[Any, Frame]:
+        """The result, and the frame that was really passed."""
+
+    def around(self) -> contextlib.AbstractContextManager[Any]:
+        """The context of a call, and of its backward pass."""
+
+
+@dataclass(frozen=True, slots=True)
+class Direct:
+    """Calls a function as it is."""
+
+    fn: Callable[..., Any]
+    context: Around = contextlib.nullcontext
+
+    def __call__(self, turn: Turn, frame: Frame) -> tuple[Any, Frame]:
+        with self.around():
+            return self.fn(*frame.arguments), frame
+
+    def around(self) -> contextlib.AbstractContextManager[Any]:
+        return self.context()
+
+
+class Caller:
+    """`fn` is what `path` leads to. With `plain_tensors`, no_grad stands in for inference mode."""
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        loaded: Loaded,
+        path: Path,
+        around_hooks: Around = contextlib.nullcontext,  # the file's `before_call` and `state`
+        *,
+        plain_tensors: bool = False,
+    ) -> None:
+        self.fn, self.loaded, self.path, self.around_hooks = fn, loaded, path, around_hooks
+        self._plain_tensors = plain_tensors
+        self.outputs: list[Tensor] = []  # of the latest call
+
+    def make(self, turn: Turn, frame: Frame) -> list[Tensor]:
+        """Gives the gradients, if it has a backward pass."""
+        labels: list[Label] = []
+        gradients: dict[Label, Tensor] = {}
+        for step in turn.steps:
+            match step:
+                case TakeArguments():
+                    frame = self._take_arguments(step, frame)
+                case BeforeCall():
+                    self._before_call(turn)
+                case Forward():
+                    labels = self._input_labels(frame) if Backward() in turn.steps else []
+                    result, frame = self._forward(step, turn, frame)
+                    self.outputs = tensors_in(result)
+                case Backward():
+                    inputs = dict(zip(labels, frame.tensors, strict=True))
+                    gradients = self._backward(dict(_leaves(inputs | self._members(["parameter"]))))
+        return list(gradients.values())
+
+    def _take_arguments(self, step: TakeArguments, frame: Frame) -> Frame:
+        """The tensors that were meant for the fed places stay in the frame's storages, unused."""
+        if not step.fed:
+            return frame
+        arguments = list(frame.arguments)
+        for at, of in step.fed.items():
+            is_tensor = 0 <= at < len(arguments) and isinstance(arguments[at], Tensor)
+            if not (is_tensor and 0 <= of < len(self.outputs)):
+                cause = f"argument {at} and output {of} are not both tensors"
+                raise InputError(f"{self.loaded.filename}: `FEED_BACK`: {cause}")
+            with self.around_hooks():
+                arguments[at] = self.outputs[of].clone() if step.copies else self.outputs[of]
+        return Frame(tuple(arguments), frame.storages, frame.placed)
+
+    def _before_call(self, turn: Turn) -> None:
+        reseed(1000 + turn.call)
+        try:
+            with self.around_hooks():
+                self.loaded.namespace["before_call"](turn.call)
+        except Exception as error:
+            raise failure(self.loaded.filename, "before_call() raised", error) from None
+
+    def _forward(self, step: Forward, turn: Turn, frame: Frame) -> tuple[Any, Frame]:
+        grad_mode = contextlib.nullcontext if step.grad_mode else torch.no_grad
+        plain = self._plain_tensors or not step.inference_mode
+        with self.loaded.context(turn.call, plain_tensors=plain), grad_mode():
+            return self.path(turn, frame)
+
+    def _backward(self, leaves: dict[Label, Tensor]) -> dict[Label, Tensor]:
+        found: Sequence[Tensor | None] = [None] * len(leaves)
+        roots = list(filter(is_differentiable, self.outputs))
+        if roots and leaves:
+            incoming = [self.loaded.lay_out_gradient(incoming_gradient(root)) for root in roots]
+            with self.path.around():
+                found = torch.autograd.grad(roots, [*leaves.values()], incoming, allow_unused=True)
+        # Compilers give zeros where eager gives None; both say that nothing flows.
+        return {
+            label: torch.zeros(leaf.shape, dtype=leaf.dtype) if gradient is None else gradient
+            for (label, leaf), gradient in zip(leaves.items(), found, strict=True)
+        }
+
+    def _members(self, kinds: Sequence[str] = ("parameter", "buffer")) -> dict[Label, Tensor]:
+        if not isinstance(self.fn, torch.nn.Module):
+            return {}
+        return {
+            Label(f"fn.{name}", Spot("fn", f".get_{kind}({name!r})")): tensor
+            for kind in kinds
+            for name, tensor in getattr(self.fn, f"named_{kind}s")()
+        }
+
+    def _input_labels(self, frame: Frame) -> list[Label]:
+        try:
+            signature = inspect.signature(getattr(self.loaded.fn, "forward", self.loaded.fn))
+            known = [p.name for p in signature.parameters.values() if p.kind < p.VAR_POSITIONAL]
+        except (TypeError, ValueError):
+            known = []
+        return [
+            Label(
+                f"input {known[at] if at < len(known) else at}{pytree.keystr(path)}",
+                Spot("arguments", f"[{at}]{pytree.keystr(path)}"),
+            )
+            for at, argument in enumerate(frame.arguments)
+            for path, leaf in pytree.tree_flatten_with_path(argument)[0]
+            if isinstance(leaf, Tensor)
+        ]
+
+
+def _leaves(tensors: dict[Label, Tensor]) -> Iterator[tuple[Label, Tensor]]:
+    """The autograd leaves among `tensors`, and behind those that have a history."""
+    seen: set[Any] = set()
+    given = {id(tensor) for tensor in tensors.values()}
+    for label, tensor in tensors.items():
+        if tensor.is_leaf and tensor.requires_grad:
+            yield label, tensor
+        pending, count = [tensor.grad_fn], 0
+        while pending:
+            node = pending.pop()
+            if node is None or node in seen:
+                continue
+            seen.add(node)
+            pending += [following for following, _ in node.next_functions]
+            leaf = getattr(node, "variable", None)
+            if leaf is not None and id(leaf) not in given:
+                count += 1
+                yield Label(f"leaf {count} behind {label.name}", label.spot), leaf

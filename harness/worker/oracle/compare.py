@@ -1,0 +1,243 @@
+"""Compares two observations of a call: one small check for each kind of divergence."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+import torch
+from torch import Tensor
+
+from harness.ir.tensors.dtypes import ITEMSIZE
+from harness.protocol.verdict import Diff, Kind
+from harness.worker.oracle import values
+from harness.worker.oracle.arithmetic import differing
+from harness.worker.oracle.calls.loading import describe_error
+from harness.worker.oracle.calls.observe import Observation, Snapshot
+from harness.worker.oracle.contract import Contract
+from harness.worker.oracle.shadow.marks import UNDEFINED, Mark
+
+Pair = tuple[Snapshot, Snapshot]
+_MOST_MARKS = 128
+
+
+@dataclass(slots=True)
+class Comparison:
+    call: int
+    expected: Observation
+    actual: Observation
+    contract: Contract
+    left_out: list[tuple[str, str]] = field(default_factory=list)  # why, and of which field
+    has_compared: bool = False  # any element of a result, a gradient or what the call wrote
+    elements: dict[tuple[int, str], Tensor] = field(default_factory=dict)  # those that are wrong
+
+    def diffs(self) -> list[Diff]:
+        return [diff for check in _CHECKS for diff in check(self)]
+
+    def diff(self, kind: Kind, of: Snapshot, want: object, got: object, note: str = "") -> Diff:
+        return Diff(kind, of.name, str(want), str(got), self.call, note, spots=(of.spot,))
+
+    def pairs(self, group: str) -> list[Pair]:
+        found = {snapshot.name: snapshot for snapshot in getattr(self.actual, group)}
+        return [(s, found[s.name]) for s in getattr(self.expected, group) if s.name in found]
+
+    @property
+    def state(self) -> list[Pair]:
+        """A `.grad` that only one side has is zero on the other."""
+        want, got = ({s.name: s for s in side.state} for side in (self.expected, self.actual))
+        for name, snapshot in (want | got).items():
+            if name.endswith(".grad") and snapshot.values is not None:
+                zero = replace(snapshot, values=torch.zeros_like(snapshot.values), tolerance=None)
+                want, got = {name: zero} | want, {name: zero} | got
+        return [(snapshot, got[name]) for name, snapshot in want.items() if name in got]
+
+    @property
+    def inputs(self) -> list[Pair]:
+        pairs = self.pairs("inputs")
+        if self.contract.input_metadata:
+            return pairs
+        moved = self.expected.repointed
+        return [
+            (want, got)
+            for want, got in pairs
+            if want.layout == got.layout and want.name not in moved
+        ]
+
+    def is_shape_undefined(self, want: Snapshot, got: Snapshot) -> bool:
+        escaped = want.tolerance.escaped if want.tolerance else Mark.MOVED
+        if escaped in UNDEFINED and want.layout.shape != got.layout.shape:
+            self.left_out.append((UNDEFINED[escaped], want.name))
+        return escaped in UNDEFINED
+
+    def value_diffs(
+        self, kind: Kind, want: Snapshot, got: Snapshot, only: Tensor | None = None
+    ) -> Iterator[Diff]:
+        if not self.contract.values:
+            return
+        if want.values is None or got.values is None:
+            if want.text != got.text and want.dtype == got.dtype:
+                yield self.diff(kind, want, want.text, got.text)
+        elif want.values.shape == got.values.shape and want.dtype == got.dtype:
+            actual = got.values if only is None else got.values.where(only, want.values)
+            mismatch = values.judge(want.values, actual, want.tolerance)
+            name = f"the gradient of {want.name}" if kind == Kind.GRAD else want.name
+            self.left_out += [(why, name) for why in mismatch.left_out]
+            self.has_compared |= _is_compared(kind, want)
+            if mismatch.wrong.any():
+                self.elements[self.call, name] = mismatch.wrong
+                diff = self.diff(kind, want, *values.describe(want.values, actual, mismatch))
+                marks = "".join(
+                    ".X"[bit] for bit in mismatch.wrong.flatten()[:_MOST_MARKS].tolist()
+                )
+                diff = replace(diff, shape=tuple(actual.shape), marks=marks)
+                index, allowed = values.worst_element(want.values, actual, mismatch)
+                plain = mismatch.plain and only is None
+                yield diff if plain else replace(diff, element=index, allowed=allowed)
+
+
+def _is_compared(kind: Kind, want: Snapshot) -> bool:
+    if want.tolerance is None or kind == Kind.GUARD:
+        return False
+    is_result = kind != Kind.MUTATION or want.tolerance.is_written
+    return is_result and bool((want.tolerance.marks <= Mark.PLAUSIBLE).any())
+
+
+def _shape_diffs(c: Comparison) -> Iterator[Diff]:
+    want_names, got_names = ([s.name for s in side.outputs] for side in (c.expected, c.actual))
+    if sorted(want_names) != sorted(got_names):
+        yield Diff(Kind.SHAPE, "the result", ", ".join(want_names), ", ".join(got_names), c.call)
+    for want, got in (*c.pairs("outputs"), *c.inputs):
+        if want.layout.shape != got.layout.shape and not c.is_shape_undefined(want, got):
+            yield c.diff(Kind.SHAPE, want, want.layout.shape, got.layout.shape)
+
+
+def _dtype_diffs(c: Comparison) -> Iterator[Diff]:
+    for want, got in (*c.pairs("outputs"), *c.inputs):
+        if want.dtype != got.dtype:
+            yield c.diff(Kind.DTYPE, want, want.dtype, got.dtype)
+
+
+def _device_diffs(c: Comparison) -> Iterator[Diff]:
+    """Where eager stays on the CPU, the backend may be another device."""
+    for want, got in c.pairs("outputs"):
+        if want.device not in ("cpu", got.device):
+            note = f"it is on {got.device}, and eager's is on {want.device}"
+            yield c.diff(Kind.VALUES, want, want.device, got.device, note)
+
+
+def _output_diffs(c: Comparison) -> Iterator[Diff]:
+    for want, got in c.pairs("outputs"):
+        yield from c.value_diffs(Kind.VALUES, want, got)
+
+
+def _mutation_diffs(c: Comparison) -> Iterator[Diff]:
+    for want, got in (*c.inputs, *c.state):
+        yield from c.value_diffs(Kind.MUTATION, want, got)
+    for want, got in c.state:
+        sides = [f"{side.dtype} {side.layout.shape}" for side in (want, got)]
+        if want.dtype != got.dtype or (
+            sides[0] != sides[1] and not c.is_shape_undefined(want, got)
+        ):
+            yield c.diff(Kind.MUTATION, want, *sides)
+
+
+def _guard_diffs(c: Comparison) -> Iterator[Diff]:
+    for (want, got), covered in zip(c.pairs("storages"), c.expected.covered, strict=True):
+        yield from c.value_diffs(Kind.GUARD, want, got, only=~covered)
+
+
+def _gradient_diffs(c: Comparison) -> Iterator[Diff]:
+    for want, got in c.pairs("gradients"):
+        if (want.layout.shape, want.dtype) != (got.layout.shape, got.dtype):
+            sides = (f"{side.dtype} {side.layout.shape}" for side in (want, got))
+            yield c.diff(Kind.GRAD, want, *sides)
+        yield from c.value_diffs(Kind.GRAD, want, got)
+
+
+def _alias_diffs(c: Comparison) -> Iterator[Diff]:
+    if not c.contract.aliasing:
+        return
+    pairs = {want.name: (want, got) for want, got in (*c.pairs("inputs"), *c.pairs("outputs"))}
+    for names in sorted(c.expected.sharing ^ c.actual.sharing):
+        if not all(name in pairs for name in names):
+            continue
+        if any(pairs[name][0].is_untracked for name in names):
+            c.left_out.append((UNDEFINED[Mark.UNTRACKED], names[0]))
+            continue
+        lost = names in c.expected.sharing
+        if not lost and pairs[names[0]][0].may_be_view_of(pairs[names[1]][0]):
+            continue
+        side = 0 if lost or c.contract.layout == "none" else 1
+        a, b = (pairs[name][side] for name in names)
+        # Disjoint parts of one storage cannot be told from separate tensors by writing to them.
+        knows_layout = lost or c.contract.layout != "none"
+        if _overlap(a, b) if knows_layout else a.layout.numel and b.layout.numel:
+            words = (f"shares memory with {b.name}", f"does not share memory with {b.name}")
+            want, got = words if lost else words[::-1]
+            diff = c.diff(Kind.ALIAS, a, want, got, f"it {got}, unlike in eager")
+            yield replace(diff, spots=(a.spot, b.spot))
+
+
+def _overlap(a: Snapshot, b: Snapshot) -> bool:
+    ours, theirs = (s.layout.in_bytes(ITEMSIZE.get(s.dtype, 1)).footprint() for s in (a, b))
+    return bool(ours & theirs)
+
+
+def _layout_diffs(c: Comparison) -> Iterator[Diff]:
+    if c.contract.layout == "none":
+        return
+    of_inputs = {name for name, other in c.expected.sharing if other.startswith("input")}
+    for want, got in (*c.pairs("outputs"), *c.inputs):
+        a, b = want.layout, got.layout
+        if a.shape != b.shape or not a.numel:
+            continue
+        temporary = want.is_view and want.name.startswith("output") and want.name not in of_inputs
+        if temporary and c.contract.layout == "order":
+            comparable = not a.repeats_addresses
+            if comparable and a.order != b.order:
+                yield c.diff(Kind.STRIDE, want, a.stride, b.stride)
+            continue
+        if c.contract.strides and a.significant_strides != b.significant_strides:
+            yield c.diff(Kind.STRIDE, want, a.stride, b.stride)
+        if c.contract.offsets and a.offset != b.offset:
+            yield c.diff(Kind.OFFSET, want, a.offset, b.offset)
+
+
+def _flag_diffs(c: Comparison) -> Iterator[Diff]:
+    held = {"requires_grad": c.contract.gradients and c.contract.requires_grad}
+    for want, got in c.pairs("outputs"):
+        changed = set(want.flags) ^ set(got.flags)
+        if any(held.get(flag, c.contract.layout != "none") for flag in changed):
+            yield c.diff(Kind.FLAGS, want, *(", ".join(s.flags) or "none" for s in (want, got)))
+
+
+def _stale_diffs(c: Comparison) -> Iterator[Diff]:
+    for want, got in c.pairs("outputs"):
+        eager, later = c.expected.later.get(want.name), c.actual.later.get(want.name)
+        if isinstance(later, BaseException):
+            message = describe_error(later)
+            yield replace(c.diff(Kind.STALE_OUTPUT, want, "readable", message), raised=True)
+        elif isinstance(eager, Tensor) and later is not None:
+            assert want.values is not None and got.values is not None
+            if len({t.shape for t in (eager, later, want.values, got.values)}) > 1:
+                continue
+            changed = differing(got.values, later)
+            # In eager too, a later call may write to memory that an output is a view of.
+            if not changed.any() or differing(want.values, eager).any():
+                continue
+            if not any(map(want.may_be_view_of, c.expected.inputs)):
+                old, new, how = values.describe(got.values, later, values.Mismatch(changed))
+                yield c.diff(Kind.STALE_OUTPUT, want, old, new, f"after a later call, {how}")
+
+
+_CHECKS: tuple[Callable[[Comparison], Iterator[Diff]], ...] = (
+    _shape_diffs,
+    _dtype_diffs,
+    _device_diffs,
+    _output_diffs,
+    _mutation_diffs,
+    _guard_diffs,
+    _gradient_diffs,
+    _alias_diffs,
+    _stale_diffs,
+    _layout_diffs,
+    _flag_diffs,
+)

@@ -1,0 +1,55 @@
+"""Where the shadow run contradicts plain eager, plain eager is the reference.
+
+Some operators go wrong under any dispatch mode, as they do under a compiler. `linalg.matrix_rank`
+then leaves its `out=` alone, and the shadow run would vouch for the same mistake in a backend.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from harness.worker.oracle import values
+from harness.worker.oracle.arithmetic import is_inexact, widen
+from harness.worker.oracle.calls.observe import Observation, Snapshot
+from harness.worker.oracle.shadow.marks import Mark
+
+Calls = Sequence[Observation]
+
+
+def corrected(calls: Calls, plain: Calls, shadowed: Calls) -> list[Observation]:
+    """`calls` of a shadow run, put right wherever `shadowed`, with eager's own choices, is wrong."""
+    changed = list(map(_corrected_call, calls, plain, shadowed))
+    return [*changed, *calls[len(changed) :]]
+
+
+def _corrected_call(call: Observation, plain: Observation, shadowed: Observation) -> Observation:
+    right, own = dict(plain.fields), dict(shadowed.fields)
+    both = right.keys() & own.keys()
+    return call.changed(lambda key, s: _corrected(s, right[key], own[key]) if key in both else s)
+
+
+def _corrected(snapshot: Snapshot, plain: Snapshot, own: Snapshot) -> Snapshot:
+    if plain.values is None or own.values is None or own.tolerance is None:
+        return snapshot
+    if (own.values.shape, own.dtype) != (plain.values.shape, plain.dtype):
+        return plain if own.tolerance.escaped <= Mark.ROUNDED else snapshot
+    if own.tolerance.marks.shape != own.values.shape:
+        return snapshot
+    wrong = values.judge(own.values, plain.values, own.tolerance).wrong
+    wrong &= own.tolerance.marks <= Mark.ROUNDED
+    return _with_values(snapshot, plain.values, wrong) if wrong.any() else snapshot
+
+
+def _with_values(snapshot: Snapshot, plain: Tensor, where: Tensor) -> Snapshot:
+    """Those elements get no more than the usual tolerance."""
+    old, tolerance = snapshot.values, snapshot.tolerance
+    if old is None or tolerance is None or (old.shape, old.dtype) != (plain.shape, plain.dtype):
+        return snapshot
+    mark = Mark.COMPUTED if is_inexact(plain) else Mark.MOVED
+    tolerance = replace(tolerance, marks=tolerance.marks.masked_fill(where, mark))
+    if tolerance.truth is not None and tolerance.spread is not None and not tolerance.bits_of:
+        truth = torch.where(where, widen(plain), tolerance.truth)
+        tolerance = replace(tolerance, truth=truth, spread=tolerance.spread.where(~where, 0))
+    return replace(snapshot, values=torch.where(where, plain, old), tolerance=tolerance)

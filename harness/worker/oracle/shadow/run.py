@@ -1,0 +1,221 @@
+"""Runs eager again, op by op, and keeps the shadow memory up to date.
+
+It is slow, so it runs only after values have been seen to differ.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from harness.ops.op import Tag
+from harness.worker.oracle.answers.answer import Answer
+from harness.worker.oracle.answers.choices import Choices
+from harness.worker.oracle.arithmetic import differing, is_inexact, widen
+from harness.worker.oracle.shadow import undefined
+from harness.worker.oracle.shadow.marks import UNDEFINED, Mark, Origin, is_open, marked
+from harness.worker.oracle.shadow.memory import Shadow, fresh_mark
+from harness.worker.oracle.shadow.operators import Invocation, ShadowRunError
+from harness.worker.oracle.shadow.perturbation import Perturbation, in_backward
+from harness.worker.oracle.shadow.reach import Reach, outputs_of
+from harness.worker.oracle.tensors import assign, has_memory, layout_of, storage_key, tensors_in
+
+_WORK_OF_A_CALL = 2000  # it costs as much as so many elements do
+
+
+class ShadowRun(TorchDispatchMode):
+    def __init__(self, shadow: Shadow, choices: Choices) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._shadow, self._choices = shadow, choices
+        self._serial = 1_000_003 * (1 + choices.sample if choices.sample is not None else 0)
+        self._leaf_overlaps = False
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        call = Invocation.bind(func, args, kwargs or {})
+        self._leaf_overlaps |= undefined.has_overlapping_leaf(call)
+        self._shadow.splits_gradient |= self._leaf_overlaps and call.name.startswith(
+            "aten::as_strided"
+        )
+        if call.is_view or any(tensor.is_meta for tensor in tensors_in(call.arguments)):
+            self._shadow.adopt(tensors_in(args), Mark.COMPUTED)  # before resize_ grows a storage
+            return func(*args, **(kwargs or {}))
+        self._serial += 1
+        if call.may_assert:
+            with _plain_dispatch():
+                call.check_on_cpu()
+        try:
+            with _plain_dispatch():
+                trace = _Trace(call, self._shadow, self._choices, self._serial)
+        except Exception as error:
+            func(*args, **(kwargs or {}))  # arguments that eager rejects are the case's own error
+            raise ShadowRunError(f"{func}: {error!r}") from error
+        result = func(*args, **(kwargs or {}))
+        try:
+            with _plain_dispatch():
+                trace.finish(result)
+        except Exception as error:
+            raise ShadowRunError(f"{func}: {error!r}") from error
+        return result
+
+
+@contextlib.contextmanager
+def _plain_dispatch() -> Iterator[None]:
+    """A dispatch mode runs below the keys that apply a tensor's conjugate and negative bits."""
+    exclude, keys = torch._C._SetExcludeDispatchKeyGuard, torch._C.DispatchKey
+    with (
+        torch._C._DisableAutocast(),
+        exclude(keys.Conjugate, False),
+        exclude(keys.Negative, False),
+    ):
+        yield
+
+
+class _Trace:
+    """The shadow of one operator call. It reads the operands before eager overwrites them."""
+
+    def __init__(self, call: Invocation, shadow: Shadow, choices: Choices, serial: int) -> None:
+        self.call, self.shadow, self.choices = call, shadow, choices
+        marks = {id(t): shadow.marks(t) for t in call.read if not self._is_followed(t)}
+        self.reach = Reach(call, marks)
+        self.racing = {id(target): undefined.racing_writes(call, target) for target in call.written}
+        self.undefined = undefined.undefined_part(call)
+        self.rule = choices.rule_for(call, shadow)
+        self.perturbation = Perturbation(call, shadow, serial, self.reach.worst)
+        self.runs = self.perturbation.run_all()
+        if call.has(Tag.UNBOUNDED) and call.read:
+            operands = [call.get("other")] if "other" in call.arguments else call.read
+            if any(is_open(marks[id(t)]).any() for t in operands if id(t) in marks):
+                choices.is_bounded = False
+
+    def _is_followed(self, tensor: Tensor) -> bool:
+        """A pool's backward follows each perturbed run's own indices, so a near tie becomes a spread.
+
+        Otherwise the zeros of one ReLU would leave every gradient before the pool open.
+        """
+        call = self.call
+        is_pool = call.name.endswith("_backward") and "max_pool" in call.name
+        if not (is_pool and tensor is call.arguments["indices"]):
+            return False
+        operand = self.shadow.marks(call.arguments["self"])
+        return bool(operand.numel()) and int(operand.max()) == Mark.ROUNDED
+
+    def finish(self, result: Any) -> None:
+        call, shadow, worst = self.call, self.shadow, self.reach.worst
+        outputs = outputs_of(call, result, call.written)
+        shadow.work += _WORK_OF_A_CALL + sum(layout_of(output).numel for output in outputs)
+        if not outputs:  # a number or a truth value goes to Python
+            differs = isinstance(result, bool | int) and any(w != result for w, _ in self.runs)
+            mark = max(worst, Mark(Mark.MAGNIFIED * differs))
+            if isinstance(result, bool):
+                shadow.branch(mark, result)
+            else:
+                shadow.escape(mark)
+        if call.has(Tag.UNTRACKED_VIEWS):
+            shadow.note_untracked_views(call.read[0])
+        if any(map(shadow.is_untracked, call.written)):
+            shadow.escape(Mark.UNTRACKED)
+        shadow.written.update(storage_key(t) for t in call.written if has_memory(t))
+        if torch.Tag.dynamic_output_shape in call.op.tags and self._may_change_shape:
+            shadow.escape(worst)
+        runs = [tensors for _, tensors in self.runs if len(tensors) == len(outputs)]
+        if any(t.shape != o.shape for run in runs for t, o in zip(run, outputs, strict=True)):
+            shadow.escape(Mark.MAGNIFIED)  # the shape depends on the values
+            runs = []
+        operands = {storage_key(t) for t in tensors_in(call.arguments) if has_memory(t)}
+        fresh = (o for o in outputs if has_memory(o) and storage_key(o) not in operands)
+        shadow.adopt(fresh, fresh_mark())
+        open_marks, origins = self._choose(outputs, runs)
+        for at, output in enumerate(outputs):
+            if has_memory(output):
+                self._record(output, at, [run[at] for run in runs], open_marks.get(at))
+                shadow.note_write(output, origins.get(at))
+
+    @property
+    def _may_change_shape(self) -> bool:
+        if not self.call.is_movement:
+            return True
+        masks = (t for t in self.call.read[1:] if t.dtype == torch.bool)
+        return any((self.shadow.marks(mask) > Mark.ROUNDED).any() for mask in masks)
+
+    def _choose(
+        self, outputs: list[Tensor], runs: list[list[Tensor]]
+    ) -> tuple[Answer, dict[int, Origin]]:
+        if self.rule is None or not outputs or not all(map(has_memory, outputs)):
+            return {}, {}
+        return self.choices.make(
+            self.rule, outputs, runs, can_test=self.reach.worst < Mark.ONE_OF_FEW
+        )
+
+    def _record(self, output: Tensor, at: int, twins: list[Tensor], own: Tensor | None) -> None:
+        """`own` has the marks of what this very call leaves open."""
+        call, shadow = self.call, self.shadow
+        marks = self.reach.of(
+            at, torch.zeros(output.shape, dtype=torch.uint8, device=output.device)
+        )
+        if not twins and not call.is_random:
+            marks[marks == Mark.MAGNIFIED] = Mark.BRANCH
+
+        def at_least(mark: Mark, where: Tensor | bool = True) -> None:
+            marks.clamp_(min=marked(mark, torch.as_tensor(where, device=marks.device)))
+
+        rounded = self._rounded(output, twins)
+        if is_inexact(output):
+            at_least(Mark.COMPUTED, not call.is_movement and not self._is_constant)
+            at_least(Mark.ROUNDED, rounded)
+        else:
+            marks[marks <= Mark.ROUNDED] = Mark.MOVED
+            if not self._is_exact:
+                for twin in twins:
+                    at_least(Mark.MAGNIFIED, twin != output)
+        rounded = (marks == Mark.ROUNDED) | rounded
+        if own is not None:
+            at_least(Mark.MIXED, (own > 0) & (marks >= Mark.ONE_OF_FEW))
+            marks.clamp_(min=own)
+        at_least(Mark.OVERLAP, self.racing.get(id(output), False))
+        at_least(Mark.SPLIT_GRADIENT, shadow.splits_gradient and in_backward())
+        at_least(*self.undefined(output))
+        at_least(fresh_mark(), call.has(Tag.UNINITIALISED))
+        shadow.set_marks(output, marks)
+        if marks.numel() and marks.max() >= min(UNDEFINED):
+            shadow.met.update(map(Mark, marks.unique().tolist()))
+        self._store(output, twins, rounded)
+
+    @property
+    def _is_exact(self) -> bool:
+        """Of a call that gives integers or truth values."""
+        call = self.call
+        return self.reach.worst == Mark.MOVED and call.is_pointwise and not call.converts_to_half
+
+    @property
+    def _is_constant(self) -> bool:
+        return self.call.has(Tag.CONSTANT, Tag.UNINITIALISED)
+
+    def _rounded(self, output: Tensor, twins: list[Tensor]) -> Tensor | bool:
+        """Where this call itself rounds."""
+        if not is_inexact(output) or (self.call.is_random and not self.call.read):
+            return False
+        if self.perturbation.always_rounds or not twins:
+            return not self._is_constant and not self.call.is_movement
+        return differing(widen(output), twins[0])
+
+    def _store(self, output: Tensor, twins: list[Tensor], rounded: Tensor) -> None:
+        shadow = self.shadow
+        if not output.numel():
+            return
+        if is_inexact(output):
+            for run, target in enumerate(shadow.perturbed(output)):
+                value = widen(twins[run] if twins else output)
+                assign(target, self.perturbation.rounded(value, output, rounded, run))
+        elif shadow.has_perturbed(output) or self._disagree(output, twins):
+            for run, target in enumerate(shadow.perturbed(output)):
+                assign(target, twins[run] if twins else output)
+        else:
+            shadow.forget_perturbed(output)
+
+    def _disagree(self, output: Tensor, twins: list[Tensor]) -> bool:
+        return not self._is_exact and any((twin != output).any() for twin in twins)

@@ -1,0 +1,105 @@
+"""A case's side in eager: it loads the case, fixes its inputs, and runs it as often as needed."""
+
+import contextlib
+import functools
+import sys
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from harness.errors import InputError, SkipError
+from harness.ir.case import Case
+from harness.protocol.requests import AsIf
+from harness.worker.backends.interface.backend import Backend
+from harness.worker.backends.interface.capabilities import OwnReference
+from harness.worker.backends.interface.refusals import holds_cpu_tensor
+from harness.worker.machine_faults import machine_fault
+from harness.worker.oracle.answers.choices import Choices
+from harness.worker.oracle.as_if import IMITATIONS
+from harness.worker.oracle.calls.caller import Direct
+from harness.worker.oracle.calls.loading import Loaded, describe_error, load
+from harness.worker.oracle.calls.observe import Observation, Observer
+from harness.worker.oracle.calls.schedule import Schedule
+from harness.worker.oracle.judge import Rerun
+from harness.worker.oracle.shadow.attention import attention_in_its_own_type
+from harness.worker.oracle.shadow.higher_order import uncompiled
+from harness.worker.oracle.shadow.memory import Shadow
+from harness.worker.oracle.shadow.operators import ShadowRunError
+from harness.worker.oracle.shadow.reshapes import Reshapes
+from harness.worker.oracle.shadow.run import ShadowRun
+from harness.worker.oracle.shadow.undefined import UNCHECKED_INDICES, StrayIndices
+from harness.worker.requirements import missing_ops
+
+Modes = Callable[[], Sequence[Any]]
+
+
+class Reference:
+    def __init__(self, case: Case, backend: Backend, as_if: AsIf = "") -> None:
+        self.case, self.backend, self._imitation = case, backend, IMITATIONS[as_if]
+        self._placement = backend.placement.of_reference
+        self._source = case.on_device(case.code, self._placement.device)
+        if case.path:  # as for a script, the modules beside it can be imported
+            sys.path.append(str(Path(case.path).parent))
+        self.loaded = self.load()
+
+    @functools.cached_property
+    def schedule(self) -> Schedule:
+        return Schedule(self.loaded)
+
+    def load(self) -> Loaded:
+        """Afresh, so that its state is clean."""
+        return load(self._source, self.case.filename)
+
+    def expected(self) -> list[Observation]:
+        """Raises SkipError if eager defines no right answer."""
+        seen = self.run()
+        error = seen[-1].error
+        if isinstance(error, InputError):
+            raise error
+        if error and self.backend.placement.lasting_error():
+            raise SkipError(f"eager itself leaves the device unusable: {describe_error(error)}")
+        if error and (missing := missing_ops(self.case)):
+            raise SkipError(f"this release lacks {missing[0]}")
+        self._require_indices_in_bounds()
+        return seen
+
+    def run(self, modes: Modes = tuple, shadow: Shadow | None = None) -> list[Observation]:
+        loaded, placement, backend = self.load(), self._placement, self.backend
+        fn = placement.function(loaded.fn if loaded.reference is None else loaded.reference)
+
+        @contextlib.contextmanager
+        def around() -> Iterator[None]:
+            with contextlib.ExitStack() as stack:
+                for context in (placement.default_device(self.case), *modes()):
+                    stack.enter_context(context)
+                yield
+
+        right = backend.as_reference(fn) if isinstance(backend, OwnReference) else fn
+        path = Direct(self._imitation(right), around)
+        turns = self.schedule.turns(loaded, backend.contract, placement.frames)
+        if shadow:
+            turns = [(turn, frame.without_zero_tensors()) for turn, frame in turns]
+        seen = Observer(fn, loaded, path, backend.contract, shadow, around).observe(turns)
+        if (error := seen[-1].error) and machine_fault(error):
+            raise error
+        if not shadow and any(frame.holds_invalid_bool for _, frame in turns):
+            raise SkipError("a bool input holds bytes other than 0 and 1, which is undefined")
+        if error and placement.device != "cpu" and holds_cpu_tensor(error):
+            raise SkipError(f"the case holds a tensor that cannot be moved to {placement.device}")
+        return seen
+
+    def shadow_run(self, choices: Choices, reversed_reshapes: Collection[int]) -> Rerun:
+        shadow = Shadow()
+        run, reshapes = ShadowRun(shadow, choices), Reshapes(shadow, reversed_reshapes)
+        calls = self.run(lambda: (run, reshapes, uncompiled(), attention_in_its_own_type()), shadow)
+        if lasting := self.backend.placement.lasting_error():
+            raise ShadowRunError(f"it has left the device unusable: {describe_error(lasting)}")
+        return Rerun(calls, shadow, choices, reshapes.met)
+
+    def _require_indices_in_bounds(self) -> None:
+        """In a run of its own, since eager takes other routes under a dispatch mode."""
+        if any(step.op.undefined == UNCHECKED_INDICES for step in self.case.steps):
+            watch = StrayIndices()  # type: ignore[no-untyped-call]
+            self.run(lambda: [watch])
+            if watch.is_met:
+                raise SkipError("an unchecked index lies outside its tensor, which is undefined")
