@@ -3,9 +3,9 @@
 import textwrap
 
 from harness.ir.case import FileCase, GeneratedCase
-from harness.ir.inputs import Call, Storage, View
-from harness.ir.layout import Layout
-from harness.ir.program import Program
+from harness.ir.programs.program import Program
+from harness.ir.tensors.inputs import Call, Storage, View
+from harness.ir.tensors.layout import Layout
 
 
 def call_of(*layouts, dtype="float32"):

@@ -12,10 +12,16 @@ import typer
 
 from harness.cli.app import app
 from harness.store.known import parse_known
+from tests.warm import run_command
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md")), ROOT / "reports/ledger/README.md"]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    *sorted(DOCS.glob("*.md")),
+    ROOT / "reports/ledger/README.md",
+]
 
 
 def blocks(page, language):
@@ -30,7 +36,9 @@ def save_files(page, folder):
         (folder / name).write_text(text)
 
 
-def shell(line, folder, **environment):
+def shell(line, folder, *, fresh=False, **environment):
+    if line.startswith("stridediff ") and not fresh and not re.search(r"[*$|&;<>]", line):
+        return run_command(shlex.split(line, comments=True)[1:], folder, environment)
     programs = {"stridediff": "-m harness", "pytest": "-m pytest", "python": ""}
     program, _, arguments = line.partition(" ")
     command = f"{shlex.quote(sys.executable)} {programs[program]} {arguments}"

@@ -1,6 +1,7 @@
 """The examples in docs/extending.md, applied to a copy of the package."""
 
 import csv
+import functools
 import re
 import shutil
 import subprocess
@@ -8,8 +9,10 @@ import sys
 
 import pytest
 
-from tests.test_docs import DOCS, ROOT, shell
+from tests.test_docs import DOCS, ROOT
+from tests.test_docs import shell as shell_here
 
+shell = functools.partial(shell_here, fresh=True)  # so that it imports the copy
 SECTIONS = dict(
     re.findall(
         r"^## An? (\w+)\n(.*?)(?=^## |\Z)",
@@ -28,13 +31,11 @@ def backend(graph, _):
 
 
 def extended(name, folder):
-    """Adds the section's one file and its one line, and runs its command."""
+    """Adds the section's one file, and runs its command."""
     for part in ("harness", "cases"):
         shutil.copytree(ROOT / part, folder / part)
     [(path, source)] = re.findall(r"```python\n# (\S+)\n(.*?)```", SECTIONS[name], re.DOTALL)
     (folder / path).write_text(source)
-    [(path, anchor, line)] = re.findall(r"```diff\n# (\S+)\n (.*\n)\+(.*\n)```", SECTIONS[name])
-    (folder / path).write_text((folder / path).read_text().replace(anchor, anchor + line))
     done = shell(re.search(r"```sh\n(.*)\n", SECTIONS[name])[1], folder)
     assert done.returncode == 0, done.stdout + done.stderr
 
@@ -45,9 +46,14 @@ def rows(path):
 
 
 @pytest.mark.parametrize(
-    ("name", "column", "word"), [("layout", "traits", "far"), ("op", "ops", "special.expit")]
+    ("name", "column", "word"),
+    [
+        ("layout", "traits", "far"),
+        ("op", "ops", "special.expit"),
+        ("construct", "features", "try-block"),
+    ],
 )
-def test_new_layout_or_op_is_drawn_and_executed(tmp_path, name, column, word):
+def test_new_layout_op_or_construct_is_drawn_and_executed(tmp_path, name, column, word):
     extended(name, tmp_path)
     results = rows(tmp_path / "reports/latest/results.csv")
     assert len(results) == 5 and all(word in row[column].split("+") for row in results)

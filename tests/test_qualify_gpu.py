@@ -1,4 +1,3 @@
-import importlib.util
 import os
 import subprocess
 import sys
@@ -42,7 +41,7 @@ def test_rows_of_an_emulation_and_a_device_are_compared_by_status_and_kinds():
     assert outcome(skipped, match) == "not comparable"
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="it needs Triton")
+@pytest.mark.triton
 def test_rehearsal_on_the_cpu_runs_every_step_into_one_folder(bare, table, tmp_path):
     (tmp_path / "wrong.py").write_text(
         file_of("return x + 1", extra="reference = lambda x: x").source

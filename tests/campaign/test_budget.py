@@ -1,7 +1,8 @@
 import pytest
 
-from harness.campaign.budget import Budget, OutOfTimeError
+from harness.campaign.budget import Budget
 from harness.store.options import Options
+from harness.triage.deadlines import OutOfTimeError
 
 pytestmark = pytest.mark.unit
 
@@ -26,7 +27,7 @@ def test_rounds_end_in_time_and_give_triage_more_when_it_is_behind(is_behind, sh
 
 def test_triage_of_fixed_cases_gets_three_times_the_run_unless_told_otherwise():
     def allowed(used, **options):
-        return Budget(Options(**options), used, Clock()).for_triage().remaining
+        return Budget(Options().but(**options), used, Clock()).for_triage().remaining
 
     assert [allowed(10), allowed(500), allowed(500, triage_budget=7), allowed(500, budget=520)] == [
         300,

@@ -1,8 +1,8 @@
 import pytest
 
-from harness.campaign.failure_queue import FailureQueue
-from harness.dedup.deduplicator import Failure
 from harness.protocol.verdict import Diff, Kind, Status, Verdict
+from harness.triage.dedup.deduplicator import Failure
+from harness.triage.failure_queue import FailureQueue
 from tests.examples import case_of
 
 pytestmark = pytest.mark.unit

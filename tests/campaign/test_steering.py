@@ -2,14 +2,14 @@ import copy
 import itertools
 from collections import Counter
 
-from harness.campaign.budget import NEVER
 from harness.campaign.generation import Generation
 from harness.campaign.steering import Steering
 from harness.generate.cases import featured_op
 from harness.protocol.verdict import Diff, Kind, Status, Verdict
 from harness.store.finding import Signature
+from harness.store.migrations import SIGNATURE_VERSION
 from harness.store.options import Options
-from harness.store.versions import SIGNATURE_VERSION
+from harness.triage.deadlines import NEVER
 
 DRAWN = itertools.tee(Generation(Options(budget=1)).entries(), 1)[0]
 

@@ -10,10 +10,11 @@ import pytest
 from benchmarks import stored_verdicts
 from harness.codec import decode, encode
 from harness.ir.case import GeneratedCase
-from harness.ir.program import Program
+from harness.ir.programs.program import Program
 from harness.store.case_files import read_any_case
 from harness.store.folder import load_run
 from harness.store.known import load_known
+from harness.store.records import Record
 from tests.examples import NESTED
 
 SAMPLES = Path(__file__).with_name("v1")
@@ -74,6 +75,23 @@ def test_version_2_samples_load():
     [entry] = load_known(SAMPLES.with_name("v2") / "known.toml").findings
     run = load_run(SAMPLES.with_name("v2") / "run")
     assert (entry.signature.id, entry.case) == (entry.id, run.findings[entry.id].case)
+
+
+def test_what_the_second_release_wrote_opens_whole(tmp_path, cli, table):
+    written = SAMPLES.with_name("v2") / "released"
+    shutil.copytree(written / "run", tmp_path / "run")
+    cli("report", "run")
+    for name in ("results.csv", "findings.csv"):
+        assert table(f"run/{name}") == table(written / "run" / name)
+    before, after = (json.loads((f / "run/run.json").read_text()) for f in (written, tmp_path))
+    assert after["options"] == before["options"]
+    run, known = load_run(tmp_path / "run"), load_known(written / "known.toml")
+    assert known.cases and {entry.id for entry in known.cases} <= run.entries.keys()
+    assert known.findings and all(e.case == run.findings[e.id].case for e in known.findings)
+    [stored] = written.glob("*.json")
+    assert read_any_case(stored) == run.findings[stored.stem].case
+    lines = [json.loads(line) for line in (written / "run/records.jsonl").read_text().splitlines()]
+    assert [encode(decode(Record, line)) for line in lines] == lines
 
 
 def test_run_folders_can_be_compared_merged_and_followed(samples, cli, table):

@@ -6,17 +6,22 @@ import sys
 
 import pytest
 
+from harness.campaign.generation import filter_of
 from harness.errors import InputError
 from harness.generate.cases import drawn_features, generate_case
-from harness.generate.filter import Filter, parse_dtypes, parse_ops, parse_traits
 from harness.generate.helper_cases import helper_case
-from harness.ir.dtypes import INEXACT, INTEGER, family
-from harness.ir.extra_calls import extra_calls
+from harness.generate.selection import picked
+from harness.ir.edits.extra_calls import extra_calls
+from harness.ir.filter import Filter
 from harness.ir.layouts.registry import LAYOUTS
-from harness.ir.traits import TRAITS, traits_in
+from harness.ir.properties.property import Topic
+from harness.ir.properties.registry import traits_in
+from harness.ir.properties.traits import TRAITS
+from harness.ir.tensors.dtypes import INEXACT, INTEGER, family
 from harness.ops.op import base_label
 from harness.ops.registry import catalogue, samples_of, varied_ops, varied_samples_of
-from harness.protocol.messages import Job
+from harness.protocol.requests import RunEager
+from harness.store.options import FilterOptions
 
 
 @pytest.fixture(scope="module")
@@ -44,10 +49,9 @@ def test_any_300_cases_hold_every_layout_and_kind_of_type(cases):
 
 
 def test_eager_accepts_nearly_every_case(cases, pool):
-    jobs = [Job(case, "eager", needs_result=True, stop_after="reference") for case in cases]
-    verdicts = list(pool.each(pool.execute, jobs))
-    assert sum(verdict.status == "match" for verdict in verdicts) >= 0.95 * len(cases)
-    assert not [verdict.reason for verdict in verdicts if verdict.status == "harness-error"]
+    results = list(pool.each(pool.ask, (RunEager(case, "eager") for case in cases)))
+    assert sum(not (result.error or result.reason) for result in results) >= 0.95 * len(cases)
+    assert not [result.reason for result in results if not result.inputs]  # the harness has failed
 
 
 def test_any_300_cases_mix_every_mechanism(cases):
@@ -58,11 +62,11 @@ def test_any_300_cases_mix_every_mechanism(cases):
     )
     for name in ("whole-values", "wide-values"):  # only extra calls have these
         found[name] = sum(
-            name in traits_in(extra.as_case(case))
-            for case in cases[:5]
-            for extra in extra_calls(case)
+            name in traits_in(extra.as_case()) for case in cases[:5] for extra in extra_calls(case)
         )
-    drawn = [name for name, trait in TRAITS.items() if trait.topic not in ("construct", "symbols")]
+    drawn = [
+        name for name, trait in TRAITS.items() if trait.topic not in (Topic.CONSTRUCT, Topic.STEPS)
+    ]
     assert [name for name in drawn if not found[name] and name != "zero-tensor"] == []
     ops = " ".join(op for case in cases for op in case.program.ops)
     assert all(
@@ -71,16 +75,16 @@ def test_any_300_cases_mix_every_mechanism(cases):
 
 
 def test_filter_chooses_indices_and_changes_no_case():
-    wanted = Filter(
-        parse_ops("torch.kron, aten.tril"), parse_dtypes("torch.Float32"), parse_traits("stepped")
+    wanted = Filter.parse(
+        ops=["torch.kron", "aten.tril"], dtypes=["torch.Float32"], traits=["stepped"]
     )
-    for index, case in itertools.islice(wanted.cases(0), 5):
+    for index, case in itertools.islice(picked(wanted, 0), 5):
         assert case == generate_case(0, index)
         assert {"kron", "tril"} & set(
             map(base_label, case.program.ops)
         ) and "stepped" in case.traits
-    with pytest.raises(InputError, match="Did you mean 'kron'"):
-        parse_ops("krone")
+    with pytest.raises(InputError, match=r"--ops: .*Did you mean 'kron'"):
+        filter_of(FilterOptions(ops=("krone",)))
 
 
 def test_temporary_that_feeds_a_write_is_rarely_returned():
@@ -118,8 +122,8 @@ def test_every_16th_case_has_arguments_or_types_that_opinfo_lacks_and_eager_acce
     types = [{s.dtype for s in case.calls[0].storages} - {"bool"} for case in cases]
     assert sum(len(some & INEXACT) > 1 for some in types) >= 8
     assert sum("dtype=" in case.program.lines[-1] for case in cases) >= 3
-    jobs = [Job(case, "eager", needs_result=True, stop_after="reference") for case in cases]
-    assert sum(verdict.status == "match" for verdict in pool.each(pool.execute, jobs)) >= 140
+    results = pool.each(pool.ask, (RunEager(case, "eager") for case in cases))
+    assert sum(not (result.error or result.reason) for result in results) >= 140
 
 
 def test_no_varied_sample_has_an_empty_operand():

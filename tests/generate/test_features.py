@@ -4,11 +4,12 @@ import pytest
 
 from harness.codec import decode, encode
 from harness.generate.cases import drawn_features, generate_case
-from harness.generate.filter import Filter, parse_traits
+from harness.generate.selection import picked
 from harness.generate.swarm import DRAWN
 from harness.ir.case import GeneratedCase
-from harness.ir.features import FEATURES, features_in
-from harness.ir.node import Symbol
+from harness.ir.filter import Filter
+from harness.ir.programs.node import Symbol
+from harness.ir.properties.registry import FEATURES, features_in
 from tests.planted_features import TRIGGERS
 
 pytestmark = pytest.mark.unit
@@ -34,7 +35,7 @@ def test_every_feature_is_drawn_and_meets_an_odd_layout_sharing_and_a_write(case
 
 def test_case_nearly_always_has_the_features_that_it_drew(cases):
     drawn = [(name, case) for at, case in enumerate(cases) for name in drawn_features(0, at)]
-    assert sum(FEATURES[name](case) for name, case in drawn) > 0.9 * len(drawn)
+    assert sum(FEATURES[name].is_in(case) for name, case in drawn) > 0.9 * len(drawn)
 
 
 def test_most_cases_stay_small(cases):
@@ -53,15 +54,15 @@ def test_case_with_features_survives_being_stored(cases):
 
 
 def test_size_that_changes_between_calls_is_read_from_an_input():
-    _, case = next(Filter(traits=("symbolic-size", "size-change")).cases(0))
+    _, case = next(picked(Filter.parse(traits=("symbolic-size", "size-change")), 0))
     symbol = next(t for step in case.program.steps for t in step.terms() if isinstance(t, Symbol))
     at = case.program.inputs.index(symbol.of)
     assert len({call.views[at].layout.shape[symbol.dim] for call in case.calls}) > 1
 
 
 def test_filter_asks_for_every_feature_and_one_layout():
-    wanted = Filter(traits=parse_traits("hook, Graph_Break, stepped, padded"))
-    index, case = next(wanted.cases(0))
+    wanted = Filter.parse(traits=["hook", "Graph_Break", "stepped", "padded"])
+    index, case = next(picked(wanted, 0))
     assert case == generate_case(0, index)
     assert {"hook", "graph-break"} <= {*features_in(case)}
     assert {"stepped", "padded"} & {*case.traits}

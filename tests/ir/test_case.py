@@ -6,9 +6,9 @@ from harness.codec import decode, encode
 from harness.errors import InputError
 from harness.generate.cases import generate_case
 from harness.ir.case import FileCase, GeneratedCase
-from harness.ir.inputs import Call, Storage, View
-from harness.ir.layout import Layout
-from harness.ir.program import Program
+from harness.ir.programs.program import Program
+from harness.ir.tensors.inputs import Call, Storage, View
+from harness.ir.tensors.layout import Layout
 from harness.protocol.names import parse_backends
 
 pytestmark = pytest.mark.unit

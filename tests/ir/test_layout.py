@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.ir.layout import Layout, Placed
 from harness.ir.layouts.registry import layouts_in
+from harness.ir.tensors.layout import Layout, Placed
 
 pytestmark = pytest.mark.unit
 layouts = st.integers(0, 4).flatmap(

@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.generate.cases import generate_case
-from harness.ir.node import CONSTANTS, OPAQUE, Symbol, Torch, Var, call
-from harness.ir.node_data import node_from_data, node_to_data
-from harness.ir.parser import parse_step
-from harness.ir.printer import expression, lines_of
-from harness.ir.program import Program
+from harness.ir.programs.node import CONSTANTS, OPAQUE, Symbol, Torch, Var, call
+from harness.ir.programs.node_data import node_from_data, node_to_data
+from harness.ir.programs.parser import parse_step
+from harness.ir.programs.printer import expression, lines_of
+from harness.ir.programs.program import Program
 from tests.examples import NESTED
 
 pytestmark = pytest.mark.unit

@@ -1,7 +1,7 @@
 import pytest
 
-from harness.ir.node import Const, Dim, Size
-from harness.ir.parser import parse_step
+from harness.ir.programs.node import Const, Dim, Size
+from harness.ir.programs.parser import parse_step
 from tests.examples import NESTED, around, case_of
 
 pytestmark = pytest.mark.unit

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 import torch
 
-from harness.ir.parser import parse_step
+from harness.ir.programs.parser import parse_step
 from harness.ops import registry
 from harness.ops.op import Tag
 

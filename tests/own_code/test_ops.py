@@ -12,11 +12,12 @@ from harness.codec import decode, encode
 from harness.errors import InputError
 from harness.ir.case import GeneratedCase
 from harness.ir.layouts.registry import LAYOUTS
-from harness.protocol.messages import Job, Preload
+from harness.protocol.preload import Preload
+from harness.protocol.requests import Compare, RunEager
 from harness.runner.pool import Pool
-from harness.runner.repros import with_tried_script
 from harness.store.finding import unreduced_finding
 from harness.store.options import Options
+from harness.triage.repros import with_tried_script
 from tests.examples import case_of, file_of
 from tests.test_docs import blocks, save_files, shell
 
@@ -42,20 +43,20 @@ def own():
 
 
 def cases_of(own, label, count=60):
-    generation = Generation(Options(cases=count), custom={label: own[1][label]})
+    generation = Generation(Options().but(cases=count), custom={label: own[1][label]})
     return [entry.case for entry in generation.entries()]
 
 
 def test_each_faulty_op_is_caught(own):
     for name, (backend, kind, words) in FAULTS.items():
-        rows = (own[0].execute(Job(c, backend), "any") for c in cases_of(own, f"faulty.{name}"))
+        rows = (own[0].ask(Compare(c, backend), "any") for c in cases_of(own, f"faulty.{name}"))
         assert any(kind in row.kinds and words in row.detail for row in rows), name
 
 
 def test_sound_ops_raise_no_alarm_and_a_clean_refusal_is_told_apart(own):
     for label in (label for label in own[1] if not label.startswith("faulty.")):
         for backend in ("contiguous", "fake"):
-            rows = [own[0].execute(Job(c, backend), "any") for c in cases_of(own, label, 20)]
+            rows = [own[0].ask(Compare(c, backend), "any") for c in cases_of(own, label, 20)]
             refuses = (label, backend) == ("sound.dense_only", "contiguous")
             kinds = {row.kinds for row in rows if row.executed} - {"stride"}
             assert kinds == ({"", "rejected-layout"} if refuses else {""}), (label, backend)
@@ -71,14 +72,13 @@ def test_operands_get_every_layout_other_dtypes_and_constructs(own):
 
 def test_indices_stay_in_range(own):
     for case in cases_of(own, "sound.lookup", 30):
-        assert (
-            not own[0].execute(Job(case, "fake", stop_after="reference", needs_result=True)).reason
-        )
+        eager = own[0].ask(RunEager(case, "fake"))
+        assert not (eager.error or eager.reason)
 
 
 def test_script_of_a_contract_fails_without_stridediff(own):
     case = cases_of(own, "faulty.scratches_input", 1)[0]
-    finding = unreduced_finding(case, own[0].execute(Job(case, "fake")))
+    finding = unreduced_finding(case, own[0].ask(Compare(case, "fake")))
     assert with_tried_script(own[0], finding).script_state == "reproduces"
 
 
@@ -90,7 +90,7 @@ def picks(x: torch.Tensor) -> torch.Tensor:
 picks.register_fake(lambda x: x.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype={}))
 """
     for dtype, kinds in (("torch.float32", ""), ("torch.int32", "contract")):
-        verdict = pool.execute(Job(file_of("return picks(x)", extra=op.format(dtype)), "fake"))
+        verdict = pool.ask(Compare(file_of("return picks(x)", extra=op.format(dtype)), "fake"))
         assert verdict.executed and verdict.kinds == kinds
 
 
@@ -99,7 +99,7 @@ picks.register_fake(lambda x: x.new_empty(torch.library.get_ctx().new_dynamic_si
 )
 def test_stored_case_calls_nothing_that_no_op_file_has(pool, call, module):
     step = {"call": call, "args": [{"text": "true"}], "external": {"module": module}}
-    verdict = pool.execute(Job(case_of(step, outputs=["a"], a=(2,)), "fake"))
+    verdict = pool.ask(Compare(case_of(step, outputs=["a"], a=(2,)), "fake"))
     assert (verdict.status, verdict.reason) == ("skipped", f"no --op-file of this run has {call}")
 
 
@@ -110,9 +110,9 @@ def test_crash_on_an_empty_tensor_is_a_finding_also_from_an_oddly_named_file(tmp
         "SAMPLES = [(lambda x: x + 1 if x.numel() else os.abort(), (torch.randn(3),), {})]"
     )
     with Pool(1, preload=Preload(op_files=(str(path),))) as pool:
-        entries = Generation.of(Options(cases=60), pool).entries()
+        entries = Generation.of(Options().but(cases=60), pool).entries()
         case = next(entry.case for entry in entries if "empty" in entry.case.traits)
-        verdict = pool.execute(Job(case, "contiguous"))
+        verdict = pool.ask(Compare(case, "contiguous"))
         assert verdict.kinds == "crash"
         assert (
             with_tried_script(pool, unreduced_finding(case, verdict)).script_state == "reproduces"
@@ -135,8 +135,8 @@ SAMPLES = [
     (dense, (torch.randn(3, 4),), {}),
 ]""")
     with Pool(1, preload=Preload(op_files=(str(path),))) as pool:
-        cases = [entry.case for entry in Generation.of(Options(cases=120), pool).entries()]
-        wrong = (c for c in cases if pool.execute(Job(c, "contiguous"), "any").severity == "wrong")
+        cases = [entry.case for entry in Generation.of(Options().but(cases=120), pool).entries()]
+        wrong = (c for c in cases if pool.ask(Compare(c, "contiguous"), "any").severity == "wrong")
         assert {case.custom_ops[0] for case in wrong} == {"plain.on_a_copy", "plain.misreads"}
 
 
@@ -205,5 +205,5 @@ if not hasattr(torch.ops.test, "bare"):
     torch.library.define("test::bare", "(Tensor x) -> Tensor")
     torch.library.impl("test::bare", "cpu", lambda x: x + 1)
 """
-    verdict = pool.execute(Job(file_of("return torch.ops.test.bare(x)", extra=op), "fake"))
+    verdict = pool.ask(Compare(file_of("return torch.ops.test.bare(x)", extra=op), "fake"))
     assert verdict.status == "skipped", verdict.detail

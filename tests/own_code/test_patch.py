@@ -6,7 +6,7 @@ import pytest
 
 from harness.campaign.patches import changes_in, read_patch
 from harness.errors import InputError
-from harness.protocol.messages import Job
+from harness.protocol.requests import Compare
 from tests.examples import case_of
 from tests.test_docs import blocks, save_files, shell
 
@@ -77,7 +77,7 @@ def test_diff_that_cannot_be_used_is_named_with_the_cause(tmp_path, text, cause)
 def test_each_case_of_a_batch_reports_what_it_reached_itself(pool):
     watched = ("_inductor/lowering.py:rev.<locals>.loader", "_inductor/lowering.py:repeat")
     cases = [case_of(f"v0 = a.{call}", a=(4,)) for call in ("flip(0)", "repeat(2)", "sin()")]
-    jobs = [Job(case, "inductor", watched=watched, batched=True) for case in cases]
+    jobs = [Compare(case, "inductor", watched=watched, batched=True) for case in cases]
     rows = sorted(pool.verdicts(jobs), key=lambda row: [c.id for c in cases].index(row.case_id))
     assert [(row.batched, row.reached) for row in rows] == [
         (True, watched[:1]),

@@ -3,47 +3,21 @@
 These download several gigabytes, so only `tox -e releases` runs them.
 """
 
-import os
-
 import pytest
 
 from harness.runner.releases import environment_with
-from harness.store.case_files import corpus_folder
+from tests.releases.test_ends import OF_TORCH_2_5, status
 
-pytestmark = pytest.mark.skipif(
-    not os.environ.get("STRIDEDIFF_RELEASES"), reason="tox -e releases runs it"
-)
-
-
-def status(cli, table, name, backend, *where):
-    case = corpus_folder() / f"founding/{name}.py"
-    cli(
-        "run",
-        case,
-        "-b",
-        backend,
-        *where,
-        "--no-known",
-        "--no-triage",
-        "--timeout",
-        400,
-        "--out",
-        "run",
-    )
-    (row,) = table("run/results.csv")
-    return row["status"]
+pytestmark = pytest.mark.releases
 
 
 def with_deepspeed(release):
     return environment_with([f"deepspeed=={release}", "torch==2.9.0"], print)
 
 
-@pytest.mark.parametrize(("release", "expected"), [("2.5.1", "diverged"), ("2.6.0", "match")])
-@pytest.mark.parametrize(
-    ("name", "backend"), [("clone_of_empty_tensor", "eager"), ("empty_buffer", "aoti")]
-)
-def test_empty_tensor_is_miscounted_until_torch_2_6(cli, table, name, backend, release, expected):
-    assert status(cli, table, name, backend, "--torch", release) == expected
+@pytest.mark.parametrize(("name", "backend"), OF_TORCH_2_5)
+def test_empty_tensor_is_counted_right_from_torch_2_6_on(cli, table, name, backend):
+    assert status(cli, table, name, backend, "--torch", "2.6.0") == "match"
 
 
 @pytest.mark.parametrize(("release", "expected"), [("0.17.5", "diverged"), ("0.17.6", "match")])

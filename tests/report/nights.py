@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from harness.campaign import combine
+from harness.campaign.nightly import combine
 from harness.ir.case import FileCase
-from harness.ir.layout import Layout
+from harness.ir.tensors.layout import Layout
 from harness.protocol.messages import Availability
 from harness.protocol.verdict import Diff, Kind, Picture, Status, Verdict
 from harness.report.folder import write_reports

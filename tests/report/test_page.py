@@ -45,8 +45,7 @@ def browser():
     found = next(
         filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
     )
-    if found is None:
-        pytest.skip("there is no Chromium on the PATH")
+    assert found, "these tests need Chromium on the PATH"
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=found, args=QUIET)
 

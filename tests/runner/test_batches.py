@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness.ir.case import GeneratedCase
-from harness.ir.inputs import Call, Storage, View
-from harness.ir.layout import Layout
-from harness.ir.program import Program
-from harness.protocol.messages import Job
+from harness.ir.programs.program import Program
+from harness.ir.tensors.inputs import Call, Storage, View
+from harness.ir.tensors.layout import Layout
+from harness.protocol.requests import Compare
 from harness.runner.pool import Pool
 from tests.examples import file_of
 
@@ -31,7 +31,7 @@ def outcome(verdict):
 
 
 def together(pool, cases, backend="inductor", **job):
-    jobs = [Job(each, backend, batched=True, **job) for each in cases]
+    jobs = [Compare(each, backend, batched=True, **job) for each in cases]
     verdicts = {verdict.case_id: verdict for verdict in pool.verdicts(jobs)}
     return [verdicts[each.id] for each in cases]
 
@@ -48,7 +48,7 @@ def test_batch_gives_the_verdicts_of_cases_run_alone(pool):
     assert not pool.availability("inductor").missing
     verdicts = together(pool, cases)
     assert all(verdict.batched for verdict in verdicts)
-    assert [*map(outcome, verdicts)] == [outcome(pool.execute(Job(c, "inductor"))) for c in cases]
+    assert [*map(outcome, verdicts)] == [outcome(pool.ask(Compare(c, "inductor"))) for c in cases]
     assert verdicts[2].kinds == "values"
 
 
@@ -111,7 +111,7 @@ def test_kernel_that_does_not_compile_runs_alone_and_leaves_the_others_their_lib
 def test_shortcut_for_an_index_gives_what_sympy_does(numbers, power):
     import sympy
 
-    from harness.backends.shortcuts import simplify
+    from harness.worker.backends.compiler.shortcuts import simplify
 
     x, y, z = sympy.symbols("x y z", integer=True, nonnegative=True)
     index = sum(n * term for n, term in zip(numbers, (1, x, x ** (power - 1) * y, z), strict=True))
@@ -119,9 +119,9 @@ def test_shortcut_for_an_index_gives_what_sympy_does(numbers, power):
 
 
 def test_release_that_cannot_import_the_batch_builder_runs_each_case_alone(monkeypatch, tmp_path):
-    blocked = "import sys; sys.modules['harness.backends.kernels'] = None"
+    blocked = "import sys; sys.modules['harness.worker.backends.compiler.kernels'] = None"
     (tmp_path / "sitecustomize.py").write_text(blocked)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     with Pool(1) as pool:
-        verdict = pool.execute(Job(case("a.sin()"), "inductor", batched=True))
+        verdict = pool.ask(Compare(case("a.sin()"), "inductor", batched=True))
     assert (verdict.status, verdict.batched) == ("match", False), verdict.detail

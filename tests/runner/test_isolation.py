@@ -9,7 +9,7 @@ import pytest
 
 from harness.generate.cases import generate_case
 from harness.ir.case import FileCase
-from harness.protocol.messages import Job
+from harness.protocol.requests import Compare, RunEager
 from harness.runner.pool import Pool
 from harness.runner.supervise import Limits
 from tests.examples import case_of, file_of
@@ -41,7 +41,7 @@ def is_gone(pid):
 def test_each_death_is_a_verdict_and_the_run_goes_on():
     with Pool(1, Limits(seconds=30, gigabytes=1.5)) as pool:
         faults = ["crash", "abort", "memory", "memory_of_a_child", "exits", "honest"]
-        verdicts = [pool.execute(Job(FileCase(fault, source(fault)), BACKEND)) for fault in faults]
+        verdicts = [pool.ask(Compare(FileCase(fault, source(fault)), BACKEND)) for fault in faults]
     assert [verdict.kinds for verdict in verdicts] == [*["crash"] * 5, ""]
     causes = ["SIGSEGV", "SIGABRT", *["1.5 GB of memory"] * 2, "exited with status 1 (giving up)"]
     for verdict, cause in zip(verdicts, causes, strict=False):
@@ -52,7 +52,7 @@ def test_each_death_is_a_verdict_and_the_run_goes_on():
 def test_backend_that_forks_does_not_answer_for_the_next_case():
     cases = [case_of(f"v0 = a.{op}", a=(4,)) for op in ("sin()", "flip(0)", "cos()")]
     with Pool(1) as pool:
-        verdicts = [pool.execute(Job(case, "tests.planted:forks")) for case in cases]
+        verdicts = [pool.ask(Compare(case, "tests.planted:forks")) for case in cases]
     assert [(v.case_id, v.kinds) for v in verdicts] == [
         (case.id, kinds) for case, kinds in zip(cases, ("", "values", ""), strict=True)
     ]
@@ -78,7 +78,7 @@ def test_crash_of_eager_is_not_charged_to_the_backend(verdict_of, ending):
 def test_reused_worker_gives_the_verdicts_of_fresh_ones(pool):
     def outcomes(isolation):
         verdicts = (
-            pool.execute(Job(generate_case(5, i), "aot_eager"), isolation) for i in range(20)
+            pool.ask(Compare(generate_case(5, i), "aot_eager"), isolation) for i in range(20)
         )
         return [(verdict.status, verdict.diffs) for verdict in verdicts]
 
@@ -132,6 +132,6 @@ def test_state_that_a_case_leaves_switched_on_does_not_reach_the_next(context):
     extra = "BACKWARD = True\nreference = fn"
     plain = file_of("return x @ x", "torch.eye(2).requires_grad_(),", extra)
     with Pool(1) as pool:
-        assert pool.execute(Job(leaving, "eager"), "warm").reference_raised
-        verdict = pool.execute(Job(plain, "eager", details=True), "warm")
-    assert not verdict.reference_raised and verdict.outputs[0].dtype == "float32", verdict.detail
+        assert pool.ask(Compare(leaving, "eager"), "warm").reference_raised
+        eager = pool.ask(RunEager(plain, "eager"), "warm")
+    assert not eager.error and eager.outputs[0].dtype == "float32", eager

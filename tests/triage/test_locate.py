@@ -2,19 +2,19 @@ from dataclasses import replace
 
 import pytest
 
-from harness.dedup.deduplicator import Deduplicator
-from harness.dedup.known_findings import KnownFindings
-from harness.dedup.switches import mending_switch
 from harness.ir.case import FileCase
-from harness.ir.input_edits import with_views
-from harness.ir.layout import Layout
-from harness.protocol.messages import BACKWARD_AUTOCAST, LOOP_TAILS
+from harness.ir.edits.inputs import with_views
+from harness.ir.tensors.layout import Layout
+from harness.protocol.requests import BACKWARD_AUTOCAST, LOOP_TAILS
 from harness.protocol.verdict import Kind
-from harness.runner.trials import SymptomTest, Trials
 from harness.store.finding import Signature, unreduced_finding
 from harness.store.known import Known
+from harness.triage.dedup.deduplicator import Deduplicator
+from harness.triage.dedup.known_findings import KnownFindings
+from harness.triage.dedup.switches import mending_switch
 from harness.triage.investigate import investigate
 from harness.triage.locate import culprit
+from harness.triage.trials import SymptomTest, Trials
 from tests.examples import around, case_of
 
 PLANTED_LOWERING = """

@@ -5,7 +5,7 @@ import uuid
 import pytest
 import torch
 
-from harness.worker.device_memory import reserve
+from harness.worker.process.device_memory import reserve
 
 
 @pytest.mark.unit

@@ -7,8 +7,8 @@ import torch
 
 from harness.campaign.failed_calls import FailedCalls
 from harness.generate.cases import generate_case
-from harness.ir.extra_calls import extra_calls
-from harness.protocol.messages import Job
+from harness.ir.edits.extra_calls import extra_calls
+from harness.protocol.requests import Compare
 from harness.protocol.verdict import Status, Verdict
 from harness.store.folder import new_run
 from harness.store.options import Options
@@ -20,7 +20,7 @@ CASE = case_of("v0 = (a * b).sum(0)", a=(9, 5), b=(9, 5))
 
 
 def failures(pool, case, backend):
-    verdict = pool.execute(Job(case, backend, extra_calls=True))
+    verdict = pool.ask(Compare(case, backend, extra_calls=True))
     assert verdict.status == "match"
     return verdict, [extra_calls(case)[at] for at in verdict.failed_calls]
 
@@ -42,7 +42,7 @@ def test_one_compilation_of_inductor_passes_twenty_calls(pool, settings):
 def test_fault_that_only_an_extra_call_meets_shows_in_a_case_of_its_own(pool, fault, change, kind):
     backend = f"tests.planted:{fault}"
     _, [extra] = failures(pool, CASE, backend)
-    assert (extra.change, pool.execute(Job(extra.as_case(CASE), backend)).kinds) == (change, kind)
+    assert (extra.change, pool.ask(Compare(extra.as_case(), backend)).kinds) == (change, kind)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_extra_calls_differ_and_keep_a_modules_members():
         extras = extra_calls(case)
         assert len({extra.call for extra in extras}) > 0.9 * len(extras) or not extras
         for extra in extras:
-            old, new = case.calls[extra.of], extra.as_case(case).calls[-1]
+            old, new = case.calls[extra.of], extra.as_case().calls[-1]
             members = [
                 [(v.layout, c.storages[v.storage]) for v in c.views if v.role != "argument"]
                 for c in (old, new)

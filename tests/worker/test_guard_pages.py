@@ -2,11 +2,11 @@
 
 import pytest
 
-from harness.protocol.messages import Job
-from harness.runner.repros import with_tried_script
-from harness.runner.trials import Trials
+from harness.protocol.requests import Compare
 from harness.store.finding import unreduced_finding
 from harness.triage.investigate import investigate
+from harness.triage.repros import with_tried_script
+from harness.triage.trials import Trials
 from tests.examples import case_of, file_of
 
 STRAY_OP = """
@@ -44,7 +44,7 @@ def test_access_inside_the_storage_is_no_alarm(verdict_of, body):
 
 def test_planted_over_read_in_a_vector_tail_is_caught_and_its_script_dies(pool):
     case = file_of("return x * 2", "torch.arange(21.0),", WHOLE_VECTORS)
-    verdict = pool.execute(Job(case, "inductor"))
+    verdict = pool.ask(Compare(case, "inductor"))
     assert verdict.kinds == "out-of-bounds", verdict.detail
     finding = with_tried_script(pool, unreduced_finding(case, verdict))
     assert finding.script_state == "reproduces", finding.script_output
@@ -75,7 +75,7 @@ def test_crash_that_needs_no_guard_page_is_a_crash(verdict_of):
 def test_unchecked_index_excuses_an_over_read_only_if_it_is_out_of_bounds(pool):
     step = "v0 = torch._unsafe_masked_index(a.flip(0), a > -9, [torch.tensor([0, 1, {}])], 0)"
     inside, outside = (
-        pool.execute(Job(case_of(step.format(index), a=(3,)), "tests.planted:out_of_bounds"))
+        pool.ask(Compare(case_of(step.format(index), a=(3,)), "tests.planted:out_of_bounds"))
         for index in (2, 7)
     )
     assert (inside.kinds, outside.status) == ("out-of-bounds", "skipped"), outside.detail
