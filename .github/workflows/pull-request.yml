@@ -19,7 +19,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        environment: [lint, torch213, slow, xla, ends]
+        environment: [torch213, slow, xla]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

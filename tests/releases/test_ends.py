@@ -6,7 +6,7 @@ from harness.protocol.names import DEFAULT_BACKENDS
 from harness.runner.releases import RELEASES
 from harness.store.case_files import corpus_folder
 
-pytestmark = pytest.mark.releases
+pytestmark = [pytest.mark.releases, pytest.mark.ends]
 OF_TORCH_2_5 = [("clone_of_empty_tensor", "eager"), ("empty_buffer", "aoti")]
 
 

@@ -63,7 +63,7 @@ class CudagraphTrees(Inductor):
 
     def prepare(self) -> None:
         if self.emulated:
-            install(require_cxx())
+            install(require_cxx(), has_warm_up=self.device == "cpu")
             self.properties.append(
                 "PyTorch's tree manager runs on emulated CUDA primitives, not on a GPU"
             )

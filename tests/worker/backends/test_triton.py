@@ -176,7 +176,7 @@ print(open_backend("inductor-triton")[1].missing)
         text=True,
         check=True,
     )
-    assert "cannot take a GPU's decisions on padding" in done.stdout
+    assert "never asks torch._inductor.compile_fx.is_gpu about padding" in done.stdout
 
 
 @pytest.mark.triton

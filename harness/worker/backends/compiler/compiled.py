@@ -57,7 +57,7 @@ class Compiled(Backend):
         super().prepare()
         self.empty_caches(used=False)
         skip_guard_timing()
-        wrap(_COMPILE_GRAPH, self._counting, must_run=True)
+        wrap(_COMPILE_GRAPH, self._counting, must_run=not _is_disabled())
         self._breaks = GraphBreaks()
         self.warm_up()
         self._drops_default_device = self.placement.moves_inputs and _drops_default_device()
@@ -134,7 +134,7 @@ class Compiled(Backend):
             return ""
         if self._executions and not self._calls_in_eager:
             return ""
-        if os.environ.get("TORCHDYNAMO_DISABLE") == "1":
+        if _is_disabled():
             return "TORCHDYNAMO_DISABLE=1 turns compilation off"
         if self._executions:
             return f"torch.compile fell back to eager on {self._calls_in_eager} of the calls"
@@ -197,6 +197,10 @@ class Compiled(Backend):
         for name in [name for name in vars(counted) if name.startswith("_torchdynamo")]:
             delattr(counted, name)
         return counted
+
+
+def _is_disabled() -> bool:
+    return os.environ.get("TORCHDYNAMO_DISABLE") == "1"
 
 
 def compiler_refusal(error: BaseException) -> str:

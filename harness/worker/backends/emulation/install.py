@@ -54,7 +54,8 @@ def _no_context(*_: Any, **__: Any) -> _Stream:
     return _Stream()
 
 
-def install(compiler: str) -> None:
+def install(compiler: str, *, has_warm_up: bool) -> None:
+    """`has_warm_up`: inductor compiles a graph before the first case."""
     pool = Pool(compiler)
     recorder = Recorder(pool)
     seen_by_manager = _Overlay(
@@ -67,7 +68,7 @@ def install(compiler: str) -> None:
     patch(f"{_TREES}:torch", seen_by_manager)
     _show_captures_to(recorder)
     _accept_cpu_tensors()
-    _accept_cpu_graphs()
+    _accept_cpu_graphs(has_warm_up=has_warm_up)
     _refuse_control_flow()
     _drop_stream_bookkeeping()
     if release() >= _DEVICE_REGISTRY:
@@ -151,7 +152,7 @@ def _accept_cpu_tensors() -> None:
     wrap(f"{_TREES}:get_input_idxs_to_check", on_gpu)
 
 
-def _accept_cpu_graphs() -> None:
+def _accept_cpu_graphs(*, has_warm_up: bool) -> None:
     """The compiler keeps CPU work out of graphs, at three gates."""
     patch("torch._inductor.cudagraph_utils:check_multiple_devices_or_any_cpu_nodes", _nothing)
     on_gpu = _as_if_on_gpu("torch._inductor.scheduler:BaseSchedulerNode.is_gpu")
@@ -165,7 +166,11 @@ def _accept_cpu_graphs() -> None:
             )
         return finish(graph, *args, **kwargs)
 
-    wrap("torch._inductor.output_code:CompiledFxGraph.post_compile", post_compile, must_run=True)
+    wrap(
+        "torch._inductor.output_code:CompiledFxGraph.post_compile",
+        post_compile,
+        must_run=has_warm_up,
+    )
 
 
 def _refuse_control_flow() -> None:
