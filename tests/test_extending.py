@@ -61,7 +61,7 @@ def test_new_layout_op_or_construct_is_drawn_and_executed(tmp_path, name, column
     if name == "layout":
         (tmp_path / "faulty.py").write_text(AT_FAULT)
         shell(
-            "stridediff run -b faulty:backend --traits far --ops sin --cases 3 --no-known --out run",
+            "stridediff run -b faulty:backend --traits far --only sin,float32 --cases 3 --no-known --out run",
             tmp_path,
         )
         assert any(

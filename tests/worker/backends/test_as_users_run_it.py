@@ -107,6 +107,7 @@ def test_device_of_a_constant_is_no_finding_but_its_value_is(verdict_of, body, a
     assert verdict.status == status, verdict.detail
 
 
+@pytest.mark.fresh_scripts
 def test_script_output_quotes_the_first_error_of_the_cpp_compiler(pool):
     words = (
         "C++ compile error\\n\\nCommand:\\ng++\\na.cpp:1:1: error: no match\\n" + "warning\\n" * 200
