@@ -204,7 +204,10 @@ class Triage:
                 yield from self.known.near_misses(case, verdict)
 
     def _leave(self, failure: Failure, finding: Finding) -> None:
-        if finding.id not in self._run.findings:
+        """Nothing explains it, so it is new even if a known or fixed finding has its id."""
+        old = self._run.findings.get(finding.id)
+        is_carried = any(finding.id == other.lasting_id for other in self._carried.values())
+        if old is None or not (old.state == "new" or is_carried):
             self._record(with_script(self._pool, finding))
         self._close(failure, finding.id)
 

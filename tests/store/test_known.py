@@ -4,6 +4,7 @@ import pytest
 
 from harness.errors import InputError
 from harness.store.known import SHIPPED, applies, load_known
+from tests.examples import file_of
 
 ENTRY = """\
 version = 1  # a comment
@@ -95,3 +96,15 @@ def test_accepted_findings_stay_green_until_fixed_and_hide_no_new_fault(cli, tab
     offset = ("new", "any op with an input at a storage offset")
     assert offset in run("flip_and_offset", "third", expect=1)
     assert run("honest", "fourth", expect=0) == {("fixed", "`a.flip()`")}
+
+
+def test_entry_that_is_fixed_on_one_backend_does_not_excuse_another(cli, table, tmp_path):
+    """The row that no entry expects has the id of that entry's finding."""
+    (tmp_path / "flips.py").write_text(file_of("return x.flip(0)").source)
+    faulty, run = "tests.planted:wrong_flip", ("run", "flips.py", "--no-triage")
+    cli(*run, "-b", faulty, "--no-known", "--out", "first", expect=1)
+    cli("accept", "first", "--known", "known.toml", expect=0)
+    known = tmp_path / "known.toml"
+    known.write_text(known.read_text().replace(f'["{faulty}"]', '["dynamo"]'))
+    cli(*run, "-b", f"dynamo,{faulty}", "--known", known, "--out", "second", expect=1)
+    assert [row["state"] for row in table("second/findings.csv")] == ["new"]
