@@ -67,9 +67,8 @@ class ClusterPool(Pool):
 
     def _keep_renewing(self) -> None:
         while self._is_open:
-            with contextlib.suppress(
-                Exception
-            ):  # whoever has a request there finds out what is wrong
+            # Whoever has a request there finds out what is wrong.
+            with contextlib.suppress(Exception):
                 self._client.run(
                     remote.renew, self._setup.token, on_error="ignore", callback_timeout=5
                 )

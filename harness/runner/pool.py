@@ -52,9 +52,8 @@ class Pool:
     ) -> None:
         self.jobs, self.limits = jobs, limits or Limits()
         spare = psutil.virtual_memory().available // _BYTES_FOR_A_WAITING_JOB
-        self.width = jobs + min(
-            _MOST_WAITING, spare
-        )  # how many requests are best under way at once
+        # How many requests are best under way at once.
+        self.width = jobs + min(_MOST_WAITING, spare)
         self.interpreters = Interpreters(python)
         self.preload = preload or Preload()
         self._servers = ForkServers(self.interpreters, self.preload, start)

@@ -211,9 +211,8 @@ class Executor:
             notes=tuple(notes),
             reference_raised=expected[-1].error is not None,
         )
-        if self.case.has_user_code and isinstance(
-            backend, Compiling
-        ):  # they are places in that code
+        # Fallbacks are places in the user's code.
+        if self.case.has_user_code and isinstance(backend, Compiling):
             self.verdict = replace(self.verdict, fallbacks=tuple(backend.fallbacks()))
         if worst := self.verdict.worst:
             pictures = judged.pictures(worst.call)

@@ -110,7 +110,7 @@ class _Maker:
         """Whether the oracle finds the backend wrong on it, with what that has compiled."""
         backend = self.executor.backend
         reference = Reference(case, backend)
-        loaded = reference.load()
+        loaded = reference.loaded
         loaded.namespace["fn"] = self.fn
         try:
             expected = reference.run()

@@ -53,12 +53,8 @@ def patched(target: str, value: object, *, since: Release = _FIRST) -> Iterator[
         yield
 
 
-def wrap(
-    target: str, wrapper: Callable[..., Any], *, since: Release = _FIRST, must_run: bool = False
-) -> None:
+def wrap(target: str, wrapper: Callable[..., Any], *, must_run: bool = False) -> None:
     """Each call goes to `wrapper`, with the original function before its own arguments."""
-    if since > release():
-        return
     function = original(target)
     ran = expect(f"calls {_dotted(target)}") if must_run else None
 

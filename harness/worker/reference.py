@@ -1,7 +1,6 @@
 """A case's side in eager: it loads the case, fixes its inputs, and runs it as often as needed."""
 
 import contextlib
-import functools
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
@@ -41,10 +40,7 @@ class Reference:
         if case.path:  # as for a script, the modules beside it can be imported
             sys.path.append(str(Path(case.path).parent))
         self.loaded = self.load()
-
-    @functools.cached_property
-    def schedule(self) -> Schedule:
-        return Schedule(self.loaded)
+        self.schedule = Schedule(self.loaded)
 
     def load(self) -> Loaded:
         """Afresh, so that its state is clean."""

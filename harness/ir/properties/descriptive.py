@@ -5,9 +5,8 @@ from typing import Any
 
 from harness.ir.case import GeneratedCase
 from harness.ir.edits import changes
-from harness.ir.layouts.registry import LAYOUTS
 from harness.ir.programs.node import Dim, Node
-from harness.ir.properties.property import Property, Test, Topic
+from harness.ir.properties.property import Property, Test, Topic, of_layout
 from harness.ir.source import export_options
 from harness.ops.op import base_label
 
@@ -64,19 +63,15 @@ def _has_tensor_scalar(case: GeneratedCase) -> bool:
     return has_others and any(scalars.intersection(s.reads[1:]) for s in case.program.steps)
 
 
-def _layout(name: str, **flags: Any) -> Property:
-    return Property(LAYOUTS[name], Topic.LAYOUT, lambda case: name in case.traits, **flags)
-
-
 def _of_steps(phrase: str, is_in: Test, **flags: Any) -> Property:
     return Property(phrase, Topic.STEPS, is_in, **flags)
 
 
 _ACTIVATIONS = ["relu", "gelu", "silu", "tanh", "sigmoid", "hardswish", "leaky_relu"]
 DESCRIPTIVE = {
-    "contiguous": _layout("contiguous", is_incidental=True),
-    "relaid": _layout("relaid", uses_symbols=True),
-    "moved": _layout("moved", uses_symbols=True, brings="offset"),
+    "contiguous": of_layout("contiguous", is_incidental=True),
+    "relaid": of_layout("relaid", uses_symbols=True),
+    "moved": of_layout("moved", uses_symbols=True, brings="offset"),
     "small-size-change": Property(
         "a change of size to or from 0, 1 or 2",
         Topic.CHANGE,

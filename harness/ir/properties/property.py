@@ -3,8 +3,10 @@
 import enum
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from harness.ir.case import GeneratedCase
+from harness.ir.layouts.registry import LAYOUTS
 from harness.ops.samples import Fill
 
 Test = Callable[[GeneratedCase], bool]
@@ -53,3 +55,12 @@ class Property:
 
     def without(self, case: GeneratedCase) -> GeneratedCase:
         return self.remove(case) if self.remove else case
+
+
+def of_layout(name: str, remove: Edit | None = None, *also: str, **flags: Any) -> Property:
+    """A layout from that registry. A case with one of `also` has it too."""
+
+    def is_in(case: GeneratedCase) -> bool:
+        return not {name, *also}.isdisjoint(case.traits)
+
+    return Property(LAYOUTS[name], Topic.LAYOUT, is_in, remove, **flags)

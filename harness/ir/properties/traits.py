@@ -12,9 +12,9 @@ from harness.ir.constructs.registry import CONSTRUCTS
 from harness.ir.edits import changes
 from harness.ir.edits import inputs as edits
 from harness.ir.edits.steps import unwrapped
-from harness.ir.layouts.registry import LAYOUTS, OF_A_TENSOR
+from harness.ir.layouts.registry import OF_A_TENSOR
 from harness.ir.layouts.trait import LayoutTrait
-from harness.ir.properties.property import Edit, Property, Topic
+from harness.ir.properties.property import Edit, Property, Topic, of_layout
 from harness.ir.tensors.dtypes import ALL, BOOL, COMPLEX, HALF, INTEGER
 from harness.ir.tensors.style import without
 from harness.ops.samples import Fill
@@ -31,15 +31,8 @@ DTYPE_TRAITS = {
 }
 
 
-def _layout(name: str, remove: Edit | None, *also: str, **flags: Any) -> Property:
-    def is_in(case: GeneratedCase) -> bool:
-        return not {name, *also}.isdisjoint(case.traits)
-
-    return Property(LAYOUTS[name], Topic.LAYOUT, is_in, remove, **flags)
-
-
 def _of_a_tensor(trait: LayoutTrait) -> Property:
-    return _layout(
+    return of_layout(
         trait.name,
         _relaid(trait.without) if trait.without else edits.trimmed,
         *(["channels-last"] if trait.name == "permuted" else []),
@@ -192,7 +185,7 @@ TRAITS = {
         is_incidental=True,
     ),
     "shared": replace(
-        _layout("shared", GeneratedCase.unshared),
+        of_layout("shared", GeneratedCase.unshared),
         topic=Topic.SHARING,
         is_geometric=True,
         mixes_views=True,
@@ -293,7 +286,7 @@ TRAITS = {
     "whole-values": _filled("whole", "small whole numbers, 0 among them", is_rarely_needed=True),
     "wide-values": _filled("wide", "values far from 1", is_rarely_needed=True),
     "large": Property("a large tensor", Topic.SIZE, _is_large, _small, brings="threads"),
-    "empty": _layout(
+    "empty": of_layout(
         "empty", lambda case: edits.resized(case, {0: 2}, arguments=False), decides_shapes=True
     ),
     **{trait.name: _of_a_tensor(trait) for trait in _OF_A_TENSOR},

@@ -100,7 +100,7 @@ class Form:
         has_memory = all(size for call in calls for size in call.sizes)
         return has_memory and all(view.lazy != "zero" for call in calls for view in call.views)
 
-    @property
+    @functools.cached_property
     def spelled_out(self) -> GeneratedCase | None:
         """The case, if its storages are written out here, so that it needs no `make_inputs`."""
         case = self.plain
@@ -109,7 +109,7 @@ class Form:
         # An imaginary part lies in a complex tensor's storage, and not in the one that the case lists.
         return None if any(view.lazy == "imag" for c in case.calls for view in c.views) else case
 
-    @property
+    @functools.cached_property
     def inlined(self) -> GeneratedCase | None:
         """The case, if each call is written out here, with its inputs by name."""
         case = self.plain
