@@ -15,10 +15,13 @@ import typing
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_NAMES = {int: "an integer", str: "a string", bool: "true or false", float: "a number"}
 
 
 def encode(value: Any, **given: Any) -> Any:
     """`given` takes the place of those fields."""
+    if type(value) in _NAMES:
+        return value
     if hasattr(value, "to_data"):
         return value.to_data()
     if dataclasses.is_dataclass(value):
@@ -45,7 +48,7 @@ def digest(value: Any) -> str:
 
 
 def _decode(kind: Any, data: Any, where: str) -> Any:
-    if kind is Any:
+    if kind is Any or (type(data) is kind and kind in _NAMES):
         return data
     origin, args = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
@@ -70,9 +73,7 @@ def _decode(kind: Any, data: Any, where: str) -> Any:
         return _decode_fields(kind, data, where)
     if kind is float and type(data) is int and abs(data) < 2**1000:
         return float(data)
-    names = {int: "an integer", str: "a string", bool: "true or false", float: "a number"}
-    _expect(data, kind, names[kind], where)
-    return data
+    raise _fault(where, f"expected {_NAMES[kind]}, found {data!r:.60}")
 
 
 def _choose(options: tuple[Any, ...], data: Any) -> Any:
@@ -104,6 +105,7 @@ def _hints(kind: Any) -> dict[str, Any]:
     return {field.name: hints[field.name] for field in dataclasses.fields(kind) if field.compare}
 
 
+@functools.cache
 def _required(kind: Any) -> set[str]:
     return {
         field.name

@@ -1,10 +1,11 @@
-import contextlib
 import csv
 import gc
 import importlib.util
 import os
 import subprocess
 import sys
+import sysconfig
+import venv
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from hypothesis import settings
 from harness.protocol.requests import Compare
 from harness.runner.pool import Pool
 from tests.examples import file_of
-from tests.warm import READ_AT_STARTUP, WARM, SharedServers, run_command
+from tests.warm import READ_AT_STARTUP, WARM, run_command
 
 collect_ignore = [
     "worker/backends/reported",
@@ -22,6 +23,8 @@ collect_ignore = [
 ROOT = Path(__file__).parents[1]
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
 os.environ.setdefault("PJRT_DEVICE", "CPU")
+os.environ["OMP_NUM_THREADS"] = "1"  # each core has a pytest worker, and idle threads spin
+os.environ["AOT_INDUCTOR_COMPILE_WRAPPER_OPT_LEVEL"] = "O0"  # it only calls the kernels
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=150
 )
@@ -76,9 +79,7 @@ def _units_stay_units(request, monkeypatch):
 
 @pytest.fixture(scope="session", autouse=True)
 def _warm_servers():
-    with contextlib.closing(WARM), pytest.MonkeyPatch.context() as patch:
-        patch.setattr("harness.runner.pool.ForkServers", SharedServers)
-        patch.setattr("harness.runner.pool.run_script", WARM.run_script)
+    with WARM.shared():
         yield
 
 
@@ -86,6 +87,16 @@ def _warm_servers():
 def pool():
     with Pool(2) as pool:
         yield pool
+
+
+@pytest.fixture(scope="session")
+def other_environment(tmp_path_factory):
+    """A virtual environment called `other`, which sees our packages."""
+    folder = tmp_path_factory.mktemp("envs") / "other"
+    venv.create(folder, symlinks=True)
+    (packages,) = folder.glob("lib/python*/site-packages")
+    (packages / "ours.pth").write_text(sysconfig.get_path("purelib"))
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,15 @@
 """Small cases, written as briefly as a test can."""
 
+import functools
 import textwrap
 
+from harness.generate.cases import generate_case
 from harness.ir.case import FileCase, GeneratedCase
 from harness.ir.programs.program import Program
 from harness.ir.tensors.inputs import Call, Storage, View
 from harness.ir.tensors.layout import Layout
+
+drawn = functools.cache(functools.partial(generate_case, 0))  # by its index, once for all tests
 
 
 def call_of(*layouts, dtype="float32"):

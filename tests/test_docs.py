@@ -12,10 +12,11 @@ import typer
 
 from harness.cli.app import app
 from harness.store.known import parse_known
-from tests.warm import run_command
+from tests.warm import WARM, run_command, run_pytest
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
+COMMANDS = typer.main.get_command(app).commands
 PAGES = [
     ROOT / "README.md",
     ROOT / "CHANGELOG.md",
@@ -37,10 +38,15 @@ def save_files(page, folder):
 
 
 def shell(line, folder, *, fresh=False, **environment):
-    if line.startswith("stridediff ") and not fresh and not re.search(r"[*$|&;<>]", line):
-        return run_command(shlex.split(line, comments=True)[1:], folder, environment)
-    programs = {"stridediff": "-m harness", "pytest": "-m pytest", "python": ""}
     program, _, arguments = line.partition(" ")
+    if not (fresh or re.search(r"[*$|&;<>]", line)):
+        words = shlex.split(arguments, comments=True)
+        if program == "python":
+            return WARM.run_file(*words, cwd=folder)
+        return {"stridediff": run_command, "pytest": run_pytest}[program](
+            words, folder, environment
+        )
+    programs = {"stridediff": "-m harness", "pytest": "-m pytest", "python": ""}
     command = f"{shlex.quote(sys.executable)} {programs[program]} {arguments}"
     return subprocess.run(
         command,
@@ -85,12 +91,14 @@ def test_ci_is_green_once_accepted_and_red_for_a_new_fault(tmp_path):
         )
         (tmp_path / f"cases/height_{size}.py").write_text(source)
 
+    few = "--stridediff-cases=1 -k 'height_ or executes'"
+
     def status(line, faulty_rows):
         (tmp_path / "my_package.py").write_text(
             "def my_backend(graph, example_inputs):\n"
             f"    return lambda *args: [x + (len(x) in {faulty_rows}) for x in graph(*args)]"
         )
-        done = shell(line, tmp_path, PYTEST_ADDOPTS="-k 'height_ or executes'")
+        done = shell(line, tmp_path, PYTEST_ADDOPTS=few)
         return done.returncode, re.findall(r"^FAILED \S+::(\w+)", done.stdout, re.MULTILINE)
 
     assert status(first, [2]) == (1, ["height_2"])
@@ -107,10 +115,9 @@ def test_reproducing_example_ends_in_a_script_that_fails(tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_every_option_that_a_page_shows_exists(page):
-    commands = typer.main.get_command(app).commands
     code = re.findall(r"```.*?```|`.*?`", page.read_text(), re.DOTALL)
     for name, rest in re.findall(r"\bstridediff (\w+)([^`\n#]*)", "\n".join(code)):
-        offered = {option for parameter in commands[name].params for option in parameter.opts}
+        offered = {option for parameter in COMMANDS[name].params for option in parameter.opts}
         assert set(re.findall(r" (--?[a-z][\w-]*)", rest)) <= offered
 
 

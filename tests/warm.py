@@ -24,20 +24,8 @@ from harness.runner.launch import interpreter_environment
 from harness.runner.servers import ForkServers
 from harness.runner.zygotes import Zygotes
 
-# A fork is too late for the variables that start like this.
-READ_AT_STARTUP = (
-    "CC",
-    "CUDA",
-    "CXX",
-    "LD_",
-    "OPEN_AT",
-    "PATH",
-    "PYTHON",
-    "STRIDEDIFF",
-    "TORCH",
-    "TRITON",
-)
-_LATE = ("CUDA_VISIBLE_DEVICES", "STRIDEDIFF_PATH", "TORCHINDUCTOR_CACHE_DIR")  # but not for these
+READ_AT_STARTUP = ("LD_", "PYTHON", "TRITON")  # a fork is too late for variables that start so
+_NO_GRAPH_CACHES = {"TORCHINDUCTOR_FX_GRAPH_CACHE": "0", "TORCHINDUCTOR_AUTOGRAD_CACHE": "0"}
 _FORKING = """
 import gc, json, os, sys, traceback, torch._dynamo, torch._inductor.compile_fx
 gc.freeze()
@@ -48,6 +36,7 @@ for code, environment, folder, outputs in map(json.loads, sys.stdin):
     os.environ.clear(), os.environ.update(environment), os.chdir(folder)
     for number, path in enumerate(outputs, 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), number)
+    torch._inductor.config.cpp.vec_isa_ok = "TORCHINDUCTOR_VEC_ISA_OK" in environment or None
     status = 0
     try:
         exec(code, {"__name__": "__main__"})
@@ -61,8 +50,20 @@ for code, environment, folder, outputs in map(json.loads, sys.stdin):
 class Warm:
     def __init__(self):
         self.zygotes, self.servers = Zygotes(), {}
-        self._forking, self._lock = {}, threading.Lock()
+        self._forking, self._lock = None, threading.Lock()
+
+    @contextlib.contextmanager
+    def shared(self):
+        """Inside, every pool of this process uses them."""
         self.begin_test()
+        own, other = map(interpreter_environment, (sys.executable, ""))
+        self.usual_environment = lambda python: own if python == sys.executable else other
+        with (
+            contextlib.closing(self),
+            mock.patch("harness.runner.pool.ForkServers", SharedServers),
+            mock.patch("harness.runner.pool.run_script", self.run_script),
+        ):
+            yield
 
     def begin_test(self, *, fresh_scripts=False):
         self.environment, self.path = dict(os.environ), [*sys.path]
@@ -75,50 +76,45 @@ class Warm:
 
     def python(self, code, env=None, cwd="."):
         """As `python -c`, in a fork of a process that has imported torch and done nothing else."""
-        env = env or interpreter_environment(sys.executable)
-        early = frozenset(
-            (k, v) for k, v in env.items() if k.startswith(READ_AT_STARTUP) and k not in _LATE
-        )
+        usual = self.usual_environment(sys.executable) | _NO_GRAPH_CACHES
         with (
             self._lock,
             tempfile.NamedTemporaryFile("r") as out,
             tempfile.NamedTemporaryFile("r") as err,
         ):
-            if early not in self._forking:
-                self._forking[early] = subprocess.Popen(
-                    [sys.executable, "-c", _FORKING],
-                    env=env,
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    text=True,
-                )
-            process, request = (
-                self._forking[early],
-                [code, env, os.path.abspath(cwd), [out.name, err.name]],
+            self._forking = self._forking or subprocess.Popen(
+                [sys.executable, "-c", _FORKING],
+                env=usual,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                text=True,
             )
-            print(json.dumps(request), file=process.stdin, flush=True)
-            return subprocess.CompletedProcess(
-                code, int(process.stdout.readline()), out.read(), err.read()
-            )
+            request = [code, env or usual, os.path.abspath(cwd), [out.name, err.name]]
+            print(json.dumps(request), file=self._forking.stdin, flush=True)
+            status = int(self._forking.stdout.readline())
+            return subprocess.CompletedProcess(code, status, out.read(), err.read())
+
+    def run_file(self, path, env=None, cwd="."):
+        """As `python PATH` where stridediff is not installed."""
+        run = f"runpy.run_path({str(path)!r}, run_name='__main__')"
+        return self.python(f"import runpy, sys; sys.modules['harness'] = None; {run}", env, cwd)
 
     def run_script(self, source, python, environment, limits):
         """In place of the runner's, unless the test is about that."""
-        if self._fresh_scripts or python != sys.executable:
+        has_caches = not _NO_GRAPH_CACHES.items() <= environment.items()
+        if self._fresh_scripts or has_caches or python != sys.executable:
             return scripts.run_script(source, python, environment, limits)
         with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "repro.py").write_text(source, errors="backslashreplace")
-            run = f"runpy.run_path('{folder}/repro.py', run_name='__main__')"
-            done = self.python(
-                f"import runpy, sys; sys.modules['harness'] = None; {run}", environment
-            )
+            (path := Path(folder, "repro.py")).write_text(source, errors="backslashreplace")
+            done = self.run_file(path, environment)
         return done.returncode, done.stdout + done.stderr
 
     def close(self):
         for server in self.servers.values():
             server.close()
         self.zygotes.close()
-        for process in self._forking.values():
-            process.communicate()
+        if self._forking:
+            self._forking.communicate()
 
 
 class SharedServers(ForkServers):
@@ -131,23 +127,20 @@ class SharedServers(ForkServers):
     def _open(self, python, backend):
         changes = WARM.changes()
         is_late = any(name.startswith(READ_AT_STARTUP) for name in changes) or sys.path != WARM.path
-        if is_late or python != sys.executable or not self._is_usual:
+        if is_late or not self._is_usual:
             return super()._open(python, backend)
         is_ours = not BackendName.parse(backend).is_custom or backend.startswith("tests.")
-        if changes or self._preload or not is_ours:
-            return self._forked(backend, changes)
+        if changes or self._preload or not is_ours or python != sys.executable:
+            return self._forked(python, backend, changes)
         if backend not in WARM.servers or not WARM.servers[backend].is_alive:
-            WARM.servers[backend] = self._forked(backend, {})
+            WARM.servers[backend] = self._forked(python, backend, {})
             WARM.servers[backend].availability()
         return WARM.servers[backend]
 
-    def _forked(self, backend, changes):
+    def _forked(self, python, backend, changes):
         preload = types.SimpleNamespace(environment=self._preload.environment | changes)
-        usual = interpreter_environment(sys.executable).items() - changes.items()
-        with mock.patch("harness.runner.zygotes.interpreter_environment", lambda _: dict(usual)):
-            return ForkServer(
-                sys.executable, backend, functools.partial(WARM.zygotes.start, preload)
-            )
+        with mock.patch("harness.runner.zygotes.interpreter_environment", WARM.usual_environment):
+            return ForkServer(python, backend, functools.partial(WARM.zygotes.start, preload))
 
     def _release(self, server):
         if server not in WARM.servers.values():
@@ -156,6 +149,25 @@ class SharedServers(ForkServers):
 
 def run_command(arguments, folder, environment):
     """The command line, in this process."""
+    return _captured(
+        lambda: exit_status(lambda: app(arguments, prog_name="stridediff")), folder, environment
+    )
+
+
+def run_pytest(arguments, folder, environment):
+    """Likewise pytest, with `-n auto` as `-n 0`."""
+    environment = {"PYTEST_XDIST_AUTO_NUM_WORKERS": "0", **environment}
+    before = set(sys.modules)
+    try:
+        options = ["--import-mode=importlib", "--capture=sys", "-p", "no:cacheprovider"]
+        return _captured(lambda: pytest.main([*options, *arguments]), folder, environment)
+    finally:
+        for name in sys.modules.keys() - before:
+            if str(vars(sys.modules[name]).get("__file__")).startswith(str(folder)):
+                del sys.modules[name]
+
+
+def _captured(main, folder, environment):
     out, err = io.StringIO(), io.StringIO()
     with (
         pytest.MonkeyPatch.context() as patch,
@@ -165,8 +177,8 @@ def run_command(arguments, folder, environment):
         patch.chdir(folder)
         for name, value in environment.items():
             patch.setenv(name, value)
-        status = exit_status(lambda: app(arguments, prog_name="stridediff"))
-    return subprocess.CompletedProcess(arguments, status, out.getvalue(), err.getvalue())
+        status = main()
+    return subprocess.CompletedProcess(main, status, out.getvalue(), err.getvalue())
 
 
 WARM = Warm()

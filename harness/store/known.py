@@ -1,5 +1,6 @@
 """The known-findings file: TOML that people edit."""
 
+import functools
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -112,7 +113,14 @@ def applies(entry: KnownFinding | KnownCase, torch: str) -> bool:
 
 def known_for(choice: str | None) -> Known:
     """None chooses the shipped file, and an empty name no file."""
-    return Known() if choice == "" else load_known(Path(choice or SHIPPED))
+    if choice is None:
+        return _shipped()
+    return load_known(Path(choice)) if choice else Known()
+
+
+@functools.cache
+def _shipped() -> Known:
+    return load_known(SHIPPED)
 
 
 def load_known(path: Path) -> Known:

@@ -45,10 +45,9 @@ def test_backend_that_executes_far_fewer_cases_is_an_alarm(night, tmp_path):
     assert ET.parse(tmp_path / "new/junit.xml").getroot().get("errors") == "1"
 
 
-def test_new_finding_is_tried_in_the_environment_of_the_baseline(cli, table, tmp_path):
-    from tests.runner.test_interpreters import environment
-
-    other = environment(tmp_path / "other", torch=True)
+def test_new_finding_is_tried_in_the_environment_of_the_baseline(
+    cli, table, tmp_path, other_environment
+):
     (tmp_path / "fine.py").write_text(CASE.format(name="never"))
     (tmp_path / "old_bug.py").write_text(CASE.format(name="on"))
     (tmp_path / "regressed.py").write_text(
@@ -57,7 +56,18 @@ def test_new_finding_is_tried_in_the_environment_of_the_baseline(cli, table, tmp
         )
     )
     options = {"env": {"FAULTS": "on"}}
-    cli("run", "fine.py", "-b", "eager", "--python", other, "--out", "old", expect=0, **options)
+    cli(
+        "run",
+        "fine.py",
+        "-b",
+        "eager",
+        "--python",
+        other_environment,
+        "--out",
+        "old",
+        expect=0,
+        **options,
+    )
     cli(
         "run",
         "old_bug.py",

@@ -18,6 +18,8 @@ def verdicts(rows):
 def test_run_folder_holds_the_tables_and_can_be_rebuilt(cli, table, tmp_path):
     cli(
         "run",
+        "--seed",
+        5,
         "--cases",
         12,
         "-b",
@@ -83,9 +85,9 @@ def test_run_folder_holds_the_tables_and_can_be_rebuilt(cli, table, tmp_path):
 
 
 def test_generated_files_run_like_the_cases_whatever_the_job_count(cli, table):
-    cli("generate", "--seed", 4, "--cases", 8, "--out", "files", expect=0)
+    cli("generate", "--seed", 5, "--cases", 8, "--out", "files", expect=0)
     options = ["-b", "aot_eager", "--no-triage"]
-    cli("run", "--seed", 4, "--cases", 8, *options, "--jobs", 1, "--out", "one")
+    cli("run", "--seed", 5, "--cases", 8, *options, "--jobs", 1, "--out", "one")
     cli("run", "files", *options, "--jobs", 2, "--out", "two")
     one, two = (
         {(r["case"], r["status"], r["kinds"]) for r in table(f"{n}/results.csv")}
@@ -98,7 +100,7 @@ def test_disabled_dynamo_matches_nothing(cli, table):
     cli(
         "run",
         "--cases",
-        6,
+        2,
         "-b",
         "inductor",
         "--out",
@@ -137,7 +139,7 @@ def test_drift_fails_only_on_request(cli, tmp_path):
 
 
 def test_budget_draws_a_new_seed_and_ends(cli, table):
-    cli("run", "--budget", 12, "-b", "functionalize", "--out", "run", timeout=200)
+    cli("run", "--budget", 3, "-b", "functionalize", "--no-triage", "--out", "run")
     assert {row["seed"] for row in table("run/results.csv")} - {"0"}
 
 

@@ -22,11 +22,18 @@ from harness.ops.op import base_label
 from harness.ops.registry import catalogue, samples_of, varied_ops, varied_samples_of
 from harness.protocol.requests import RunEager
 from harness.store.options import FilterOptions
+from tests.examples import drawn
 
 
 @pytest.fixture(scope="module")
 def cases():
-    return [generate_case(0, index) for index in range(300)]
+    return [drawn(index) for index in range(300)]
+
+
+@pytest.fixture(scope="module")
+def plain_cases():
+    """Those of the first 3,000 that draw no feature."""
+    return [drawn(index) for index in range(3000) if not drawn_features(0, index)]
 
 
 def test_case_depends_on_seed_and_index_alone(cases):
@@ -87,8 +94,8 @@ def test_filter_chooses_indices_and_changes_no_case():
         filter_of(FilterOptions(ops=("krone",)))
 
 
-def test_temporary_that_feeds_a_write_is_rarely_returned():
-    programs = [generate_case(0, index).program for index in range(2000)]
+def test_temporary_that_feeds_a_write_is_rarely_returned(plain_cases):
+    programs = [case.program for case in plain_cases]
     fed = [
         (program.steps[0].results[0], program.outputs)
         for program in programs
@@ -100,18 +107,17 @@ def test_temporary_that_feeds_a_write_is_rarely_returned():
 
 
 def test_every_op_with_an_out_form_gets_it_within_5000_cases():
-    written = {op for index in range(15, 5000, 16) for op in generate_case(3, index).ops}
+    written = {op for index in range(15, 5000, 16) for op in drawn(index).ops}
     wanted = [op for op in catalogue() if any(sample.out for sample in samples_of(op))]
     assert "nn.functional.avg_pool3d" in wanted
     labels = {base_label(op).rpartition(".")[2] for op in written if op.endswith("(out=)")}
     assert [op for op in wanted if op.rpartition(".")[2] not in labels] == []
 
 
-def test_common_reduction_meets_every_integer_type_within_3000_cases():
-    plain = (generate_case(0, index) for index in range(3000) if not drawn_features(0, index))
+def test_common_reduction_meets_every_integer_type_within_3000_cases(plain_cases):
     met = {
         case.calls[0].storages[0].dtype
-        for case in plain
+        for case in plain_cases
         if any("= a.amin(" in line for line in case.program.lines)
     }
     assert met >= INTEGER

@@ -10,6 +10,7 @@ from harness.ir.case import GeneratedCase
 from harness.ir.filter import Filter
 from harness.ir.programs.node import Symbol
 from harness.ir.properties.registry import FEATURES, features_in
+from tests.examples import drawn
 from tests.planted_features import TRIGGERS
 
 pytestmark = pytest.mark.unit
@@ -18,7 +19,7 @@ COUNT = 1000
 
 @pytest.fixture(scope="module")
 def cases():
-    return [generate_case(0, index) for index in range(COUNT)]
+    return [drawn(index) for index in range(COUNT)]
 
 
 def test_every_feature_is_drawn_and_meets_an_odd_layout_sharing_and_a_write(cases):
@@ -34,8 +35,8 @@ def test_every_feature_is_drawn_and_meets_an_odd_layout_sharing_and_a_write(case
 
 
 def test_case_nearly_always_has_the_features_that_it_drew(cases):
-    drawn = [(name, case) for at, case in enumerate(cases) for name in drawn_features(0, at)]
-    assert sum(FEATURES[name].is_in(case) for name, case in drawn) > 0.9 * len(drawn)
+    aims = [(name, case) for at, case in enumerate(cases) for name in drawn_features(0, at)]
+    assert sum(FEATURES[name].is_in(case) for name, case in aims) > 0.9 * len(aims)
 
 
 def test_most_cases_stay_small(cases):

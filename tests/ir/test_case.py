@@ -4,19 +4,19 @@ import pytest
 
 from harness.codec import decode, encode
 from harness.errors import InputError
-from harness.generate.cases import generate_case
 from harness.ir.case import FileCase, GeneratedCase
 from harness.ir.programs.program import Program
 from harness.ir.tensors.inputs import Call, Storage, View
 from harness.ir.tensors.layout import Layout
 from harness.protocol.names import parse_backends
+from tests.examples import drawn
 
 pytestmark = pytest.mark.unit
 
 
 def test_case_survives_json_with_its_id():
     for index in range(200):
-        case = generate_case(3, index)
+        case = drawn(index)
         again = decode(GeneratedCase, json.loads(json.dumps(encode(case))))
         assert (again, again.id) == (case, case.id)
 

@@ -9,13 +9,12 @@ import tomlkit
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.generate.cases import generate_case
 from harness.ir.programs.node import CONSTANTS, OPAQUE, Symbol, Torch, Var, call
 from harness.ir.programs.node_data import node_from_data, node_to_data
 from harness.ir.programs.parser import parse_step
 from harness.ir.programs.printer import expression, lines_of
 from harness.ir.programs.program import Program
-from tests.examples import NESTED
+from tests.examples import NESTED, drawn
 
 pytestmark = pytest.mark.unit
 VARIABLES = st.sampled_from([Var("a"), Var("b")])
@@ -70,7 +69,7 @@ def test_stored_node_reads_back_from_json_and_from_toml(node):
 
 
 def test_generated_programs_read_back_from_their_lines():
-    for program in (generate_case(1, index).program for index in range(500)):
+    for program in (drawn(index).program for index in range(500)):
         if not program.constructs:  # blocks are stored only as nodes
             parts = program.inputs, program.lines, program.outputs, program.numbers
             assert Program.parse(*parts) == program

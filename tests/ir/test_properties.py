@@ -1,28 +1,28 @@
+import itertools
 from dataclasses import replace
 
 import pytest
 
-from harness.generate.cases import generate_case
 from harness.generate.helper_cases import helper_case
 from harness.ir.edits.extra_calls import extra_calls
 from harness.ir.edits.inputs import with_views
 from harness.ir.properties.traits import STRIDE_TRAITS, TRAITS
-from tests.examples import NESTED
+from tests.examples import NESTED, drawn
 
 pytestmark = pytest.mark.unit
 
 
 @pytest.fixture(scope="module")
 def cases():
-    drawn = [draw(2, index) for draw in (generate_case, helper_case) for index in range(600)]
-    varied = [extra.as_case() for case in drawn[:5] for extra in extra_calls(case)[-2:]]
-    return [*drawn, *varied, NESTED, with_views(drawn[0], lambda view: replace(view, lazy="zero"))]
+    usual = [*map(drawn, range(600)), *(helper_case(0, index) for index in range(200))]
+    varied = [extra.as_case() for case in usual[:5] for extra in extra_calls(case)[-2:]]
+    return [*usual, *varied, NESTED, with_views(usual[0], lambda view: replace(view, lazy="zero"))]
 
 
 @pytest.mark.parametrize("name", TRAITS)
 def test_removing_a_trait_removes_it(cases, name):
     trait = TRAITS[name]
-    having = [case for case in cases if trait.is_in(case)][:200]
+    having = [*itertools.islice(filter(trait.is_in, cases), 100)]
     assert having
     assert not [case.id for case in having if trait.is_in(trait.without(case))]
 

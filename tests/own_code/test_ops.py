@@ -1,7 +1,5 @@
 """`--op-file`: each faulty op is caught on the right backend, and no sound one is."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -20,6 +18,7 @@ from harness.store.options import Options
 from harness.triage.repros import with_tried_script
 from tests.examples import case_of, file_of
 from tests.test_docs import blocks, save_files, shell
+from tests.warm import WARM
 
 FAULTY, SOUND = (str(Path(__file__).parents[1] / f"{name}_ops.py") for name in ("faulty", "sound"))
 FAULTS = {
@@ -174,16 +173,18 @@ def test_recipe_finds_the_bug_and_its_script_passes_once_that_is_mended(tmp_path
     assert shell(f"stridediff repro {finding['finding']} --from run", tmp_path).returncode == 1
     source = tmp_path / "my_ops.py"
     source.write_text(source.read_text().replace(".contiguous()", ""))
-    subprocess.run([sys.executable, tmp_path / "run" / finding["repro"]], check=True)
+    assert shell(f"python run/{finding['repro']}", tmp_path).returncode == 0
 
 
 def test_recording_from_a_block_and_from_pytest_gives_an_op_file(tmp_path):
     save_files("own-ops.md", tmp_path)
-    assert shell("python record.py", tmp_path).returncode == 0
+    assert WARM.python("import sys; sys.path[0] = '.'; import record", cwd=tmp_path).returncode == 0
     (tmp_path / "test_mine.py").write_text(
         "import my_ops, torch\ndef test_it():\n    my_ops.double_(torch.ones(2, 5))"
     )
-    done = shell("pytest -p harness.pytest_plugin --stridediff-record tests.py", tmp_path)
+    done = shell(
+        "pytest -p harness.pytest_plugin --stridediff-record tests.py", tmp_path, fresh=True
+    )
     assert "recorded 1 custom op" in done.stdout
     assert (tmp_path / "tests.py").read_text() == (tmp_path / "recorded.py").read_text()
     with Pool(1, preload=Preload(op_files=(str(tmp_path / "recorded.py"),))) as pool:

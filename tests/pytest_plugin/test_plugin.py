@@ -1,7 +1,6 @@
 """The plugin as another repository uses it."""
 
-import subprocess
-import sys
+import shlex
 
 import pytest
 
@@ -12,6 +11,7 @@ from harness.report import tables
 from harness.store.folder import new_run
 from harness.store.options import Options
 from harness.store.records import Entry, Record
+from tests.test_docs import shell
 
 CASE = "import torch\ndef fn(x):\n    return x.{}\ndef make_inputs():\n    return (torch.arange(6.0),)\n"
 
@@ -20,22 +20,15 @@ CASE = "import torch\ndef fn(x):\n    return x.{}\ndef make_inputs():\n    retur
 def run_pytest(tmp_path):
     (tmp_path / "conftest.py").write_text('pytest_plugins = ["harness.pytest_plugin"]')
     (tmp_path / "test_all.py").write_text(
-        "from harness.pytest_plugin import generated\ntest_it = generated(cases=6)"
+        "from harness.pytest_plugin import generated\ntest_it = generated(cases=6, seed=5)"
     )
     (tmp_path / "cases").mkdir()
     (tmp_path / "cases/flips.py").write_text(CASE.format("flip(0)"))
     (tmp_path / "cases/negates.py").write_text(CASE.format("neg()"))
 
     def run(*arguments, expect, backend="tests.planted:wrong_flip"):
-        command = [
-            sys.executable,
-            "-m",
-            "pytest",
-            "-rxs",
-            f"--stridediff-backend={backend}",
-            *arguments,
-        ]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        line = shlex.join(["pytest", "-rxs", f"--stridediff-backend={backend}", *arguments])
+        done = shell(line, tmp_path, fresh="-n" in arguments)
         assert done.returncode == expect, done.stdout + done.stderr
         return done.stdout + done.stderr
 

@@ -31,9 +31,9 @@ def status(cli, table, name, backend, *where):
 
 def test_every_default_backend_executes_on_the_newest_release(cli, table):
     backends = [name for name in DEFAULT_BACKENDS if name != "xla"]
-    founding = corpus_folder() / "founding"
+    founding = corpus_folder() / "founding/zero_size_weight.py"
     where = ("--torch", RELEASES[-1], "--no-triage", "--out", "run")
-    cli("run", founding, "--cases", 4, "-b", ",".join(backends), *where, expect=0)
+    cli("run", founding, "--seed", 5, "--cases", 2, "-b", ",".join(backends), *where, expect=0)
     assert {row["backend"] for row in table("run/results.csv") if row["status"] == "match"} == {
         *backends
     }

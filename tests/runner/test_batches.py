@@ -1,6 +1,7 @@
 """Building kernels together changes no verdict."""
 
-import os
+import time
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -10,8 +11,11 @@ from harness.ir.case import GeneratedCase
 from harness.ir.programs.program import Program
 from harness.ir.tensors.inputs import Call, Storage, View
 from harness.ir.tensors.layout import Layout
+from harness.protocol.preload import Preload
 from harness.protocol.requests import Compare
+from harness.runner import supervise
 from harness.runner.pool import Pool
+from harness.runner.slots import order_for
 from tests.examples import file_of
 
 
@@ -52,15 +56,18 @@ def test_batch_gives_the_verdicts_of_cases_run_alone(pool):
     assert verdicts[2].kinds == "values"
 
 
-def test_files_share_one_build_which_cudagraph_trees_finds_in_the_cache(monkeypatch, tmp_path):
-    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
-    cases = [file_of(f"return x * {number}") for number in (2, 3, 4)]
+def test_files_share_one_build_which_cudagraph_trees_finds_in_the_cache(monkeypatch):
+    orders = []
+    monkeypatch.setattr(supervise, "order_for", lambda b: orders.append(order_for(b)) or orders[-1])
+    unseen = time.time() % 2**20  # or an earlier run has left the kernels in the cache
+    cases = [file_of(f"return x * {unseen + number}") for number in (2, 3, 4)]
     with Pool(1) as pool:
         for backend in ("inductor", "cudagraph-trees"):
             verdicts = together(pool, cases, backend)
             assert [(v.status, v.batched) for v in verdicts] == [("match", True)] * 3
-            links = list(tmp_path.glob("*/kernels-*/kernel_*"))
-            assert (len(links), len({link.resolve() for link in links})) == (3, 1)
+            [order] = [order for order in orders if order.kernels]
+            links = [Path(order.folder, kernel.name) for kernel in order.kernels]
+            assert (len(links), len({link.resolve(strict=True) for link in links})) == (3, 1)
 
 
 def test_crash_of_one_case_costs_its_neighbours_nothing(monkeypatch):
@@ -120,8 +127,8 @@ def test_shortcut_for_an_index_gives_what_sympy_does(numbers, power):
 
 def test_release_that_cannot_import_the_batch_builder_runs_each_case_alone(monkeypatch, tmp_path):
     blocked = "import sys; sys.modules['harness.worker.backends.compiler.kernels'] = None"
-    (tmp_path / "sitecustomize.py").write_text(blocked)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
-    with Pool(1) as pool:
+    (tmp_path / "blocked.py").write_text(blocked)
+    monkeypatch.chdir(tmp_path)
+    with Pool(1, preload=Preload(imports=("blocked",))) as pool:
         verdict = pool.ask(Compare(case("a.sin()"), "inductor", batched=True))
     assert (verdict.status, verdict.batched) == ("match", False), verdict.detail

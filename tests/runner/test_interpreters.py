@@ -1,19 +1,9 @@
-import subprocess
-import sys
-import sysconfig
+import venv
 from pathlib import Path
 
 import pytest
 
 from harness.runner.launch import Interpreters
-
-
-def environment(folder, *, torch):
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
-    if torch:
-        (packages,) = folder.glob("lib/python*/site-packages")
-        (packages / "ours.pth").write_text(sysconfig.get_path("purelib"))
-    return folder
 
 
 def test_stages_follow_their_backend_unless_they_have_a_choice():
@@ -30,18 +20,22 @@ def test_stages_follow_their_backend_unless_they_have_a_choice():
     assert [Path(chosen.of(name)).name for name in names] == [*["true"] * 4, "false", "cat", "sh"]
 
 
-def test_each_backend_runs_in_its_own_interpreter(cli, table, tmp_path):
-    other = environment(tmp_path / "other", torch=True)
+def test_each_backend_runs_in_its_own_interpreter(cli, table, tmp_path, other_environment):
     source = "import sys, torch\nfn = lambda x: x * (1 + ('other' in sys.prefix))\nreference = lambda x: x * 1\n"
     (tmp_path / "case.py").write_text(source + "make_inputs = lambda: (torch.ones(6)[::2],)\n")
-    arguments = ["-b", "eager,contiguous", "--python", f"contiguous={other}", "--no-triage"]
+    arguments = [
+        "-b",
+        "eager,contiguous",
+        "--python",
+        f"contiguous={other_environment}",
+        "--no-triage",
+    ]
     cli(
         "run",
         "case.py",
         *arguments,
         "--out",
         "run",
-        env={"PYTHONPATH": str(Path(__file__).parents[2])},
         expect=1,
     )
     assert [row["status"] for row in table("run/results.csv")] == ["match", "diverged"]
@@ -56,7 +50,7 @@ def test_each_backend_runs_in_its_own_interpreter(cli, table, tmp_path):
     ],
 )
 def test_unusable_interpreter_stops_the_run_before_any_case(cli, tmp_path, python, cause):
-    environment(tmp_path / "bare", torch=False)
+    venv.create(tmp_path / "bare", symlinks=True)
     done = cli(
         "run",
         "--cases",

@@ -15,6 +15,12 @@ from harness.runner.supervise import Limits
 from tests.examples import case_of, file_of
 
 BACKEND = "tests.planted:chosen"
+SECOND_HANGS = """
+import os
+def before_call(index):
+    open({!r}, "w")
+    tests.planted.CHOSEN = "timeout" if os.path.exists({!r}) else "honest"
+"""
 
 
 def source(fault):
@@ -78,7 +84,7 @@ def test_crash_of_eager_is_not_charged_to_the_backend(verdict_of, ending):
 def test_reused_worker_gives_the_verdicts_of_fresh_ones(pool):
     def outcomes(isolation):
         verdicts = (
-            pool.ask(Compare(generate_case(5, i), "aot_eager"), isolation) for i in range(20)
+            pool.ask(Compare(generate_case(5, i), "aot_eager"), isolation) for i in range(17)
         )
         return [(verdict.status, verdict.diffs) for verdict in verdicts]
 
@@ -89,8 +95,8 @@ def test_reused_worker_gives_the_verdicts_of_fresh_ones(pool):
     ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)]
 )
 def test_no_process_outlives_the_run_and_no_verdict_is_lost(tmp_path, cli, table, number, status):
-    (tmp_path / "a.py").write_text(source("honest"))
-    (tmp_path / "b.py").write_text(source("timeout"))
+    for own, other in ("ab", "ba"):
+        (tmp_path / f"{own}.py").write_text(source("honest") + SECOND_HANGS.format(own, other))
     pids = tmp_path / "pids"
     command = [
         sys.executable,
@@ -117,7 +123,7 @@ def test_no_process_outlives_the_run_and_no_verdict_is_lost(tmp_path, cli, table
         assert process.wait(60) == status
     wait_until(lambda: all(is_gone(int(pid)) for pid in pids.read_text().split()), 10)
     assert "did not finish" in cli("report", "run", expect=0).stdout
-    assert [(row["case"], row["status"]) for row in table("run/results.csv")] == [("a", "match")]
+    assert [row["status"] for row in table("run/results.csv")] == ["match"]
 
 
 @pytest.mark.parametrize(

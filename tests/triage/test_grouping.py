@@ -15,24 +15,31 @@ def needs(row):
 
 
 @pytest.mark.parametrize(
-    ("fault", "title"),
+    ("fault", "trait", "title"),
     [
-        ("mutation", "a write to `a` leaves wrong values in `a`, as if it copies its inputs"),
-        ("crash_on_empty", "any op with an input with no elements crashes"),
+        (
+            "mutation",
+            "write",
+            "a write to `a` leaves wrong values in `a`, as if it copies its inputs",
+        ),
+        ("crash_on_empty", "empty", "any op with an input with no elements crashes"),
         pytest.param(
             "stride",
+            "write",
             "with a non-contiguous input, a write to `a` changes which tensors share memory, "
             "as if it makes its outputs contiguous",
             marks=pytest.mark.slow,
         ),
     ],
 )
-def test_one_fault_is_one_finding(cli, table, fault, title):
+def test_one_fault_is_one_finding(cli, table, fault, trait, title):
     backend = f"tests.planted:{fault}"
-    cli("run", "--cases", 40, "-b", backend, "--no-known", "--out", "run", expect=1)
-    # These cases also meet a bug of PyTorch's own, at an earlier stage.
+    cases = ("--seed", 5, "--traits", trait, "--cases", 9)
+    cli("run", *cases, "-b", backend, "--no-known", "--out", "run", expect=1)
+    # These cases may also meet a bug of PyTorch's own, at an earlier stage.
     [finding] = [row for row in table("run/findings.csv") if row["stage"] == backend]
     assert (finding["title"], finding["repro_state"]) == (f"{backend}: {title}", "reproduces")
+    assert int(finding["cases"]) >= 4
 
 
 def test_eager_is_blamed_once_when_it_is_the_one_that_is_wrong(cli, table, tmp_path):

@@ -6,7 +6,6 @@ import pytest
 import torch
 
 from harness.campaign.failed_calls import FailedCalls
-from harness.generate.cases import generate_case
 from harness.ir.edits.extra_calls import extra_calls
 from harness.protocol.requests import Compare
 from harness.protocol.verdict import Status, Verdict
@@ -14,7 +13,7 @@ from harness.store.folder import new_run
 from harness.store.options import Options
 from harness.store.records import Entry, Record
 from harness.worker.extra_calls import _are_close
-from tests.examples import case_of
+from tests.examples import case_of, drawn
 
 CASE = case_of("v0 = (a * b).sum(0)", a=(9, 5), b=(9, 5))
 
@@ -74,7 +73,7 @@ def test_calls_that_the_guards_refuse_are_not_counted(pool):
 
 @pytest.mark.unit
 def test_extra_calls_differ_and_keep_a_modules_members():
-    for case in (generate_case(0, index) for index in range(40)):
+    for case in map(drawn, range(40)):
         extras = extra_calls(case)
         assert len({extra.call for extra in extras}) > 0.9 * len(extras) or not extras
         for extra in extras:

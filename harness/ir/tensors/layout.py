@@ -52,7 +52,8 @@ class Layout:
     @property
     def significant_strides(self) -> tuple[int | None, ...]:
         """The strides, with None for those that never move the address."""
-        return tuple(s if n > 1 and self.numel else None for n, s in self.dims)
+        is_empty = 0 in self.shape
+        return tuple(None if n == 1 or is_empty else s for n, s in self.dims)
 
     @property
     def order(self) -> tuple[int, ...]:

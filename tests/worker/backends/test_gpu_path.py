@@ -1,7 +1,5 @@
 """What a GPU needs of us, shown without one. `cpu:0` takes the code path of any other device."""
 
-import subprocess
-import sys
 import time
 from dataclasses import replace
 
@@ -27,6 +25,7 @@ from harness.worker.oracle.calls.sequence import Turn
 from harness.worker.oracle.cuda_conventions import as_on_cuda
 from tests.examples import around, case_of, file_of
 from tests.triage.test_deduplicator import WRONG, Simulated
+from tests.warm import WARM
 
 ON_PRETEND_GPU = "tests.pretend_gpu:backend"
 FLIP, SINE = case_of("v0 = a.flip(0)", a=(4,)), case_of("v0 = a.sin()", a=(4,))
@@ -144,7 +143,8 @@ import torch._dynamo.utils
 assert open_backend("inductor@cpu:0")[0] and torch._dynamo.utils.counters["frames"]["ok"]
 assert "torch._inductor.codegen.triton" in sys.modules
 """
-    subprocess.run([sys.executable, "-c", code], check=True)
+    done = WARM.python(code)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -1,7 +1,6 @@
 """`inductor-triton`: its interpreter means what a GPU does, and it catches faulty kernels."""
 
 import importlib.util
-import subprocess
 import sys
 
 import pytest
@@ -11,6 +10,7 @@ from harness.runner.launch import worker_environment
 from harness.store.finding import unreduced_finding
 from harness.triage.repros import with_tried_script
 from tests.examples import case_of, file_of
+from tests.warm import WARM
 
 BACKEND = "inductor-triton"
 HAS_TRITON = bool(importlib.util.find_spec("triton"))
@@ -169,13 +169,7 @@ c.maybe_disable_comprehensive_padding = lambda _: contextlib.nullcontext()
 from harness.worker.process.startup import open_backend
 print(open_backend("inductor-triton")[1].missing)
 """
-    done = subprocess.run(
-        [sys.executable, "-c", code],
-        env=worker_environment(sys.executable, BACKEND),
-        capture_output=True,
-        text=True,
-        check=True,
-    )
+    done = WARM.python(code, worker_environment(sys.executable, BACKEND))
     assert "never asks torch._inductor.compile_fx.is_gpu about padding" in done.stdout
 
 

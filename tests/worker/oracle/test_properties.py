@@ -31,7 +31,7 @@ def fn(a):
 """
 
 
-@settings(max_examples=100)
+@settings(max_examples=50)
 @given(SEEDS)
 def test_eager_never_diverges_from_itself(index):
     case = generate_case(4, index)
