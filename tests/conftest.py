@@ -17,6 +17,8 @@ from tests.examples import file_of
 from tests.warm import READ_AT_STARTUP, WARM, run_command
 
 collect_ignore = [
+    "formats/v1",
+    "formats/v2",
     "worker/backends/reported",
     "worker/oracle/verdicts",
 ]  # case files with tests of their own
@@ -114,10 +116,10 @@ def verdict_of(pool):
 def cli(tmp_path):
     """The command, in an empty folder. It gets a new interpreter only if that would tell."""
 
-    def run(*arguments, env=None, expect=None, fresh=False, **options):
+    def run(*arguments, env=None, expect=None, **options):
         arguments = list(map(str, arguments))
         is_late = any(name.startswith(READ_AT_STARTUP) for name in env or ())
-        if not (fresh or is_late or options):
+        if not (is_late or options):
             done = run_command(arguments, tmp_path, env or {})
         else:
             command = [sys.executable, "-m", "harness", *arguments]

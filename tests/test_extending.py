@@ -2,10 +2,9 @@
 
 import re
 import shutil
-import subprocess
-import sys
 
 from tests.test_docs import DOCS, ROOT, shell
+from tests.warm import run_commands_afresh
 
 PAGE = (DOCS / "extending.md").read_text()
 AT_FAULT = """\
@@ -21,16 +20,6 @@ import torch
 fn = lambda x: x + isinstance(x, torch._subclasses.FakeTensor)
 make_inputs = lambda: (torch.ones(2),)
 """
-# It starts in the copy's folder, and so imports the copy.
-STATUSES = """
-import sys
-from tests.warm import WARM, run_command
-with WARM.shared():
-    for line in sys.argv[1:]:
-        done = run_command(line.split()[1:], ".", {})
-        print(done.returncode)
-        print(done.stdout, done.stderr, file=sys.stderr)
-"""
 
 
 def test_one_new_file_adds_a_layout_an_op_a_backend_or_a_construct(tmp_path, table):
@@ -42,18 +31,17 @@ def test_one_new_file_adds_a_layout_an_op_a_backend_or_a_construct(tmp_path, tab
     (tmp_path / "case.py").write_text(ONLY_IN_A_TRACE)
     layout, op, conformance, construct = re.findall(r"```sh\n(.*)\n", PAGE)
     statuses = {
-        f"{layout} --out traits": "0",
-        f"{op} --out ops": "0",
-        f"{construct} --out features": "0",
-        conformance: "0",
-        "stridediff run -b faulty:backend --traits far --only sin,float32 --cases 3 --no-known --out far": "1",
-        "stridediff run case.py -b make-fx --out traced": "1",
+        f"{layout} --out traits": 0,
+        f"{op} --out ops": 0,
+        f"{construct} --out features": 0,
+        conformance: 0,
+        "stridediff run -b faulty:backend --traits far --only sin,float32 --cases 3 --no-known --out far": 1,
+        "stridediff run case.py -b make-fx --out traced": 1,
     }
 
-    command = [sys.executable, "-c", STATUSES, *statuses]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    done = run_commands_afresh(statuses, tmp_path)
 
-    assert done.stdout.split() == [*statuses.values()], done.stderr
+    assert {each.args: each.returncode for each in done} == statuses, done
     for column, word in {"traits": "far", "ops": "special.expit", "features": "try-block"}.items():
         results = table(f"{column}/results.csv")
         assert len(results) == 5 and all(word in row[column].split("+") for row in results)

@@ -25,7 +25,6 @@ from harness.runner.servers import ForkServers
 from harness.runner.zygotes import Zygotes
 
 READ_AT_STARTUP = ("LD_", "PYTHON", "TRITON")  # a fork is too late for variables that start so
-_NO_GRAPH_CACHES = {"TORCHINDUCTOR_FX_GRAPH_CACHE": "0", "TORCHINDUCTOR_AUTOGRAD_CACHE": "0"}
 _FORKING = """
 import gc, json, os, sys, traceback, torch._dynamo, torch._inductor.compile_fx
 gc.freeze()
@@ -36,6 +35,8 @@ for code, environment, folder, outputs in map(json.loads, sys.stdin):
     os.environ.clear(), os.environ.update(environment), os.chdir(folder)
     for number, path in enumerate(outputs, 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), number)
+    torch._inductor.config.fx_graph_cache = "TORCHINDUCTOR_FX_GRAPH_CACHE" not in environment
+    torch._functorch.config.enable_autograd_cache = "TORCHINDUCTOR_AUTOGRAD_CACHE" not in environment
     torch._inductor.config.cpp.vec_isa_ok = "TORCHINDUCTOR_VEC_ISA_OK" in environment or None
     status = 0
     try:
@@ -44,6 +45,14 @@ for code, environment, folder, outputs in map(json.loads, sys.stdin):
         traceback.print_exception(error.with_traceback(error.__traceback__.tb_next))
         status = 1
     sys.stdout.flush(), sys.stderr.flush(), os._exit(status)
+"""
+_COMMANDS = """
+import json, sys
+from tests.warm import WARM, run_command
+with WARM.shared():
+    for line in sys.argv[1:]:
+        done = run_command(line.split()[1:], ".", {})
+        print(json.dumps([line, done.returncode, done.stdout, done.stderr]))
 """
 
 
@@ -76,7 +85,7 @@ class Warm:
 
     def python(self, code, env=None, cwd="."):
         """As `python -c`, in a fork of a process that has imported torch and done nothing else."""
-        usual = self.usual_environment(sys.executable) | _NO_GRAPH_CACHES
+        usual = self.usual_environment(sys.executable)
         with (
             self._lock,
             tempfile.NamedTemporaryFile("r") as out,
@@ -101,8 +110,7 @@ class Warm:
 
     def run_script(self, source, python, environment, limits):
         """In place of the runner's, unless the test is about that."""
-        has_caches = not _NO_GRAPH_CACHES.items() <= environment.items()
-        if self._fresh_scripts or has_caches or python != sys.executable:
+        if self._fresh_scripts or python != sys.executable:
             return scripts.run_script(source, python, environment, limits)
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "repro.py")).write_text(source, errors="backslashreplace")
@@ -152,6 +160,13 @@ def run_command(arguments, folder, environment):
     return _captured(
         lambda: exit_status(lambda: app(arguments, prog_name="stridediff")), folder, environment
     )
+
+
+def run_commands_afresh(lines, folder):
+    """Several command lines in one new interpreter, which imports what is in `folder` first."""
+    command = [sys.executable, "-c", _COMMANDS, *lines]
+    printed = subprocess.check_output(command, cwd=folder, text=True).splitlines()
+    return [subprocess.CompletedProcess(*json.loads(line)) for line in printed]
 
 
 def run_pytest(arguments, folder, environment):

@@ -1,7 +1,8 @@
 """What `harness.check` does about a failure, and about a graph break."""
 
-import importlib
 import os
+import sys
+import types
 
 import pytest
 import torch
@@ -61,8 +62,8 @@ def test_console_says_where_it_fell_back_to_eager_and_why(capsys):
 def test_workers_stay_warm_until_a_module_of_the_callers_changes(tmp_path, monkeypatch):
     log, path = tmp_path / "log", tmp_path / "edited.py"
     path.write_text("")
-    monkeypatch.syspath_prepend(tmp_path)
-    importlib.import_module("edited")
+    monkeypatch.setitem(sys.modules, "edited", types.SimpleNamespace(__file__=str(path)))
+    monkeypatch.setenv("UNSHARED", "1")  # so that no fork server outlasts its pool
 
     def workers():
         def fn(x):

@@ -2,12 +2,10 @@
 
 import contextlib
 import ctypes
-import glob
 import os
 import signal
 import sys
 from collections.abc import Collection
-from pathlib import Path
 
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -20,10 +18,10 @@ def adopt_orphans() -> None:
 
 def children() -> set[int]:
     found, own = set(), os.getpid()
-    for path in map(Path, glob.glob("/proc/[0-9]*/stat")):
-        with contextlib.suppress(OSError, IndexError):
-            if int(path.read_bytes().rpartition(b")")[2].split()[1]) == own:
-                found.add(int(path.parent.name))
+    for pid in filter(str.isdecimal, os.listdir("/proc") if sys.platform == "linux" else ()):
+        with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb", 0) as stat:
+            if int(stat.read(512).rpartition(b")")[2].split()[1]) == own:
+                found.add(int(pid))
     return found
 
 

@@ -1,4 +1,3 @@
-import functools
 import re
 from pathlib import Path
 
@@ -6,6 +5,7 @@ import pytest
 
 from harness.campaign.conformance import REQUIREMENTS, shortfall
 from harness.protocol.names import DEFAULT_BACKENDS
+from tests.warm import run_commands_afresh
 
 GUIDE = Path(__file__).parents[3] / "docs/backends.md"
 
@@ -34,7 +34,7 @@ def test_backend_that_breaks_its_contract_is_told_what_to_declare(pool):
     assert "aliasing=False" in failures(pool, "tests.planted:alias")["view-output"]
 
 
-def test_example_in_the_guide_registers_and_conforms(cli, table, tmp_path):
+def test_example_in_the_guide_registers_and_conforms(table, tmp_path):
     blocks = dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", GUIDE.read_text(), re.DOTALL))
     assert sum(len(blocks[name].splitlines()) for name in ("pyproject.toml", "toy_backend.py")) < 30
     (tmp_path / "toy_backend.py").write_text(blocks["toy_backend.py"])
@@ -42,7 +42,6 @@ def test_example_in_the_guide_registers_and_conforms(cli, table, tmp_path):
     group, name, target = re.search(
         r'entry-points\."(.*)"\]\n(\w+) = "(.*)"', blocks["pyproject.toml"]
     ).groups()
-    cli = functools.partial(cli, fresh=True)  # a process reads the entry points once
     installed = tmp_path / "toy-0.dist-info"
     installed.mkdir()
     (installed / "METADATA").write_text("Name: toy\nVersion: 0\n")
@@ -50,21 +49,14 @@ def test_example_in_the_guide_registers_and_conforms(cli, table, tmp_path):
         f"[{group}]\n{name} = {target}\n[stridediff.devices]\ncpu = toy_backend\n"
     )
 
-    assert "failed" not in cli("conformance", "-b", "toy@cpu", expect=0).stdout
-    cli(
-        "run",
-        "-b",
-        "toy",
-        "--dtypes",
-        "Complex64",
-        "--ops",
-        "torch.mul",
-        "--cases",
-        3,
-        "--out",
-        "run",
-        expect=3,
+    conformance, run = run_commands_afresh(  # a process reads the entry points once
+        [
+            "stridediff conformance -b toy@cpu",
+            "stridediff run -b toy --dtypes Complex64 --ops torch.mul --cases 3 --out run",
+        ],
+        tmp_path,
     )
+    assert (conformance.returncode, run.returncode) == (0, 3) and "failed" not in conformance.stdout
     assert {
         "declared unsupported: TypeError" in row["detail"] for row in table("run/results.csv")
     } >= {True}
