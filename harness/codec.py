@@ -79,9 +79,9 @@ def _decode(kind: Any, data: Any, where: str) -> Any:
 def _choose(options: tuple[Any, ...], data: Any) -> Any:
     """The member of a union that `data` stands for: the first whose required fields it has."""
     for option in options:
-        if isinstance(data, dict) and dataclasses.is_dataclass(option):
-            if _required(option) <= data.keys():
-                return option
+        is_record = isinstance(data, dict) and dataclasses.is_dataclass(option)
+        if is_record and _required(option) <= data.keys():
+            return option
     return options[0]
 
 

@@ -50,7 +50,7 @@ def test_rehearsal_on_the_cpu_runs_every_step_into_one_folder(bare, table, tmp_p
     done = subprocess.run(
         [*command, "--cases", "0", "--out", "out"],
         cwd=tmp_path,
-        env=os.environ | bare,
+        env=os.environ | bare | {"PYTEST_ADDOPTS": "-k tf32"},  # the others run here anyway
         capture_output=True,
         text=True,
     )

@@ -139,7 +139,7 @@ def test_ids_keep_their_meaning_through_nights_with_no_time_for_triage(night, tm
     meanings, runs = {}, []
     for number, (faults, *options) in enumerate(nights):
         options += ["--baseline", number - 1] * bool(number)
-        night(number, faults, "--seed", number, *options)
+        night(number, faults, "--seed", number, *options, cases=20)
         runs.append({f.id: f for f in load_run(tmp_path / str(number)).listed_findings()})
         for name, finding in runs[-1].items():
             meaning = (finding.case.id, finding.diff.kind)

@@ -1,21 +1,18 @@
-import copy
 import itertools
 from collections import Counter
 
-from harness.campaign.generation import Generation
 from harness.campaign.steering import Steering
 from harness.generate.cases import featured_op
 from harness.protocol.verdict import Diff, Kind, Status, Verdict
 from harness.store.finding import Signature
 from harness.store.migrations import SIGNATURE_VERSION
-from harness.store.options import Options
+from harness.store.records import Entry
 from harness.triage.deadlines import NEVER
-
-DRAWN = itertools.tee(Generation(Options(budget=1)).entries(), 1)[0]
+from tests.examples import drawn
 
 
 def entries(backend=""):
-    return copy.copy(DRAWN)  # each case is generated once
+    return (Entry(drawn(index), 0, index) for index in itertools.count())
 
 
 def steered(signatures, diverges=lambda case: False):
