@@ -22,6 +22,7 @@ collect_ignore = [
     "worker/backends/reported",
     "worker/oracle/verdicts",
 ]  # case files with tests of their own
+gc.set_threshold(50_000)
 ROOT = Path(__file__).parents[1]
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
 os.environ.setdefault("PJRT_DEVICE", "CPU")
@@ -57,7 +58,10 @@ def pytest_itemcollected(item):
 
 def pytest_collection_finish():
     gc.freeze()  # or every full collection walks all of torch
-    gc.set_threshold(50_000)
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # as pytest's last ones would
 
 
 def pytest_runtest_setup(item):

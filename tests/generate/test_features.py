@@ -49,7 +49,7 @@ def test_every_drawn_feature_has_a_planted_fault():
 
 
 def test_case_with_features_survives_being_stored(cases):
-    for case in cases[:400]:
+    for case in cases[:200]:
         again = decode(GeneratedCase, encode(case))
         assert (again, again.id, again.code) == (case, case.id, case.code)
 

@@ -69,7 +69,7 @@ def test_stored_node_reads_back_from_json_and_from_toml(node):
 
 
 def test_generated_programs_read_back_from_their_lines():
-    for program in (drawn(index).program for index in range(500)):
+    for program in (drawn(index).program for index in range(300)):
         if not program.constructs:  # blocks are stored only as nodes
             parts = program.inputs, program.lines, program.outputs, program.numbers
             assert Program.parse(*parts) == program

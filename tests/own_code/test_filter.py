@@ -69,7 +69,8 @@ def test_name_that_is_printed_means_that_again(name):
 
 
 @unit
-def test_misspelt_or_impossible_scope_is_an_error():
+def test_misspelt_or_impossible_scope_is_an_error(monkeypatch):
+    monkeypatch.setattr("harness.generate.narrowed._ATTEMPTS", 60)
     with pytest.raises(ValueError, match="Did you mean 'permuted'"):
         Filter.parse(only=["permutd"])
     with pytest.raises(InputError, match="no generated case fits"):

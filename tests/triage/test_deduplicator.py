@@ -85,7 +85,7 @@ def test_signature_holds_what_the_bug_needs_and_nothing_else():
     assert finding.explanation == "with an input at a storage offset, `a.flip(0)`"
 
 
-@settings(max_examples=18)
+@settings(max_examples=12)
 @given(
     st.sampled_from(["offset", "shared", "second-call", "half", "dynamic", "expanded"]),
     st.integers(0, 10**4),

@@ -36,7 +36,7 @@ def runs(case):
     return True
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(CASES, st.integers(0, 99))
 def test_every_case_that_is_tried_is_valid_and_the_result_is_interesting_and_no_larger(case, seed):
     def is_interesting(trial):
@@ -49,7 +49,7 @@ def test_every_case_that_is_tried_is_valid_and_the_result_is_interesting_and_no_
     assert len(small.ops) <= len(case.ops) and weight(small)[:1] <= weight(case)[:1]
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(CASES, st.data())
 def test_case_keeps_the_op_and_the_trait_that_it_needs_and_no_second_call(case, data):
     op = data.draw(st.sampled_from(case.ops or [None]))

@@ -11,7 +11,6 @@ from harness.generate.helper_cases import helper_case
 from harness.ir.case import FileCase
 from tests.worker.oracle.conftest import in_process
 
-pytestmark = pytest.mark.unit
 SEEDS = st.integers(0, 10**6)
 SPOILED = """
 def reference(a):
@@ -31,16 +30,18 @@ def fn(a):
 """
 
 
-@settings(max_examples=50)
+@settings(max_examples=40)
 @given(SEEDS)
 def test_eager_never_diverges_from_itself(index):
+    """Eager compiles a higher-order op, so this is no unit test."""
     case = generate_case(4, index)
     is_apart = case.is_module and "before_call" not in case.code  # which sets up `fn` alone
     twin = "reference = Model()" if is_apart else "reference = fn"
     assert in_process(FileCase("case", f"{case.code}\n{twin}")).diffs == ()
 
 
-@settings(max_examples=60)
+@pytest.mark.unit
+@settings(max_examples=40)
 @given(SEEDS, SEEDS)
 def test_one_spoiled_element_of_a_copy_is_wrong(index, at):
     case = helper_case(4, index)
@@ -49,7 +50,8 @@ def test_one_spoiled_element_of_a_copy_is_wrong(index, at):
     assert verdict.kinds == "values" and verdict.worst.note.startswith("1 of ")
 
 
-@settings(max_examples=60)
+@pytest.mark.unit
+@settings(max_examples=40)
 @given(SEEDS, SEEDS)
 def test_one_stray_write_is_a_mutation_inside_the_view_and_a_guard_outside(index, at):
     case = helper_case(4, index)

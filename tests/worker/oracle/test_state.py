@@ -5,7 +5,6 @@ import pytest
 from harness.ir.case import FileCase
 from tests.worker.oracle.conftest import in_process
 
-pytestmark = pytest.mark.unit
 
 TRAINING = """
 import torch
@@ -30,6 +29,7 @@ def verdict_of_text(text):
     return in_process(FileCase("case", text))
 
 
+@pytest.mark.unit
 @pytest.mark.parametrize(
     ("scale", "step", "field"),
     [
@@ -44,6 +44,7 @@ def test_parameters_and_their_gradients_are_compared(scale, step, field):
     assert found == (field and ("mutation", field)), verdict.detail
 
 
+@pytest.mark.unit
 @pytest.mark.parametrize(
     ("entry", "kinds"),
     [
@@ -61,6 +62,7 @@ def test_state_is_compared_after_each_call(judged, entry, kinds):
     assert verdict.kinds == kinds
 
 
+@pytest.mark.unit
 @pytest.mark.parametrize(("factor", "call"), [("scale[0]", None), ("1", 2)])
 def test_before_call_runs_on_each_side(factor, call):
     verdict = verdict_of_text(f"""
@@ -75,10 +77,12 @@ make_calls = lambda: [(torch.ones(2),), (torch.ones(2),)]
     assert (verdict.worst and verdict.worst.call) == call
 
 
+@pytest.mark.unit
 def test_an_ignored_option_is_named(judged):
     assert judged("x", "x", extra="COMPILE = {'dynamic': True}").notes == ("it ignores COMPILE",)
 
 
+@pytest.mark.unit
 def test_attribute_error_in_eager_is_the_cases_own(judged):
     assert judged("x.no_such_method()", "x + 1").kinds == "missing-error"
 
@@ -96,6 +100,7 @@ HIGHER_ORDER = {
 @pytest.mark.parametrize("op", HIGHER_ORDER)
 @pytest.mark.parametrize(("operand", "kinds"), [("(x * 1.0000001)", ""), ("(x * 1.01)", "values")])
 def test_higher_order_op_is_judged(judged, op, operand, kinds):
+    """Eager compiles a higher-order op, so this is no unit test."""
     call = HIGHER_ORDER[op]
     verdict = judged(
         call.format("(x / 1.1 * 1.1)"),

@@ -1,6 +1,7 @@
 """A call of an operator, as the shadow run sees it: its schema beside the registry's facts."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -33,7 +34,12 @@ def op_behind(function: Any) -> Op:
     return op_named(qualified or f"aten::{'set_data' if name == '__set__' else name}")
 
 
-@dataclass(frozen=True, slots=True)
+@functools.cache
+def _defaults(op: Any) -> dict[str, Any]:
+    return {argument.name: argument.default_value for argument in op._schema.arguments}
+
+
+@dataclass(frozen=True)
 class Invocation:
     """One call of an operator, with its arguments by name."""
 
@@ -42,15 +48,14 @@ class Invocation:
 
     @classmethod
     def bind(cls, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Invocation":
-        names = (argument.name for argument in op._schema.arguments)
-        return cls(op, {**dict(zip(names, args, strict=False)), **kwargs})
+        return cls(op, {**dict(zip(_defaults(op), args, strict=False)), **kwargs})
 
-    @property
+    @functools.cached_property
     def name(self) -> str:
         """Qualified, and the same for an operator's functional, in-place and out= forms."""
         return base_label(self.op._schema.name)
 
-    @property
+    @functools.cached_property
     def entry(self) -> Op:
         return op_named(self.name)
 
@@ -59,8 +64,7 @@ class Invocation:
         return any(tag in tags for tag in self.entry.tags)
 
     def get(self, name: str, fallback: Any = None) -> Any:
-        defaults = {a.name: a.default_value for a in self.op._schema.arguments}
-        value = self.arguments.get(name, defaults.get(name))
+        value = self.arguments.get(name, _defaults(self.op).get(name))
         return fallback if value is None else value
 
     @property
@@ -71,7 +75,7 @@ class Invocation:
             names = list(dict.fromkeys((*self.entry.writes, *names)))
         return tensors_in([self.arguments.get(name) for name in names])
 
-    @property
+    @functools.cached_property
     def read(self) -> list[Tensor]:
         """The tensors whose values matter."""
         if self.has(Tag.CONSTANT, Tag.UNINITIALISED):
