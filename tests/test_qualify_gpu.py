@@ -41,6 +41,7 @@ def test_rows_of_an_emulation_and_a_device_are_compared_by_status_and_kinds():
     assert outcome(skipped, match) == "not comparable"
 
 
+@pytest.mark.slow
 @pytest.mark.triton
 def test_rehearsal_on_the_cpu_runs_every_step_into_one_folder(bare, table, tmp_path):
     (tmp_path / "wrong.py").write_text(
@@ -50,7 +51,7 @@ def test_rehearsal_on_the_cpu_runs_every_step_into_one_folder(bare, table, tmp_p
     done = subprocess.run(
         [*command, "--cases", "0", "--out", "out"],
         cwd=tmp_path,
-        env=os.environ | bare | {"PYTEST_ADDOPTS": "-k tf32"},  # the others run here anyway
+        env=os.environ | bare,
         capture_output=True,
         text=True,
     )

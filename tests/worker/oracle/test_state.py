@@ -5,7 +5,6 @@ import pytest
 from harness.ir.case import FileCase
 from tests.worker.oracle.conftest import in_process
 
-
 TRAINING = """
 import torch
 model = torch.nn.Linear(3, 2)
