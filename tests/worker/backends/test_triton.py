@@ -54,10 +54,21 @@ def test_each_pointwise_op_gives_what_eager_does(verdict_of, dtype):
     body = f"{each_of(UNARY, 'x')}, {each_of(BINARY, 'x, y').removeprefix('return ')}"
     if dtype != "float32":  # inductor takes the next float32, and rounds that back
         body = body.replace("torch.nextafter(x, y), ", "")
+    if dtype == "float64":  # the next test has it
+        body = body.replace("torch.signbit(x), ", "")
     verdict = verdict_of(BACKEND, body, f"(x := {FLOATS}.to(torch.{dtype})), x.roll(3) * 1.25")
     assert (verdict.status, verdict.emulated, verdict.reference_raised) == ("match", True, False), (
         verdict.diffs
     )
+
+
+@pytest.mark.slow
+@pytest.mark.triton
+def test_sign_bit_of_a_float64_zero_shows_the_bug_of_torch_2_9(verdict_of):
+    """Inductor writes `x < 0` for any type but float32."""
+    inputs = "torch.tensor([-1.0, {}, 2.0], dtype=torch.float64),"
+    assert verdict_of(BACKEND, "return x.signbit()", inputs.format(0.0)).status == "match"
+    assert verdict_of(BACKEND, "return x.signbit()", inputs.format(-0.0)).kinds == "values"
 
 
 @pytest.mark.parametrize("dtype", ["int64", "int8", "uint8"])
