@@ -73,7 +73,7 @@ def _decode(kind: Any, data: Any, where: str) -> Any:
         return _decode_fields(kind, data, where)
     if kind is float and type(data) is int and abs(data) < 2**1000:
         return float(data)
-    raise _fault(where, f"expected {_NAMES[kind]}, found {data!r:.60}")
+    raise _mismatch(data, _NAMES[kind], where)
 
 
 def _choose(options: tuple[Any, ...], data: Any) -> Any:
@@ -116,7 +116,11 @@ def _required(kind: Any) -> set[str]:
 
 def _expect(data: Any, kind: type, name: str, where: str) -> None:
     if type(data) is not kind:
-        raise _fault(where, f"expected {name}, found {data!r:.60}")
+        raise _mismatch(data, name, where)
+
+
+def _mismatch(data: Any, name: str, where: str) -> ValueError:
+    return _fault(where, f"expected {name}, found {data!r:.60}")
 
 
 def _fault(where: str, cause: str) -> ValueError:

@@ -61,7 +61,7 @@ def pytest_collection_finish():
 
 
 def pytest_sessionfinish():
-    gc.freeze()  # as pytest's last ones would
+    gc.freeze()  # so that pytest's own collections at exit are quick too
 
 
 def pytest_runtest_setup(item):

@@ -129,7 +129,7 @@ class Builder:
 
         def copied(memory: Memory) -> Memory:
             if memory not in copies:
-                copies[memory] = Memory(**vars(memory))
+                copies[memory] = copy.copy(memory)
                 copies[memory].apart = [copied(other) for other in memory.apart]
             return copies[memory]
 

@@ -83,11 +83,10 @@ class Run:
 def wrap(builder: Builder, name: str, outputs: Collection[str]) -> None:
     rng, nodes = builder.rng, builder.nodes
     require(nodes)
-    reads = [node.reads for node in nodes]
     for _ in range(8):
         start = rng.randrange(len(nodes))
         stop = min(start + rng.choice((1, 1, 2, 2, 3, 5, 30)), len(nodes))
-        later = {*outputs, *(used for some in reads[stop:] for used in some)}
+        later = {*outputs, *(used for node in nodes[stop:] for used in node.reads)}
         results = tuple(v for node in nodes[start:stop] for v in node.results if v in later)
         run = Run(builder, tuple(nodes[start:stop]), results, stop == len(nodes))
         with contextlib.suppress(MisfitError):  # nothing is added to the builder before that
