@@ -55,6 +55,15 @@ OPS = (
     ),
     *aten("add sub rsub mul", Tag.CORRECTLY_ROUNDED),
     *aten(
+        "sum cumsum trace index_add scatter_add dot mv mm bmm addmv addmm addbmm baddbmm", Tag.SUMS
+    ),
+    *aten("gelu gelu_backward _log_softmax logsumexp logcumsumexp", Tag.CANCELS),
+    *aten(
+        """arange linspace hann_window hamming_window blackman_window bartlett_window _fft_r2c
+        _fft_c2r _fft_c2c""",
+        Tag.NORMWISE,
+    ),
+    *aten(
         """native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training
         _batch_norm_no_update _batch_norm_with_update cudnn_batch_norm native_layer_norm
         native_group_norm native_batch_norm_backward batch_norm_backward cudnn_batch_norm_backward
@@ -129,7 +138,7 @@ OPS = (
     *aten("multinomial", open_answer="categories"),
     *(
         Op(f"aten::{name}", open_answer=name)
-        for name in ("bernoulli", "exponential", "log_normal", "geometric", "poisson")
+        for name in ("bernoulli", "exponential", "log_normal", "geometric", "poisson", "cauchy")
     ),
     *aten(
         """_unsafe_index _unsafe_masked_index _unsafe_masked_index_put_accumulate""",

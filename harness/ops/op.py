@@ -49,6 +49,9 @@ class Tag(enum.Enum):
     UNBOUNDED = enum.auto()  # operands in a narrow range may give results of any size
     DISTRIBUTES = enum.auto()  # it may multiply out a sum, which can turn an infinity into NaN
     INTERPOLATES = enum.auto()  # its weights come from coordinates, which are rounded too
+    SUMS = enum.auto()  # it only adds up its operands' elements, or products of them
+    CANCELS = enum.auto()  # its formula subtracts, so its error is relative to its first operand
+    NORMWISE = enum.auto()  # its error is relative to the largest element of its result
     FACTORS = enum.auto()  # its error is relative to the whole matrix
     ASSERTS = enum.auto()  # on a GPU, an index or a value out of its range fails an assertion
 

@@ -54,6 +54,7 @@ class Kind(_Text):
     MISSING_ERROR = "missing-error"
     VIEW_OR_COPY = "view-or-copy"
     REJECTED_LAYOUT = "rejected-layout"
+    PRECISION = "precision"
 
 
 _BROKEN = {Kind.ERROR, Kind.CRASH, Kind.TIMEOUT}
@@ -64,6 +65,7 @@ _DRIFT = {
     Kind.MISSING_ERROR,
     Kind.VIEW_OR_COPY,
     Kind.REJECTED_LAYOUT,
+    Kind.PRECISION,
 }
 
 
@@ -89,11 +91,13 @@ def join_kinds(kinds: Iterable[Kind]) -> str:
 class Spot:
     """Where a script finds a value: `path` from the result, the arguments or the module.
 
-    In the group "state", `path` is a name that `oracle.state.state_of` gives.
+    In the group "state", and where no subscript or attribute leads there, `path` is a name that
+    `oracle.calls.objects.contents` gives.
     """
 
     group: Literal["result", "arguments", "storage", "fn", "state"]
     path: str = ""
+    part: str = ""  # of the tensor there, as `oracle.calls.objects.tensor_parts` names it
 
 
 @dataclass(frozen=True, slots=True)

@@ -45,6 +45,7 @@ _SYMPTOMS = {
     Kind.FLAGS: "gives other tensor flags",
     Kind.MISSING_ERROR: "runs where eager raises",
     Kind.VIEW_OR_COPY: "differs from eager on whether a reshape copies",
+    Kind.PRECISION: "loses precision",
 }
 
 

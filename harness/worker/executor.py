@@ -18,17 +18,18 @@ from harness.worker.backends.interface.capabilities import (
     TakesNotes,
 )
 from harness.worker.custom_ops.contracts import Checked, check_contracts
-from harness.worker.errors import raise_if_ours
+from harness.worker.errors import are_related, raise_if_ours
 from harness.worker.judging import Judged, judge_calls
 from harness.worker.oracle.calls.caller import Caller
 from harness.worker.oracle.calls.guard_pages import guard
 from harness.worker.oracle.calls.loading import describe_error
 from harness.worker.oracle.calls.observe import Observation, Observer
+from harness.worker.oracle.calls.snapshots import CLOSED
 from harness.worker.reached import Reached
 from harness.worker.reference import Reference
 from harness.worker.requirements import ignored_options, require_fit, require_parts
 
-_MOST_DIFFS = 40
+_MOST_DIFFS, _MOST_NAMED = 40, 5
 
 
 class Executor:
@@ -98,7 +99,7 @@ class Executor:
             turns = self.reference.schedule.turns(done.loaded, once, backend.placement.frames)
             if guarded:
                 guard(done.fn, [frame.storages for _, frame in turns], side)
-            caller = Caller(done.fn, done.loaded, backend)
+            caller = Caller(done.fn, done.loaded, backend, once)
             try:
                 with done.loaded.threads():
                     for turn, frame in turns:
@@ -202,7 +203,7 @@ class Executor:
             raise SkipError(reason)
         self.judged = judged = judge_calls(self.reference, expected, actual)
         diffs, omissions = judged.outcome.diffs, list(_omissions(judged.outcome.left_out))
-        notes = [*self._notes(), *omissions]
+        notes = [*self._notes(), *omissions, *_closed(expected)]
         if expected[-1].error and self.error and len(expected) == len(actual):
             notes.append(f"both raise; eager: {describe_error(expected[-1].error)}")
         self.verdict = replace(
@@ -217,20 +218,41 @@ class Executor:
         if worst := self.verdict.worst:
             pictures = judged.pictures(worst.call)
             self.verdict = replace(self.verdict, status=Status.DIVERGED, pictures=pictures)
-        elif self.error and not expected[len(actual) - 1].error:
-            raise SkipError(backend.refusal(self.error))
-        elif expected[-1].error and not self.error:
-            raise SkipError(f"undefined on this device: {describe_error(expected[-1].error)}")
-        elif reason := backend.not_executed(raised=self.error is not None):
+        elif reason := self._untested(expected[len(actual) - 1].error):
             raise SkipError(reason)
-        elif omissions and not judged.outcome.has_compared:
+        elif (omissions and not judged.outcome.has_compared) or all(
+            s.shows_nothing for s in expected
+        ):
             raise SkipError("nothing is left to compare")
+
+    def _untested(self, want: BaseException | None) -> str:
+        """Why a row without a diff is no match. `want` is what eager raised at the backend's last call."""
+        backend, got = self.backend, self.error
+        if got and not want:
+            return backend.refusal(got)
+        if want and not got:
+            return f"undefined on this device: {describe_error(want)}"
+        if reason := backend.not_executed(raised=got is not None):
+            return reason
+        if want and got and not are_related(want, got, self.case.filename):
+            return (
+                backend.refusal(got)
+                or f"it raises for another reason than eager: {describe_error(got)}"
+            )
+        return ""
 
     def _notes(self) -> Iterator[str]:
         if isinstance(self.backend, TakesNotes):
             yield from self.backend.notes()
         if ignored := ignored_options(self.reference.loaded, self.backend):
             yield f"it ignores {', '.join(ignored)}"
+
+
+def _closed(expected: list[Observation]) -> Iterator[str]:
+    found = {s.name.removeprefix(CLOSED): s.text for call in expected for s in call.closed}
+    if names := [f"{name} (a {kind})" for name, kind in found.items()]:
+        more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
+        yield f"could not look into {', '.join(names[:_MOST_NAMED])}{more}"
 
 
 def _omissions(left_out: list[tuple[str, str]]) -> Iterator[str]:

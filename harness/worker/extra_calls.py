@@ -1,10 +1,11 @@
 """Makes a case's extra calls of what is compiled already, and says which of them fail."""
 
 import itertools
+import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,17 +20,16 @@ from harness.worker.backends.interface.capabilities import Compiling
 from harness.worker.errors import raise_if_ours
 from harness.worker.executor import Executor
 from harness.worker.judging import judge_calls
+from harness.worker.oracle.arithmetic import differing, distance, magnitude, roundoff, widen
 from harness.worker.oracle.calls.caller import Caller, Direct
 from harness.worker.oracle.calls.frames import Frame
-from harness.worker.oracle.calls.loading import Arguments, load
+from harness.worker.oracle.calls.loading import Arguments, Loaded, load
 from harness.worker.oracle.calls.observe import Observer
 from harness.worker.oracle.calls.sequence import Turn, sequence
 from harness.worker.oracle.tensors import has_memory, whole_storage
 from harness.worker.reference import Reference
 
-_MOST_JUDGED = 2  # calls that the oracle passes, at ten times the cost of the others
-_EPSILONS = {2: 1, 4: 8, 8: 8}  # by the bytes of a float; far less than the oracle allows
-_OUTLIER = 8  # times the median; a larger element excuses no error in the others
+_MOST_JUDGED = 6  # calls that the oracle passes, at twenty times the cost of the others
 
 
 def with_extra_calls(executor: Executor) -> Verdict:
@@ -55,11 +55,18 @@ def with_extra_calls(executor: Executor) -> Verdict:
     )
 
 
+class _Gap(NamedTuple):
+    """The largest difference between two results. It only decides which are judged first."""
+
+    of_element: float  # relative to that element
+    of_tensor: float  # and to the largest one
+
+
 @dataclass(slots=True)
 class _Maker:
-    """A call passes if it gives eager's very results, or their last bits differ.
+    """A call passes if it gives eager's very results, or if the oracle passes it.
 
-    The oracle judges any other. What fails there is only reported as a case to try.
+    What fails is only reported as a case to try. What there is no time to judge is not counted.
     """
 
     executor: Executor
@@ -71,40 +78,50 @@ class _Maker:
     def make(self, extras: Sequence[ExtraCall]) -> None:
         if not extras:
             return
-        case, judged = extras[0].case, 0
+        case, passed = extras[0].case, 0
         first = case.calls[0]  # a module gets its members from it
         many = replace(case, calls=(first, *(extra.call for extra in extras)))
         loaded = load("\n".join(["import torch", *source.definitions(many)]), "extra_calls.py")
         loaded.namespace["BACKWARD"] = bool(case.gradient)
-        eager, initial = loaded.fn, [flat.clone() for flat in _members(loaded.fn)]
-        once = replace(self.executor.backend.contract, repeats=1)
-        turns = sequence(loaded, once, len(many.calls))
-        calls = zip(turns, loaded.make_calls(), loaded.make_calls(), strict=True)
-        for at, (turn, ours, theirs) in enumerate(itertools.islice(calls, 1, None)):
-            if extras[at].change in self.failed or judged == _MOST_JUDGED:
+        initial = [flat.clone() for flat in _members(loaded.fn)]
+        for at in _widest_first(dict(self._differing(loaded, initial))):
+            if extras[at].change in self.failed or passed == _MOST_JUDGED:
                 continue
             self.executor.announce(Trying(at))
+            _reset(self.fn, initial)
+            self.compared += 1
+            alone = (first, extras[at].call) if case.is_module else (extras[at].call,)
+            if self._fails(replace(case, calls=alone)):
+                self.failed[extras[at].change] = at
+            else:
+                passed += 1
+
+    def _differing(self, loaded: Loaded, initial: list[Tensor]) -> Iterator[tuple[int, _Gap]]:
+        """Makes every call on both sides. Gives the positions of those whose results differ at all."""
+        once, eager = replace(self.executor.backend.contract, repeats=1), loaded.fn
+        arguments = loaded.make_calls()
+        calls = zip(
+            sequence(loaded, once, len(arguments)), arguments, loaded.make_calls(), strict=True
+        )
+        for at, (turn, ours, theirs) in enumerate(itertools.islice(calls, 1, None)):
+            self.executor.announce(Trying(at))
             try:
-                expected = _results(
-                    Caller(_reset(eager, initial), loaded, Direct(eager)), turn, ours
-                )
+                caller = Caller(_reset(eager, initial), loaded, Direct(eager), once)
+                expected = _results(caller, turn, ours)
             except Exception:  # the program does not take these
                 continue
             try:
-                caller = Caller(_reset(self.fn, initial), loaded, self.compiled)
-                actual = _results(caller, turn, theirs)
+                caller = Caller(_reset(self.fn, initial), loaded, self.compiled, once)
+                pairs = zip(expected, _results(caller, turn, theirs), strict=True)
+                gaps = [gap for pair in pairs if (gap := _gap(*pair))]
             except SkipError:
                 continue
-            except Exception:
-                actual = []
-            self.compared += 1
-            if len(expected) != len(actual) or not all(map(_are_close, expected, actual)):
-                _reset(self.fn, initial)
-                alone = (first, extras[at].call) if case.is_module else (extras[at].call,)
-                if self._fails(replace(case, calls=alone)):
-                    self.failed[extras[at].change] = at
-                else:
-                    judged += 1
+            except Exception:  # the oracle knows what an error means, and reads unusual tensors
+                gaps = [_Gap(math.inf, math.inf)]
+            if gaps:
+                yield at, _Gap(*map(max, zip(*gaps, strict=True)))
+            else:
+                self.compared += 1
 
     def _fails(self, case: GeneratedCase) -> bool:
         """Whether the oracle finds the backend wrong on it, with what that has compiled."""
@@ -143,19 +160,20 @@ def _reset(fn: Any, contents: Sequence[Tensor]) -> Any:
     return fn
 
 
-def _are_close(expected: Tensor, actual: Tensor) -> bool:
+def _gap(expected: Tensor, actual: Tensor) -> _Gap | None:
+    """None if they are equal."""
     if (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
-        return False
-    try:
-        expected, actual = expected.detach(), actual.detach()
-        if torch.equal(expected, actual):
-            return True
-        if not (expected.is_floating_point() or expected.is_complex()):
-            return False
-        limits, sizes = torch.finfo(expected.dtype), expected.abs().nan_to_num(0, 0, 0)
-        usual = sizes[sizes > 0].median().nan_to_num().item()
-        scale = min(sizes.max().item(), _OUTLIER * usual)
-        rtol = _EPSILONS.get(limits.bits // 8, 0) * limits.eps
-        return torch.allclose(actual, expected, rtol=rtol, atol=rtol * scale, equal_nan=True)
-    except RuntimeError:  # an unusual tensor, which the oracle knows how to read
-        return False
+        return _Gap(math.inf, math.inf)
+    expected, actual = expected.detach(), actual.detach()
+    if torch.equal(expected, actual) or not (where := differing(expected, actual)).any():
+        return None
+    errors = distance(widen(expected), widen(actual))[where] / roundoff(expected.dtype)
+    sizes = torch.maximum(magnitude(expected), magnitude(actual))
+    return _Gap(float((errors / sizes[where]).max()), float(errors.max() / sizes.max()))
+
+
+def _widest_first(gaps: dict[int, _Gap]) -> list[int]:
+    """By each measure in turn, since a cancellation misleads the one and a huge element the other."""
+    by_element = sorted(gaps, key=lambda at: -gaps[at].of_element)
+    by_tensor = sorted(gaps, key=lambda at: -gaps[at].of_tensor)
+    return list(dict.fromkeys(itertools.chain(*zip(by_tensor, by_element, strict=True))))

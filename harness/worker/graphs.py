@@ -45,8 +45,9 @@ def captured_cases(case: Case) -> tuple[GeneratedCase, ...]:
 
     torch.compiler.reset()
     compiled = torch.compile(loaded.fn, backend=backend, dynamic=False)
-    caller, given = Caller(loaded.fn, loaded, Direct(compiled)), loaded.make_calls()
-    for turn in sequence(loaded, Contract(gradients=False), len(given)):
+    contract, given = Contract(gradients=False), loaded.make_calls()
+    caller = Caller(loaded.fn, loaded, Direct(compiled), contract)
+    for turn in sequence(loaded, contract, len(given)):
         with contextlib.suppress(Exception):  # which is the bug, perhaps
             caller.make(turn, Frame.of(given[turn.call]))
     cases = []

@@ -7,7 +7,7 @@ from harness.protocol.requests import Field
 from harness.protocol.verdict import Kind, Picture
 from harness.worker.errors import error_diffs
 from harness.worker.oracle import evidence
-from harness.worker.oracle.answers.choices import Choices
+from harness.worker.oracle.answers.choices import Wanted
 from harness.worker.oracle.calls.observe import Observation
 from harness.worker.oracle.judge import Judge, Outcome
 from harness.worker.oracle.shadow.marks import UNDEFINED, Mark
@@ -37,10 +37,11 @@ def judge_calls(
     reference: Reference, expected: list[Observation], actual: list[Observation]
 ) -> Judged:
     backend = reference.backend
-    outcome = Judge(expected, actual, backend.contract, reference.shadow_run).outcome()
+    device = backend.placement.script_device.partition(":")[0]
+    outcome = Judge(expected, actual, backend.contract, device, reference.shadow_run).outcome()
     call = len(actual)  # each side stops at the first call that raises
     outcome.diffs += error_diffs(backend, call, expected[call - 1].error, actual[-1].error)
     if [diff.kind for diff in outcome.diffs] == [Kind.ERROR]:
-        if Mark.OVERLAP in reference.shadow_run(Choices(), ()).shadow.met:
+        if Mark.OVERLAP in reference.shadow_run(Wanted(), ()).shadow.met:
             raise SkipError(f"it refuses {UNDEFINED[Mark.OVERLAP]}: {outcome.diffs[0].actual}")
     return Judged(reference, list(zip(expected, actual, strict=False)), outcome)

@@ -13,14 +13,15 @@ from harness.worker.backends.interface.backend import Backend
 from harness.worker.backends.interface.capabilities import OwnReference
 from harness.worker.backends.interface.refusals import holds_cpu_tensor
 from harness.worker.machine_faults import machine_fault
-from harness.worker.oracle.answers.choices import Choices
+from harness.worker.oracle.answers.choices import Choices, Wanted
+from harness.worker.oracle.answers.sampling import Rerun
 from harness.worker.oracle.as_if import IMITATIONS
 from harness.worker.oracle.calls.caller import Direct
 from harness.worker.oracle.calls.loading import Loaded, describe_error, load
 from harness.worker.oracle.calls.observe import Observation, Observer
 from harness.worker.oracle.calls.schedule import Schedule
-from harness.worker.oracle.judge import Rerun
 from harness.worker.oracle.shadow.attention import attention_in_its_own_type
+from harness.worker.oracle.shadow.exports import Exports
 from harness.worker.oracle.shadow.higher_order import uncompiled
 from harness.worker.oracle.shadow.memory import Shadow
 from harness.worker.oracle.shadow.operators import ShadowRunError
@@ -84,10 +85,11 @@ class Reference:
             raise SkipError(f"the case holds a tensor that cannot be moved to {placement.device}")
         return seen
 
-    def shadow_run(self, choices: Choices, reversed_reshapes: Collection[int]) -> Rerun:
-        shadow = Shadow()
+    def shadow_run(self, wanted: Wanted, reversed_reshapes: Collection[int]) -> Rerun:
+        shadow, choices = Shadow(), Choices(wanted)
         run, reshapes = ShadowRun(shadow, choices), Reshapes(shadow, reversed_reshapes)
-        calls = self.run(lambda: (run, reshapes, uncompiled(), attention_in_its_own_type()), shadow)
+        watching = run, reshapes, Exports(shadow)
+        calls = self.run(lambda: (*watching, uncompiled(), attention_in_its_own_type()), shadow)
         if lasting := self.backend.placement.lasting_error():
             raise ShadowRunError(f"it has left the device unusable: {describe_error(lasting)}")
         return Rerun(calls, shadow, choices, reshapes.met)

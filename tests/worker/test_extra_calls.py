@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import pytest
-import torch
 
 from harness.campaign.failed_calls import FailedCalls
 from harness.ir.edits.extra_calls import extra_calls
@@ -12,7 +11,6 @@ from harness.protocol.verdict import Status, Verdict
 from harness.store.folder import new_run
 from harness.store.options import Options
 from harness.store.records import Entry, Record
-from harness.worker.extra_calls import _are_close
 from tests.examples import case_of, drawn
 
 CASE = case_of("v0 = (a * b).sum(0)", a=(9, 5), b=(9, 5))
@@ -56,13 +54,6 @@ def test_formula_that_fails_only_far_from_one_or_at_zero_is_caught(pool, fault, 
     _, [extra] = failures(pool, case, f"tests.planted:{fault}")
     assert extra.call.storages[0].fill == fill
     assert failures(pool, case, "decompositions")[1] == []
-
-
-@pytest.mark.unit
-def test_one_huge_element_excuses_no_error_in_the_others():
-    expected = torch.tensor([1e30, 1.0, 2.0])
-    assert _are_close(expected, expected * (1 + 2**-23))
-    assert not _are_close(expected, expected + 1)
 
 
 def test_calls_that_the_guards_refuse_are_not_counted(pool):

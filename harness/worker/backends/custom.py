@@ -7,7 +7,7 @@ from harness.errors import InputError
 from harness.ir.filter import Filter
 from harness.protocol.verdict import DECLARED
 from harness.worker.backends.compiler.compiled import Compiled
-from harness.worker.backends.interface.refusals import declared
+from harness.worker.backends.interface.refusals import declared, is_raised_in
 from harness.worker.backends.interface.route import Imported
 from harness.worker.oracle.calls.loading import describe_error
 from harness.worker.oracle.contract import Contract
@@ -51,7 +51,10 @@ class Custom(Compiled):
         for line in str(cause).splitlines():  # the one that tells may be far down
             if any(phrase in line for phrase in self._phrases):
                 return f"{DECLARED}{type(cause).__name__}: {line.strip():.300}"
-        return declared(error) if isinstance(cause, self._types) else super().refusal(error)
+        # If it wraps inductor, that one's NotImplementedError is a missing case, and so a bug.
+        is_missing = isinstance(cause, NotImplementedError) and not is_raised_in(cause, "_inductor")
+        is_declared = is_missing or isinstance(cause, self._types)
+        return declared(error) if is_declared else super().refusal(error)
 
 
 def _listed(value: Any) -> list[Any]:

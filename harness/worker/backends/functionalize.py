@@ -13,7 +13,7 @@ from torch import Tensor
 from harness.errors import SkipError
 from harness.protocol.names import BackendName
 from harness.worker.backends.interface.backend import Backend, Setup
-from harness.worker.backends.interface.refusals import declared, tracing_limit
+from harness.worker.backends.interface.refusals import declared, lacks_kernel, tracing_limit
 from harness.worker.backends.interface.route import Imported, Route
 from harness.worker.oracle.calls.frames import Frame
 from harness.worker.oracle.calls.loading import Loaded
@@ -65,7 +65,7 @@ class Functionalize(Backend):
     def refusal(self, error: BaseException) -> str:
         if "mutating a non-functional tensor with a functional tensor" in str(error):
             return "the case writes to a tensor that is not among its inputs"
-        is_missing = isinstance(error, NotImplementedError) or any(p in str(error) for p in _LIMITS)
+        is_missing = lacks_kernel(error) or any(p in str(error) for p in _LIMITS)
         return declared(error) if is_missing else tracing_limit(error)
 
 

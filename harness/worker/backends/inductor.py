@@ -17,6 +17,7 @@ from harness.protocol.names import DYNAMIC
 from harness.protocol.requests import LOOP_TAILS, Switch
 from harness.worker.backends.compiler.compiled import Compiled, warm_up_with
 from harness.worker.backends.compiler.shortcuts import remember_instruction_sets
+from harness.worker.backends.interface.backend import Setup
 from harness.worker.backends.interface.devices import hidden_accelerators, require_device
 from harness.worker.oracle.calls.loading import Loaded
 from harness.worker.oracle.contract import Contract
@@ -66,6 +67,16 @@ class Inductor(Compiled):
     def try_device(self) -> None:
         for device in (self.device, "cpu"):  # so that no case waits for the C++ headers
             warm_up_with("inductor", device)
+
+    def start(self, setup: Setup) -> None:
+        self._own_settings = setup.loaded.options.get("options") or {}
+        super().start(setup)
+
+    def note_graph(self, module: torch.fx.GraphModule) -> None:
+        """Now, because the case's context may set it."""
+        promised = self._own_settings.get("fallback_random", torch._inductor.config.fallback_random)
+        self.contract = replace(self.contract, same_draws=bool(promised))
+        super().note_graph(module)
 
     def compile_options(self, loaded: Loaded) -> dict[str, Any]:
         dynamic = {"dynamic": True} if DYNAMIC in self.name.settings else {}

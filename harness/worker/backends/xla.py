@@ -22,6 +22,7 @@ from harness.worker.backends.interface.placement import Placement
 from harness.worker.backends.interface.refusals import (
     declared,
     holds_cpu_tensor,
+    lacks_kernel,
     misplaced,
     tracing_limit,
 )
@@ -134,7 +135,7 @@ class Xla(Backend):
     def refusal(self, error: BaseException) -> str:
         if holds_cpu_tensor(error):
             return misplaced(error)
-        is_missing = isinstance(error, NotImplementedError) or "UNIMPLEMENTED" in str(error)
+        is_missing = lacks_kernel(error) or "UNIMPLEMENTED" in str(error)
         return declared(error) if is_missing else tracing_limit(error)
 
     def notes(self) -> list[str]:

@@ -26,3 +26,23 @@ def distance(a: Tensor, b: Tensor) -> Tensor:
     if a.is_complex():  # C leaves open which part of a complex infinity is NaN
         same |= ~a.isfinite() & ~b.isfinite()
     return gap.masked_fill_(same, 0)
+
+
+def magnitude(tensor: Tensor) -> Tensor:
+    """In float64, and zero for what is not finite."""
+    return widen(tensor).abs().nan_to_num_(0, 0)
+
+
+def roundoff(dtype: torch.dtype) -> float:
+    """The relative error of one rounding. An integer that is converted gets float32's."""
+    is_float = dtype.is_floating_point or dtype.is_complex
+    return torch.finfo(dtype if is_float else torch.float32).eps / 2
+
+
+def underflow(dtype: torch.dtype) -> float:
+    """The absolute error of a tiny result. A backend may flush denormals, but only those of the
+    type that it computes in, which is float32 at the narrowest."""
+    if not (dtype.is_floating_point or dtype.is_complex):
+        return 0.0
+    limits = torch.finfo(dtype)
+    return limits.tiny * (limits.eps if limits.tiny > torch.finfo(torch.float32).tiny else 1)

@@ -11,12 +11,22 @@ from harness.protocol.verdict import Diff, Kind
 from harness.worker.oracle import values
 from harness.worker.oracle.arithmetic import differing
 from harness.worker.oracle.calls.loading import describe_error
-from harness.worker.oracle.calls.observe import Observation, Snapshot
+from harness.worker.oracle.calls.observe import Observation
+from harness.worker.oracle.calls.snapshots import STRUCTURE, Snapshot
 from harness.worker.oracle.contract import Contract
 from harness.worker.oracle.shadow.marks import UNDEFINED, Mark
+from harness.worker.oracle.values import Excess
 
 Pair = tuple[Snapshot, Snapshot]
+KINDS = {  # of a difference in the values of each group
+    "outputs": Kind.VALUES,
+    "inputs": Kind.MUTATION,
+    "storages": Kind.GUARD,
+    "state": Kind.MUTATION,
+    "gradients": Kind.GRAD,
+}
 _MOST_MARKS = 128
+_LONGEST_TEXT = 200
 
 
 @dataclass(slots=True)
@@ -25,6 +35,7 @@ class Comparison:
     expected: Observation
     actual: Observation
     contract: Contract
+    device: str  # the type of the backend's
     left_out: list[tuple[str, str]] = field(default_factory=list)  # why, and of which field
     has_compared: bool = False  # any element of a result, a gradient or what the call wrote
     elements: dict[tuple[int, str], Tensor] = field(default_factory=dict)  # those that are wrong
@@ -33,21 +44,26 @@ class Comparison:
         return [diff for check in _CHECKS for diff in check(self)]
 
     def diff(self, kind: Kind, of: Snapshot, want: object, got: object, note: str = "") -> Diff:
-        return Diff(kind, of.name, str(want), str(got), self.call, note, spots=(of.spot,))
+        sides = (f"{side!s:.{_LONGEST_TEXT}}" for side in (want, got))
+        found = Diff(kind, of.name, next(sides), next(sides), self.call, note, spots=(of.spot,))
+        is_tangent = kind in (Kind.VALUES, Kind.MUTATION) and " tangent" in of.spot.part
+        return replace(found, kind=Kind.GRAD, shown_as=kind) if is_tangent else found
 
     def pairs(self, group: str) -> list[Pair]:
-        found = {snapshot.name: snapshot for snapshot in getattr(self.actual, group)}
-        return [(s, found[s.name]) for s in getattr(self.expected, group) if s.name in found]
+        """A gradient or a tangent that only one side has is zero on the other."""
+        want, got = ({s.name: s for s in getattr(x, group)} for x in (self.expected, self.actual))
+        for name in sorted(want.keys() ^ got.keys()):
+            snapshot = want.get(name) or got[name]
+            owner = name.removesuffix(".grad").removesuffix(" tangent")
+            is_shared = owner != name and (owner in want) == (owner in got)
+            if is_shared and snapshot.values is not None and self.contract.gradients:
+                zero = replace(snapshot, values=torch.zeros_like(snapshot.values), tolerance=None)
+                want, got = want | {name: want.get(name, zero)}, got | {name: got.get(name, zero)}
+        return [(snapshot, got[name]) for name, snapshot in want.items() if name in got]
 
     @property
     def state(self) -> list[Pair]:
-        """A `.grad` that only one side has is zero on the other."""
-        want, got = ({s.name: s for s in side.state} for side in (self.expected, self.actual))
-        for name, snapshot in (want | got).items():
-            if name.endswith(".grad") and snapshot.values is not None:
-                zero = replace(snapshot, values=torch.zeros_like(snapshot.values), tolerance=None)
-                want, got = {name: zero} | want, {name: zero} | got
-        return [(snapshot, got[name]) for name, snapshot in want.items() if name in got]
+        return [pair for pair in self.pairs("state") if not all(s.is_unchanged for s in pair)]
 
     @property
     def inputs(self) -> list[Pair]:
@@ -73,24 +89,37 @@ class Comparison:
         if not self.contract.values:
             return
         if want.values is None or got.values is None:
-            if want.text != got.text and want.dtype == got.dtype:
-                yield self.diff(kind, want, want.text, got.text)
+            if want.tolerance and want.tolerance.escaped in UNDEFINED and want.text != got.text:
+                self.left_out.append((UNDEFINED[want.tolerance.escaped], want.name))
+            elif want.text != got.text and want.dtype == got.dtype:
+                is_shape = want.name.startswith(STRUCTURE) or want.name.endswith(" row shapes")
+                diff = self.diff(kind, want, want.text, got.text)
+                yield (
+                    replace(diff, kind=Kind.SHAPE, shown_as=kind)
+                    if is_shape and kind == Kind.VALUES
+                    else diff
+                )
         elif want.values.shape == got.values.shape and want.dtype == got.dtype:
             actual = got.values if only is None else got.values.where(only, want.values)
             mismatch = values.judge(want.values, actual, want.tolerance)
             name = f"the gradient of {want.name}" if kind == Kind.GRAD else want.name
             self.left_out += [(why, name) for why in mismatch.left_out]
             self.has_compared |= _is_compared(kind, want)
-            if mismatch.wrong.any():
-                self.elements[self.call, name] = mismatch.wrong
-                diff = self.diff(kind, want, *values.describe(want.values, actual, mismatch))
-                marks = "".join(
-                    ".X"[bit] for bit in mismatch.wrong.flatten()[:_MOST_MARKS].tolist()
-                )
-                diff = replace(diff, shape=tuple(actual.shape), marks=marks)
-                index, allowed = values.worst_element(want.values, actual, mismatch)
-                plain = mismatch.plain and only is None
-                yield diff if plain else replace(diff, element=index, allowed=allowed)
+            if mismatch.wrong.where.any():
+                self.elements[self.call, name] = mismatch.wrong.where
+                wrong = replace(mismatch.wrong, plain=mismatch.wrong.plain and only is None)
+                yield self._excess_diff(kind, want, actual, wrong)
+            elif mismatch.imprecise and mismatch.imprecise.where.any():
+                diff = self._excess_diff(kind, want, actual, mismatch.imprecise)
+                yield replace(diff, kind=Kind.PRECISION, shown_as=kind)
+
+    def _excess_diff(self, kind: Kind, want: Snapshot, actual: Tensor, excess: Excess) -> Diff:
+        assert want.values is not None
+        diff = self.diff(kind, want, *values.describe(want.values, actual, excess))
+        marks = "".join(".X"[bit] for bit in excess.where.flatten()[:_MOST_MARKS].tolist())
+        diff = replace(diff, shape=tuple(actual.shape), marks=marks)
+        index, allowed = values.worst_element(want.values, actual, excess)
+        return diff if excess.plain else replace(diff, element=index, allowed=allowed)
 
 
 def _is_compared(kind: Kind, want: Snapshot) -> bool:
@@ -101,8 +130,10 @@ def _is_compared(kind: Kind, want: Snapshot) -> bool:
 
 
 def _shape_diffs(c: Comparison) -> Iterator[Diff]:
-    want_names, got_names = ([s.name for s in side.outputs] for side in (c.expected, c.actual))
-    if sorted(want_names) != sorted(got_names):
+    sides = c.expected, c.actual
+    want_names, got_names = ([s.name for s in side.outputs if not s.spot.part] for side in sides)
+    # Where both return objects, their structures are compared as values.
+    if sorted(want_names) != sorted(got_names) and not all(s.returns_objects for s in sides):
         yield Diff(Kind.SHAPE, "the result", ", ".join(want_names), ", ".join(got_names), c.call)
     for want, got in (*c.pairs("outputs"), *c.inputs):
         if want.layout.shape != got.layout.shape and not c.is_shape_undefined(want, got):
@@ -111,16 +142,20 @@ def _shape_diffs(c: Comparison) -> Iterator[Diff]:
 
 def _dtype_diffs(c: Comparison) -> Iterator[Diff]:
     for want, got in (*c.pairs("outputs"), *c.inputs):
-        if want.dtype != got.dtype:
+        # What has no values stands for a tensor of any class.
+        sides = {s.dtype if c.contract.values else s.dtype.split()[0] for s in (want, got)}
+        if len(sides) > 1:
             yield c.diff(Kind.DTYPE, want, want.dtype, got.dtype)
 
 
 def _device_diffs(c: Comparison) -> Iterator[Diff]:
     """Where eager stays on the CPU, the backend may be another device."""
-    for want, got in c.pairs("outputs"):
-        if want.device not in ("cpu", got.device):
-            note = f"it is on {got.device}, and eager's is on {want.device}"
-            yield c.diff(Kind.VALUES, want, want.device, got.device, note)
+    for group, kind in KINDS.items() if c.contract.values else ():
+        for want, got in c.pairs(group):
+            is_moved = (want.device, got.device.partition(":")[0]) == ("cpu", c.device)
+            if want.device != got.device and not is_moved:
+                note = f"it is on {got.device}, and eager's is on {want.device}"
+                yield c.diff(kind, want, want.device, got.device, note)
 
 
 def _output_diffs(c: Comparison) -> Iterator[Diff]:
@@ -177,7 +212,9 @@ def _alias_diffs(c: Comparison) -> Iterator[Diff]:
 
 
 def _overlap(a: Snapshot, b: Snapshot) -> bool:
-    ours, theirs = (s.layout.in_bytes(ITEMSIZE.get(s.dtype, 1)).footprint() for s in (a, b))
+    ours, theirs = (
+        s.layout.in_bytes(ITEMSIZE.get(s.dtype.split()[0], 1)).footprint() for s in (a, b)
+    )
     return bool(ours & theirs)
 
 
@@ -187,7 +224,7 @@ def _layout_diffs(c: Comparison) -> Iterator[Diff]:
     of_inputs = {name for name, other in c.expected.sharing if other.startswith("input")}
     for want, got in (*c.pairs("outputs"), *c.inputs):
         a, b = want.layout, got.layout
-        if a.shape != b.shape or not a.numel:
+        if a.shape != b.shape or not a.numel or want.spot.part:
             continue
         temporary = want.is_view and want.name.startswith("output") and want.name not in of_inputs
         if temporary and c.contract.layout == "order":
@@ -204,7 +241,7 @@ def _layout_diffs(c: Comparison) -> Iterator[Diff]:
 def _flag_diffs(c: Comparison) -> Iterator[Diff]:
     held = {"requires_grad": c.contract.gradients and c.contract.requires_grad}
     for want, got in c.pairs("outputs"):
-        changed = set(want.flags) ^ set(got.flags)
+        changed = set() if want.spot.part else set(want.flags) ^ set(got.flags)
         if any(held.get(flag, c.contract.layout != "none") for flag in changed):
             yield c.diff(Kind.FLAGS, want, *(", ".join(s.flags) or "none" for s in (want, got)))
 
@@ -224,7 +261,7 @@ def _stale_diffs(c: Comparison) -> Iterator[Diff]:
             if not changed.any() or differing(want.values, eager).any():
                 continue
             if not any(map(want.may_be_view_of, c.expected.inputs)):
-                old, new, how = values.describe(got.values, later, values.Mismatch(changed))
+                old, new, how = values.describe(got.values, later, Excess(changed))
                 yield c.diff(Kind.STALE_OUTPUT, want, old, new, f"after a later call, {how}")
 
 

@@ -20,4 +20,5 @@ class Contract:
     requires_grad: bool = True  # False: gradients are compared, but not this flag
     inference_mode: bool = True  # False: no_grad stands in for it, on both sides
     keeps_outputs: bool = True  # a later call leaves earlier outputs alone
+    same_draws: bool = False  # it draws the very random numbers that eager does
     repeats: int = 1  # calls in a row with each layout, with fresh values each time

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 
 from harness.worker.oracle import values
-from harness.worker.oracle.arithmetic import is_inexact, widen
-from harness.worker.oracle.calls.observe import Observation, Snapshot
-from harness.worker.oracle.shadow.marks import Mark
+from harness.worker.oracle.arithmetic import differing, is_inexact, widen
+from harness.worker.oracle.calls.observe import Observation
+from harness.worker.oracle.calls.snapshots import Snapshot
+from harness.worker.oracle.shadow.marks import Mark, Tolerance
 
 Calls = Sequence[Observation]
 
@@ -31,23 +32,36 @@ def _corrected_call(call: Observation, plain: Observation, shadowed: Observation
 
 
 def _corrected(snapshot: Snapshot, plain: Snapshot, own: Snapshot) -> Snapshot:
+    if snapshot.spot.group == "state" and _is_unrepeatable(plain, own):
+        marks = torch.full(snapshot.layout.shape, Mark.UNREPEATABLE, dtype=torch.uint8)
+        return replace(snapshot, tolerance=Tolerance(marks, escaped=Mark.UNREPEATABLE))
     if plain.values is None or own.values is None or own.tolerance is None:
         return snapshot
     if (own.values.shape, own.dtype) != (plain.values.shape, plain.dtype):
         return plain if own.tolerance.escaped <= Mark.ROUNDED else snapshot
     if own.tolerance.marks.shape != own.values.shape:
         return snapshot
-    wrong = values.judge(own.values, plain.values, own.tolerance).wrong
+    wrong = values.judge(own.values, plain.values, own.tolerance).wrong.where
     wrong &= own.tolerance.marks <= Mark.ROUNDED
     return _with_values(snapshot, plain.values, wrong) if wrong.any() else snapshot
 
 
+def _is_unrepeatable(plain: Snapshot, own: Snapshot) -> bool:
+    """As a time or an address is, and a counter in an imported module."""
+    if plain.values is None or own.values is None:
+        return plain.text != own.text
+    if not plain.is_number or plain.values.shape != own.values.shape:
+        return False
+    is_open = own.tolerance is not None and own.tolerance.marks.max() > Mark.ROUNDED
+    return not is_open and bool(differing(plain.values, own.values).any())
+
+
 def _with_values(snapshot: Snapshot, plain: Tensor, where: Tensor) -> Snapshot:
-    """Those elements get no more than the usual tolerance."""
+    """Those elements are allowed one rounding of the largest."""
     old, tolerance = snapshot.values, snapshot.tolerance
     if old is None or tolerance is None or (old.shape, old.dtype) != (plain.shape, plain.dtype):
         return snapshot
-    mark = Mark.COMPUTED if is_inexact(plain) else Mark.MOVED
+    mark = Mark.ROUNDED if is_inexact(plain) else Mark.MOVED
     tolerance = replace(tolerance, marks=tolerance.marks.masked_fill(where, mark))
     if tolerance.truth is not None and tolerance.spread is not None and not tolerance.bits_of:
         truth = torch.where(where, widen(plain), tolerance.truth)

@@ -1,12 +1,15 @@
 """Questions about real tensors, and their answers in the terms of `ir`."""
 
+import contextlib
 import functools
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import _disable_current_modes
 
 from harness.ir.tensors.layout import Layout
 from harness.ir.tensors.source import view_source
@@ -16,6 +19,17 @@ from harness.ir.tensors.source import view_source
 def sees_accelerator() -> bool:
     accelerator = getattr(torch, "accelerator", torch.cuda)
     return torch.cuda.is_available() or accelerator.is_available() or "torch_xla" in sys.modules
+
+
+@contextlib.contextmanager
+def unobserved() -> Iterator[None]:
+    """For our own work on a case's tensors, which no mode or `__torch_function__` is to see."""
+    has_modes = torch._C._len_torch_dispatch_stack()
+    with (
+        torch._C.DisableTorchFunction(),
+        _disable_current_modes() if has_modes else contextlib.nullcontext(),
+    ):
+        yield
 
 
 def tensors_in(tree: Any) -> list[Tensor]:
@@ -30,10 +44,14 @@ def is_strided(tensor: Tensor) -> bool:
     return tensor.layout == torch.strided and not tensor.is_nested and not tensor.is_quantized
 
 
+def is_wrapper(tensor: Tensor) -> bool:
+    """Whether it is of a subclass that executes operators itself, as on tensors that it holds."""
+    return type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
+
+
 def has_memory(tensor: Tensor) -> bool:
     """Whether `tensor` is plain strided data. A zero tensor or a wrapper subclass has no bytes."""
-    plain = type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__
-    plain = plain and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+    plain = not (is_wrapper(tensor) or torch._C._functorch.is_functorch_wrapped_tensor(tensor))
     return plain and is_strided(tensor) and not tensor.is_meta and not tensor._is_zerotensor()
 
 

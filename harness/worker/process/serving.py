@@ -118,12 +118,13 @@ def _last_word(request: Request[Any], executor: Executor) -> LastWord:
         place = traceback.extract_tb(error.__traceback__)[-1]
         reason = f"{describe_error(error)} ({os.path.basename(place.filename)}:{place.lineno})"
         traceback.print_exc()
-        status = Status.HARNESS_ERROR
         if fault := machine_fault(error):
             reason = fault
         elif isinstance(error, AttributeError | ImportError | TypeError) and not _is_tested():
-            status, reason = Status.SKIPPED, f"torch {torch.__version__} lacks an API: {reason}"
-        return Failed(replace(executor.verdict, status=status, diffs=(), reason=reason))
+            reason += f"; torch {torch.__version__} is untested, and may lack an API"
+        return Failed(
+            replace(executor.verdict, status=Status.HARNESS_ERROR, diffs=(), reason=reason)
+        )
     except BaseException as error:  # a case or a backend ends the process, as it would a script
         code = error.code if isinstance(error, SystemExit) else describe_error(error)
         if not isinstance(code, int | None):

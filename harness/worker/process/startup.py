@@ -25,6 +25,7 @@ from harness.worker.oracle.calls.loading import describe_error
 from harness.worker.oracle.calls.preloaded import preload
 from harness.worker.oracle.shadow.memory import Shadow
 from harness.worker.oracle.shadow.run import ShadowRun
+from harness.worker.oracle.shadow.tolerances import tolerance_of
 from harness.worker.oracle.values import judge
 from harness.worker.patches import patch, require_expected
 from harness.worker.process.fingerprints import compiler_fingerprint, key_kernel_cache
@@ -115,7 +116,7 @@ def _warm_oracle() -> None:
     with ShadowRun(Shadow(), Choices()):
         ramp = torch.arange(3.0).mul_(1.1)
     torch.broadcast_shapes((1,), (2,))  # imports the shape checks that a backward pass uses
-    judge(ramp, ramp + 1, Shadow().tolerance(ramp))
+    judge(ramp, ramp + 1, tolerance_of(ramp, Shadow()))
 
 
 def poison_fresh_memory() -> None:

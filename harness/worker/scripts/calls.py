@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from harness.ir.constructs.construct import indented
 from harness.protocol.verdict import Kind
 from harness.worker.backends.interface.route import Imported
+from harness.worker.oracle.calls.objects import tensors_of
 from harness.worker.oracle.calls.sequence import (
     FADING,
     Backward,
@@ -114,7 +115,12 @@ class Calls:
         if self._calls_differ:
             seen = seen[turn.call * form.backend.contract.repeats :][:1]
             is_asked &= turn.call + 1 == form.count
-        results = {(s.name, "requires_grad" in s.flags) for call in seen for s in call.outputs}
+        results = {
+            (s.name, "requires_grad" in s.flags)
+            for call in seen
+            for s in call.outputs
+            if not s.spot.part
+        }
         if not (is_asked or any(tracked for _, tracked in results)):
             return ["return result"] if returns else []
         tracked = (sum("requires_grad" in s.flags for s in call.outputs) for call in seen)
@@ -123,7 +129,9 @@ class Calls:
         if results == {("output", True)} and not is_cut_off:
             roots, lines = "result", [f"incoming = {self._incoming('result')}"]
         else:
-            tensors = preamble.name(tensors_in)
+            tensors = preamble.name(
+                tensors_of if any(c.returns_objects for c in seen) else tensors_in
+            )
             test = f"{preamble.name(is_differentiable)}(x)" if is_cut_off else "x.requires_grad"
             roots, lines = "outputs", [f"outputs = [x for x in {tensors}(result) if {test}]"]
             lines.append(f"incoming = [{self._incoming('x')} for x in outputs]")
@@ -139,6 +147,8 @@ class Calls:
 
     def _incoming(self, output: str) -> str:
         ramp = inlined(incoming_gradient, output)
+        if any(" " in s.dtype for call in self._form.expected for s in call.outputs):  # unusual
+            ramp = f"torch.ones_like({output})"
         return f"lay_out_gradient({ramp})" if self._form.defines("lay_out_gradient") else ramp
 
     def _repeated(self, lines: Sequence[str]) -> list[str]:

@@ -9,7 +9,9 @@ from torch import Tensor
 from harness.ir.tensors.dtypes import ITEMSIZE
 from harness.protocol.verdict import Diff, Kind, Spot
 from harness.worker.backends.interface.route import Imported
-from harness.worker.oracle.calls.state import state_of
+from harness.worker.oracle.calls.objects import contents, state_of
+from harness.worker.oracle.calls.snapshots import text_of
+from harness.worker.oracle.calls.subclasses import tensor_parts, type_of
 from harness.worker.scripts.quoting import Preamble
 
 FAILURES = (
@@ -61,7 +63,11 @@ def spot_source(
 ) -> str:
     """`names` are those of the arguments, where they are not in `args`."""
     if spot.group == "state":
-        return f"{preamble.name(state_of)}(module, args, globals()).get({spot.path!r})"
+        source = _state_source(spot.path, preamble)
+        return re.sub(r"^args\[(\d+)\]", lambda at: names[int(at[1])], source) if names else source
+    if spot.group == "result" and not _PATH.fullmatch(spot.path):
+        name = spot.path if spot.path.startswith("the ") else f"output{spot.path}"
+        return f'{preamble.name(contents)}({{"output": {result}}}).get({name!r})'
     roots = {"result": result, "fn": "module"}
     text = roots.get(spot.group, "args") + (spot.path if _PATH.fullmatch(spot.path) else "")
     text = {f"args[{at}]": name for at, name in enumerate(names)}.get(text, text)
@@ -70,22 +76,34 @@ def spot_source(
     return f"{preamble.name(whole_storage)}({text})" if spot.group == "storage" else text
 
 
+def _state_source(name: str, preamble: Preamble) -> str:
+    """Most names are expressions already."""
+    named = re.fullmatch(r"(state\(\)|[A-Za-z]\w*)(.*)", name)
+    if named and _PATH.fullmatch(named[2]) and named[1] not in ("f", "module", "result", "device"):
+        return {"fn": "module"}.get(named[1], named[1]) + named[2]
+    hook = ", state" if "state()" in name else ""
+    return f"{preamble.name(state_of)}(module, args, globals(){hook}).get({name!r})"
+
+
 def observed(
     diff: Diff, preamble: Preamble, names: Sequence[str] = (), result: str = "result"
 ) -> str:
     """An expression for what differs, in terms of `result`, `args` and `module` after the call."""
     if not diff.spots and not (diff.kind in FAILURES or diff.raised):
         return f"{preamble.name(Imported('torch.utils._pytree:tree_structure'))}({result})"
-    if not diff.spots or diff.kind == Kind.GRAD:
-        return "gradient" if diff.spots else result
-    hook, _, path = diff.spots[0].path.partition("()")
-    if (diff.spots[0].group, hook) == ("state", "state") and diff.note and _PATH.fullmatch(path):
-        return f"state(){path}"
-    spots = [spot_source(spot, preamble, names, result) for spot in diff.spots]
-    if diff.spots[0].group == "state" and not diff.note:
-        return f"str({spots[0]})"
+    if not diff.spots:
+        return result
+    spots = (
+        ["gradient"]
+        if diff.kind == Kind.GRAD
+        else [spot_source(s, preamble, names, result) for s in diff.spots]
+    )
+    if part := diff.spots[0].part:
+        spots[0] = f"{preamble.name(tensor_parts)}({spots[0]}).get({part!r})"
+    if diff.kind in (Kind.VALUES, Kind.MUTATION) and not diff.note:  # it is not numeric
+        return f"{preamble.name(text_of)}({spots[0]})"
     if diff.kind == Kind.DTYPE and not {diff.expected, diff.actual} <= ITEMSIZE.keys():
-        return f'getattr({spots[0]}, "dtype", type({spots[0]}))'
+        return f"{preamble.name(type_of)}({spots[0]})"
     return _PROPERTIES.get(diff.kind, "{0}").format(*spots)
 
 
@@ -119,7 +137,7 @@ def comparison(
         "actual, expected",
         "equal_nan=True" + (", check_device=False" if across_devices else ""),
     )
-    if diff.spots and diff.spots[0].path.endswith(".grad"):  # a missing one is zero
+    if diff.field.endswith((".grad", " tangent")):  # a missing one is zero
         lines.append("expected = actual * 0 if expected is None else expected")
         lines.append("actual = expected * 0 if actual is None else actual")
     if diff.element is not None:  # elsewhere, rounding or undefined values may differ too

@@ -4,6 +4,8 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from torch import Tensor
+
 from harness.ir.case import Case, GeneratedCase
 from harness.ir.tensors.inputs import Call
 from harness.ir.tensors.layout import Placed
@@ -12,8 +14,10 @@ from harness.worker.backends.interface.backend import Backend
 from harness.worker.backends.interface.capabilities import Lazy, OwnReference
 from harness.worker.backends.interface.route import Route
 from harness.worker.oracle.calls.loading import Loaded
+from harness.worker.oracle.calls.objects import state_of
 from harness.worker.oracle.calls.observe import Observation
 from harness.worker.oracle.calls.sequence import Backward, Turn, sequence
+from harness.worker.oracle.calls.snapshots import STRUCTURE
 from harness.worker.scripts.checks import FAILURES
 from harness.worker.scripts.literals import literal
 from harness.worker.scripts.quoting import Preamble
@@ -124,6 +128,16 @@ class Form:
         """Of the arguments, where they are not in `args`."""
         case = self.inlined
         return case.arguments if case and self.inputs != "replaced" else ()
+
+    @functools.cached_property
+    def has_outer_state(self) -> bool:
+        """Whether a call may change something that a copy of `fn` would share."""
+        held = state_of(self.loaded.fn, (), self.loaded.namespace).items()
+        names = [name for name, value in held if isinstance(value, Tensor)]
+        names += [s.name for c in self.expected for s in c.state if not s.is_unchanged]
+        own = ("fn.", "args[", f"{STRUCTURE}fn.", f"{STRUCTURE}args[")
+        is_shared = any(not f"{name}.".startswith(own) for name in names)
+        return is_shared or any(map(self.loaded.hook, ("state", "before_call")))
 
     def defines(self, name: str) -> bool:
         return name in self.loaded.namespace

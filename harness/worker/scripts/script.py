@@ -20,9 +20,7 @@ from harness.worker.backends.interface.capabilities import ShortRoutes
 from harness.worker.backends.interface.devices import FULL_PRECISION
 from harness.worker.backends.interface.route import Route
 from harness.worker.oracle.calls.guard_pages import guarded, on_guarded_inputs
-from harness.worker.oracle.calls.loading import Loaded
 from harness.worker.oracle.calls.preloaded import IMPORTED, folder_of, load_source, renamed_path
-from harness.worker.oracle.calls.state import captured_by
 from harness.worker.scripts.calls import Calls
 from harness.worker.scripts.checks import comparison
 from harness.worker.scripts.devices import module_lines
@@ -143,7 +141,7 @@ def _driver(form: Form, route: Route, request: PrintScript) -> list[str]:
 
     lines = Calls(form).lines()
     is_short = lines == ["args = make_inputs()", "return f(*args)"]
-    is_short &= not _has_outer_state(form.loaded)
+    is_short &= not form.has_outer_state
 
     def side(twin: Twin, *, is_eager: bool = False) -> str:
         given = parameters(twin.fn, is_eager=is_eager)
@@ -167,7 +165,7 @@ def _driver(form: Form, route: Route, request: PrintScript) -> list[str]:
     first += module_lines(form.loaded.fn, "fn", device, preamble) if form.has_device else []
     sides = side(twin, is_eager=True), side(Twin([], "fn"))
     check = [*first, *comparison(diff, sides, preamble, across_devices=moves)]
-    if _has_outer_state(form.loaded):
+    if form.has_outer_state:
         check = ['if __name__ == "__main__":', *indented(check)]
     run = source.define(f"run({', '.join(parameters('fn', is_eager=True))})", lines)
     return ([run] if not is_short else []) + [_block(check)]
@@ -183,7 +181,7 @@ class Twin(NamedTuple):
 
 
 def _twin(form: Form, name: str, of: str) -> Twin:
-    if _has_outer_state(form.loaded):
+    if form.has_outer_state:
         # The copy stays in `sys.modules`, where dynamo looks for a function's globals.
         form.preamble.need("importlib.machinery")
         load = f'{form.preamble.name(load_source)}("__{name}__", __file__)'
@@ -203,13 +201,6 @@ def _moving(form: Form, twin: Twin, device: str) -> list[str]:
         return module_lines(form.loaded.fn, twin.fn, device, form.preamble)
     function = form.loaded.reference if "reference" in twin.fn else form.loaded.fn
     return [f"{twin.fn}.to({device})"] if isinstance(function, torch.nn.Module) else []
-
-
-def _has_outer_state(loaded: Loaded) -> bool:
-    """Whether a call may change something that a copy of `fn` would share."""
-    captured = (name for name, _ in captured_by(loaded.fn, loaded.namespace, set()))
-    is_shared = any(not name.startswith("fn.") for name in captured)
-    return is_shared or any(map(loaded.hook, ("state", "before_call")))
 
 
 def _block(lines: Iterable[str]) -> str:

@@ -207,9 +207,6 @@ def compiler_refusal(error: BaseException) -> str:
     cause = getattr(error, "inner_exception", error)
     if isinstance(cause, exc.Unsupported | exc.UserError | ConstraintViolationError):
         return declared(error, "dynamo")
-    # Inside inductor it comes from a missing case in its own code, which is a bug.
-    if isinstance(cause, NotImplementedError) and type(error).__name__ != "InductorError":
-        return declared(error)
     return tracing_limit(error)
 
 

@@ -1,5 +1,6 @@
 """Errors by which PyTorch says that it does not support a case. The row is then skipped."""
 
+import re
 import traceback
 from pathlib import Path
 
@@ -46,6 +47,12 @@ def tracing_limit(error: BaseException) -> str:
     is_limit = any(phrase in str(cause) for phrase in _PHRASES) and is_raised_in(cause, *_RAISED_IN)
     is_limit |= any(phrase in str(cause) for phrase in _FUNCTIONALIZATION)
     return declared(error, "PyTorch") if is_limit else ""
+
+
+def lacks_kernel(error: BaseException) -> bool:
+    """Whether the dispatcher says so. Any other NotImplementedError is a case that its code has missed."""
+    pattern = r"Could not run '|not implemented for '|not currently implemented for|no Meta kernel"
+    return isinstance(error, NotImplementedError) and bool(re.search(pattern, str(error), re.I))
 
 
 def holds_cpu_tensor(error: BaseException) -> bool:

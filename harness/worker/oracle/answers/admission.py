@@ -3,116 +3,154 @@
 The evidence is the same field in runs that chose otherwise.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from harness.worker.oracle import values
-from harness.worker.oracle.answers.answer import SAMPLES, SWEEP
-from harness.worker.oracle.answers.choices import Choices
-from harness.worker.oracle.arithmetic import distance, widen
-from harness.worker.oracle.calls.observe import Snapshot
+from harness.worker.oracle.answers.answer import SWEEP
+from harness.worker.oracle.arithmetic import distance, magnitude, widen
+from harness.worker.oracle.calls.snapshots import Snapshot
 from harness.worker.oracle.shadow.marks import MARGIN, Mark, is_open
+
+_FEWEST = 3  # samples that tell anything
 
 
 @dataclass(frozen=True, slots=True)
-class Evidence:
-    own: Snapshot
-    samples: Sequence[Snapshot]  # in their order; it lacks those of runs that did not get here
-    choices: Choices  # of the run that gave `own`
+class Coverage:
+    """How well the samples, together, have met the choices."""
 
-    def admitted(self, got: Snapshot | None) -> Snapshot:
-        """`own`, with marks that pass those of the backend's values that another choice explains."""
-        own, tolerance = self.own, self.own.tolerance
-        if tolerance is None or own.values is None or got is None or got.values is None:
-            return own
-        if got.values.shape != own.values.shape:
-            is_free = is_open(torch.tensor(tolerance.escaped)) and self._may_have_shape(
-                got.values.shape
-            )
-            return (
-                replace(own, tolerance=replace(tolerance, escaped=Mark.UNTESTED))
-                if is_free
-                else own
-            )
-        marks = tolerance.marks
-        if got.dtype != own.dtype or marks.shape != own.values.shape or not is_open(marks).any():
-            return own
-        admitted, untested = self._tests(marks, got.values)
-        is_ranged = self._is_complete and self.choices.is_bounded
-        weakest = Mark.PLAUSIBLE if is_ranged else Mark.UNTESTED
-        marks = marks.masked_fill(is_open(marks) & untested, weakest)
-        marks = marks.masked_fill(is_open(tolerance.marks) & admitted, Mark.ADMITTED)
-        return replace(own, tolerance=replace(tolerance, marks=marks))
+    count: int  # of those that got through all the calls
+    has_sweep: bool  # every step of it is among them
+    has_few: bool  # they take every branch, and every value of an element that has few
+    has_values: bool  # and come close to every value of any other
+    is_bounded: bool
+    is_wide: bool  # they range widely enough to judge what follows from several choices
 
-    def disagreement(self, got: Snapshot | None) -> tuple[float, float]:
-        """How many open elements differ from eager's: in the backend's result, and in a sample."""
-        own = self.own
-        if own.tolerance is None or own.values is None or not self._is_complete:
-            return 0, 0
-        if got is None or got.values is None or got.values.shape != own.values.shape:
-            return 0, 0
-        where = is_open(own.tolerance.marks)
-        theirs, *others = (
-            int((~_agrees(own, s.values) & where).sum()) for s in (got, *self.samples)
+
+@dataclass(frozen=True, slots=True)
+class Admission:
+    """What one field of a backend's results shows."""
+
+    snapshot: Snapshot  # eager's, with marks that pass the values which another choice explains
+    steps: Tensor | None = (
+        None  # for each element, the first and last step of the sweep that fit it
+    )
+    # How many open elements differ from eager's: in the backend's result, and in a sample.
+    theirs: float = 0
+    usual: float = 0
+
+
+def admit(
+    own: Snapshot, got: Snapshot | None, samples: Mapping[int, Snapshot], coverage: Coverage
+) -> Admission:
+    """`samples` are by their number. They lack the runs that did not get here."""
+    if own.tolerance is None or got is None:
+        return Admission(own)
+    tolerance, others = own.tolerance, list(samples.values())
+    if own.values is None or got.values is None or got.values.shape != own.values.shape:
+        is_free = is_open(torch.tensor(tolerance.escaped)) and _may_be(own, got, others)
+        return Admission(
+            replace(own, tolerance=replace(tolerance, escaped=Mark.UNTESTED)) if is_free else own
         )
-        return theirs, sum(others) / len(others)
+    marks = tolerance.marks
+    if got.dtype != own.dtype or marks.shape != own.values.shape or not is_open(marks).any():
+        return Admission(own)
+    alike = [s for s in others if (s.layout.shape, s.dtype) == (own.layout.shape, own.dtype)]
+    if len(alike) < max(coverage.count, _FEWEST):
+        return Admission(_with_marks(own, marks.masked_fill(is_open(marks), Mark.UNTESTED)))
+    return _Tests(own, got.values, samples, coverage).admission()
 
-    @property
-    def _is_complete(self) -> bool:
-        same = (s for s in self.samples if (s.layout.shape, s.dtype) == self._kind)
-        return sum(1 for _ in same) == SAMPLES
 
-    @property
-    def _kind(self) -> tuple[tuple[int, ...], str]:
-        return self.own.layout.shape, self.own.dtype
+def _may_be(own: Snapshot, got: Snapshot, samples: Sequence[Snapshot]) -> bool:
+    """A size or a text that no choice changes is no choice."""
+    if own.values is None:
+        return len(samples) < _FEWEST or any(sample.text != own.text for sample in samples)
+    shape = got.layout.shape
+    shapes = [s.layout.shape for s in (own, *samples) if len(s.layout.shape) == len(shape)]
+    sizes = map(set, zip(*shapes, strict=True))
+    fits = all(len(seen) > 1 or size in seen for size, seen in zip(shape, sizes, strict=False))
+    return len(samples) < _FEWEST or (bool(shapes) and fits)
 
-    def _may_have_shape(self, shape: Sequence[int]) -> bool:
-        """A size that no choice changes is no choice."""
-        shapes = [
-            s.layout.shape for s in (self.own, *self.samples) if len(s.layout.shape) == len(shape)
-        ]
-        sizes = map(set, zip(*shapes, strict=True))
-        fits = all(len(seen) > 1 or size in seen for size, seen in zip(shape, sizes, strict=False))
-        return len(self.samples) < SAMPLES or (bool(shapes) and fits)
 
-    def _tests(self, marks: Tensor, got: Tensor) -> tuple[Tensor, Tensor]:
-        """Where `got` has passed a test, and where there is none that it could fail."""
-        runs = (self.own, *self.samples)
-        if not self._is_complete:
-            nowhere = torch.zeros_like(marks, dtype=torch.bool)
-            return nowhere, ~nowhere
-        assert self.own.values is not None
-        among = torch.stack([_agrees(run, got) for run in runs]).any(0)
-        seen = torch.stack([widen(run.values) for run in runs if run.values is not None])
-        worst = torch.stack([run.tolerance.marks for run in runs if run.tolerance]).amax(0)
-        few = (marks == Mark.ONE_OF_FEW) & (worst == marks) & self.choices.took_every_branch
-        ranged = marks == Mark.IN_RANGE
-        admitted, decided = few & among, few
-        if not seen.is_complex() and _is_monotonic(seen[1 : 1 + SWEEP][:, ranged]):
-            inside = (widen(got) >= seen.amin(0)) & (widen(got) <= seen.amax(0))
-            admitted, decided = admitted | ranged & (among | inside), few | ranged
-        rest = is_open(marks) & ~decided
-        if not rest.any():
-            return admitted, rest
-        variation = distance(seen, seen[0].expand_as(seen)).amax(0)
-        if not self.choices.is_covered:  # a value that one element took, any other may take
+class _Tests:
+    def __init__(
+        self, own: Snapshot, got: Tensor, samples: Mapping[int, Snapshot], coverage: Coverage
+    ) -> None:
+        assert own.tolerance is not None
+        self._own, self._marks, self._got, self._coverage = own, own.tolerance.marks, got, coverage
+        self._samples, self._runs = samples, (own, *samples.values())
+        self._agrees = torch.stack([_agrees(run, got) for run in self._runs])
+        self._seen = torch.stack([run.values for run in self._runs if run.values is not None])
+
+    def admission(self) -> Admission:
+        marks, among = self._marks, self._agrees.any(0)
+        worst = torch.stack([run.tolerance.marks for run in self._runs if run.tolerance]).amax(0)
+        few = (marks == Mark.ONE_OF_FEW) & (worst == marks) & self._coverage.has_few
+        ranged = self._monotonic(marks == Mark.IN_RANGE)
+        first, last = self._fitting_steps(ranged)
+        admitted = (few & among) | (ranged & (among | (first <= last)))
+        steps = torch.stack([first, last]).where(admitted & (first <= last), _whole_sweep(marks))
+        rest = is_open(marks) & ~few & ~ranged
+        if rest.any():
+            passed, is_plausible = self._near(rest, among)
+            weakest = Mark.PLAUSIBLE if self._coverage.is_bounded else Mark.UNTESTED
+            marks, admitted = marks.masked_fill(is_plausible, weakest), admitted | passed
+        where = is_open(self._marks)
+        changed = [(~_agrees(self._own, other) & where).sum() for other in self._seen[1:]]
+        theirs, usual = float((~self._agrees[0] & where).sum()), float(sum(changed)) / len(changed)
+        marks = marks.masked_fill(admitted, Mark.ADMITTED)
+        return Admission(_with_marks(self._own, marks), steps, theirs, usual)
+
+    def _monotonic(self, ranged: Tensor) -> Tensor:
+        """`ranged`, if each of its elements only rises or only falls along the sweep."""
+        if not self._coverage.has_sweep or self._seen.is_complex():
+            return torch.zeros_like(ranged)
+        sweep = widen(self._seen[1 : 1 + SWEEP][:, ranged])
+        steps = sweep.diff(dim=0).nan_to_num(0)
+        is_monotonic = ((steps >= 0).all(0) | (steps <= 0).all(0)).all() and not sweep.isnan().any()
+        return ranged & is_monotonic
+
+    def _fitting_steps(self, ranged: Tensor) -> tuple[Tensor, Tensor]:
+        """The first and the last. A `ranged` element may also lie between two."""
+        last, first = _whole_sweep(self._marks).expand(2, *self._marks.shape).clone()
+        for at, step in enumerate(self._samples, 1):
+            fits = self._agrees[at] & (step < SWEEP)
+            for other in (at - 1, at + 1) if step < SWEEP and ranged.any() else ():
+                if 1 <= other <= SWEEP:
+                    ends, got = widen(self._seen[[at, other]]), widen(self._got)
+                    is_between = (ends.amin(0) <= got) & (got <= ends.amax(0))
+                    fits |= ranged & (is_between | self._agrees[other])
+            first, last = first.where(~fits, first.clamp(max=step)), last.masked_fill(fits, step)
+        return first, last
+
+    def _near(self, rest: Tensor, among: Tensor) -> tuple[Tensor, Tensor]:
+        """Where the backend's value has passed a test, and where it only lies near the runs."""
+        own, got, coverage = widen(self._seen[0]), widen(self._got), self._coverage
+        variation = torch.zeros_like(magnitude(own))
+        for other in self._seen[1:]:
+            variation = torch.maximum(variation, distance(widen(other), own))
+        if not coverage.has_values:  # a value that one element took, any other may take
             variation = MARGIN * variation[rest].max().expand_as(variation)
-        size = seen[0].abs().nan_to_num(0, 0)
-        is_fixed = variation <= values.usual_tolerance(got.dtype, size)
-        is_near = distance(widen(got), seen[0]) <= MARGIN * variation
-        is_possible = (is_near | (not self.choices.is_bounded)) & ~widen(got).isnan()
-        admitted |= rest & is_fixed & (among | is_near)
-        return admitted, rest & ~is_fixed & (among | is_possible)
+        if not coverage.is_wide:
+            return rest & self._agrees[0], rest
+        is_fixed = variation <= values.usual_tolerance(self._got.dtype, magnitude(own))
+        is_near = distance(got, own) <= MARGIN * variation
+        is_possible = (is_near | (not coverage.is_bounded)) & ~got.isnan()
+        return rest & is_fixed & (among | is_near), rest & ~is_fixed & (among | is_possible)
 
 
-def _agrees(run: Snapshot, got: Tensor | None) -> Tensor:
-    assert run.values is not None and got is not None
-    return ~values.judge(run.values, got, run.tolerance).wrong
+def _whole_sweep(like: Tensor) -> Tensor:
+    return torch.tensor([0, SWEEP - 1], dtype=torch.int8).view(2, *[1] * like.dim())
 
 
-def _is_monotonic(sweep: Tensor) -> bool:
-    steps = sweep.diff(dim=0).nan_to_num(0)
-    return bool(((steps >= 0).all(0) | (steps <= 0).all(0)).all()) and not sweep.isnan().any()
+def _with_marks(own: Snapshot, marks: Tensor) -> Snapshot:
+    assert own.tolerance is not None
+    return replace(own, tolerance=replace(own.tolerance, marks=marks))
+
+
+def _agrees(run: Snapshot, got: Tensor) -> Tensor:
+    assert run.values is not None
+    return ~values.judge(run.values, got, run.tolerance).wrong.where

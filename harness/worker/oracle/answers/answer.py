@@ -27,8 +27,13 @@ class Sample:
         return self.number < SWEEP
 
     @property
+    def is_fair(self) -> bool:
+        """Whether it draws as the operator does, and not evenly over the whole support."""
+        return self.number >= SAMPLES
+
+    @property
     def seed(self) -> int:
-        return self.serial * SAMPLES + self.number
+        return self.serial * 2 * SAMPLES + self.number
 
     def uniform(self, like: Tensor) -> Tensor:
         return _uniform(like, self.seed)
@@ -58,10 +63,10 @@ class OpenAnswer(abc.ABC):
     perturbed run."""
 
     subject: ClassVar[str]
-    is_draw: ClassVar[bool] = False
     # Whether the samples meet every value that one element of it can take, or come close to it.
     is_covered = True
     is_bounded = True
+    is_binary = False  # each element has two values, which the ends of the sweep take
     settled: frozenset[int] = frozenset()  # the outputs that `nearest` has closed, if not all
 
     @abc.abstractmethod

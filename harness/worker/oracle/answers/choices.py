@@ -3,12 +3,14 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+import torch
 from torch import Tensor
 
-from harness.worker.oracle.answers import factors, pivots, ranges, ties, writes
+from harness.worker.oracle.answers import draws, factors, pivots, ranges, ties, writes
 from harness.worker.oracle.answers.answer import Answer, OpenAnswer, Sample
 from harness.worker.oracle.shadow.marks import Origin
 from harness.worker.oracle.shadow.memory import Shadow
+from harness.worker.oracle.shadow.noise import MOST_RUNS
 from harness.worker.oracle.shadow.operators import Invocation
 from harness.worker.oracle.tensors import assign, has_memory, layout_of, tensors_in
 
@@ -28,60 +30,117 @@ _RULES: dict[str, Callable[[Invocation, Shadow], OpenAnswer]] = {
 }
 
 
-@dataclass(slots=True)
-class Choices:
-    """With no arguments, eager's own."""
+@dataclass(frozen=True, slots=True)
+class Wanted:
+    """What a run is to choose. With no arguments, eager's own answers."""
 
     theirs: Mapping[int, Answer] = field(default_factory=dict)  # a backend's, by the call's serial
-    sample: int | None = None  # which of the samples to take where the backend's is not known
     keeps_draws: bool = False  # the backend has drawn what eager did
-    # What the run has left open:
+    # For each draw by its number, the first and the last step of the sweep that it lies between.
+    narrowed: Tensor | None = None
+    sample: int | None = None  # which of the samples to take where the backend's is not known
+    followed_run: int | None = None  # the real tensors round as this perturbed run does
+
+    @property
+    def is_eagers(self) -> bool:
+        return not self.theirs and not self.keeps_draws and self.narrowed is None
+
+    @property
+    def noise_seed(self) -> int:
+        """The first runs that are followed are those that stood beside eager's own."""
+        if self.followed_run is not None:
+            return self.followed_run // MOST_RUNS
+        return 0 if self.sample is None else 1 + self.sample
+
+
+@dataclass(frozen=True, slots=True)
+class Chosen:
+    """Of one operator call, by position among its outputs."""
+
+    marks: Answer = field(default_factory=dict)  # of what is still open
+    origins: dict[int, Origin] = field(default_factory=dict)  # to recognise a backend's answer by
+    draws: Answer = field(default_factory=dict)  # a number for each independent draw, from 1
+
+
+@dataclass(slots=True)
+class Choices:
+    """Makes one run's choices, and notes what that run has left open."""
+
+    wanted: Wanted = field(default_factory=Wanted)
     subjects: set[str] = field(default_factory=set)
     is_covered: bool = True
     is_bounded: bool = True
-    took_every_branch: bool = True  # it and the samples, together
-    _serial: int = 0
+    is_binary: bool = True  # the two ends of the sweep meet every choice of an element
+    draw_count: int = 0
+    _serial: int = 0  # of the current call
+    _serials: dict[object, int] = field(default_factory=dict)
+    _first_draws: dict[int, int] = field(default_factory=dict)  # by serial
 
     def rule_for(self, call: Invocation, shadow: Shadow) -> OpenAnswer | None:
-        rule = ranges.draws if call.is_random else _RULES.get(call.entry.open_answer)
+        rule = draws.rule_for if call.is_random else _RULES.get(call.entry.open_answer)
         if rule is None or not (call.is_random or all(map(has_memory, tensors_in(call.arguments)))):
             return None
-        self._serial += 1
+        # What is drawn again from the same state, as under a checkpoint, is the same answer.
+        key = draws.identity_of(call) if call.is_random else object()
+        self._serial = self._serials.setdefault(key, 1 + len(self._serials))
         return rule(call, shadow)
 
     def make(
         self, rule: OpenAnswer, outputs: list[Tensor], twins: list[list[Tensor]], *, can_test: bool
-    ) -> tuple[Answer, dict[int, Origin]]:
+    ) -> Chosen:
         """Writes the chosen answer over `outputs` and `twins`.
 
-        Returns the marks of what is still open, and the origins by which a backend's answer can be
-        recognised. An answer can be tested only if the operands are not open themselves.
+        An answer can be tested only if the operands are not open themselves.
         """
+        wanted, numbers = self.wanted, self._numbered(rule, outputs)
         marks = {at: found for at, found in rule.marks(outputs, twins).items() if found.any()}
         if not marks:
-            return {}, {}
+            return Chosen()
         theirs = {
             at: values.to(outputs[at].device)
-            for at, values in self.theirs.get(self._serial, {}).items()
+            for at, values in wanted.theirs.get(self._serial, {}).items()
             if can_test and at in marks and values.shape == outputs[at].shape
         }
         answer, is_settled = rule.nearest(outputs, theirs) if theirs else ({}, False)
-        is_settled |= rule.is_draw and self.keeps_draws
-        if self.sample is not None and not is_settled:
-            answer = rule.sample(outputs, Sample(self.sample, self._serial))
-        for at, values in answer.items():
-            assign(outputs[at], values)
+        is_draw = isinstance(rule, draws.Draws)
+        is_settled |= is_draw and wanted.keeps_draws
+        if wanted.sample is not None and not is_settled:
+            answer = rule.sample(outputs, Sample(wanted.sample, self._serial))
+        _write(answer, outputs)
         for run, tensors in enumerate(twins):
             for at, values in rule.follow(outputs, tensors, run).items():
                 tensors[at] = values
         if is_settled:
-            return {}, {}
+            return Chosen()
         marks = {at: found for at, found in marks.items() if at not in rule.settled}
         self.subjects.add(rule.subject)
         self.is_covered &= rule.is_covered
         self.is_bounded &= rule.is_bounded
-        return marks, {
-            at: Origin(self._serial, at, layout_of(outputs[at]), outputs[at].dtype)
+        self.is_binary &= rule.is_binary
+        origins = {
+            at: Origin(self._serial, at, layout_of(outputs[at]), outputs[at].dtype, is_draw)
             for at in marks
             if not (outputs[at].is_conj() or outputs[at].is_neg())
         }
+        return Chosen(marks, origins, {} if numbers is None else dict.fromkeys(marks, numbers))
+
+    def _numbered(self, rule: OpenAnswer, outputs: list[Tensor]) -> Tensor | None:
+        """The number of each independent draw. It also holds each to what is known of it."""
+        if not (isinstance(rule, draws.Draws) and rule.is_independent):
+            return None
+        first, count = (
+            self._first_draws.setdefault(self._serial, self.draw_count + 1),
+            outputs[0].numel(),
+        )
+        self.draw_count = max(self.draw_count, first + count - 1)
+        numbers = torch.arange(first, first + count, device="cpu").view(outputs[0].shape)
+        narrowed = self.wanted.narrowed
+        if isinstance(rule, draws.SupportedDraws) and narrowed is not None:
+            known = numbers.where(numbers < narrowed.shape[1], 0)  # column 0 narrows nothing
+            _write(rule.narrow(outputs, narrowed[:, known], self._serial), outputs)
+        return numbers.to(outputs[0].device)
+
+
+def _write(answer: Answer, outputs: list[Tensor]) -> None:
+    for at, values in answer.items():
+        assign(outputs[at], values)

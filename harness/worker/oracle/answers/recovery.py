@@ -10,8 +10,10 @@ from harness.worker.oracle.calls.observe import Observation
 from harness.worker.oracle.tensors import assign, strided
 
 
-def recovered(shadowed: Sequence[Observation], actual: Sequence[Observation]) -> dict[int, Answer]:
-    """By the serial of the operator call."""
+def recovered(
+    shadowed: Sequence[Observation], actual: Sequence[Observation], *, draws: bool
+) -> dict[int, Answer]:
+    """By the serial of the operator call. Random numbers are among them only with `draws`."""
     found: dict[int, Answer] = defaultdict(dict)
     for ours, theirs in zip(shadowed, actual, strict=False):
         results = dict(theirs.fields)
@@ -19,6 +21,8 @@ def recovered(shadowed: Sequence[Observation], actual: Sequence[Observation]) ->
             origin = own.tolerance.origin if own.tolerance else None
             values = results[key].values if key in results else None
             if origin is None or values is None or own.values is None or "neg" in own.flags:
+                continue
+            if origin.is_draw and not draws:
                 continue
             if (values.shape, values.dtype) != (own.values.shape, origin.dtype):
                 continue

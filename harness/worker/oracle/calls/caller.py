@@ -4,7 +4,7 @@ import contextlib
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -14,6 +14,7 @@ from harness.errors import InputError
 from harness.protocol.verdict import Spot
 from harness.worker.oracle.calls.frames import Frame
 from harness.worker.oracle.calls.loading import Loaded, failure, reseed
+from harness.worker.oracle.calls.objects import state_of, tensors_of
 from harness.worker.oracle.calls.sequence import (
     Backward,
     BeforeCall,
@@ -23,14 +24,11 @@ from harness.worker.oracle.calls.sequence import (
     incoming_gradient,
     is_differentiable,
 )
-from harness.worker.oracle.tensors import tensors_in
+from harness.worker.oracle.calls.snapshots import STRUCTURE, Label
+from harness.worker.oracle.calls.subclasses import is_unusual
+from harness.worker.oracle.contract import Contract
 
 Around = Callable[[], contextlib.AbstractContextManager[Any]]
-
-
-class Label(NamedTuple):
-    name: str
-    spot: Spot
 
 
 class Path(Protocol):
@@ -66,12 +64,13 @@ class Caller:
         fn: Callable[..., Any],
         loaded: Loaded,
         path: Path,
+        contract: Contract,
         around_hooks: Around = contextlib.nullcontext,  # the file's `before_call` and `state`
         *,
         plain_tensors: bool = False,
     ) -> None:
         self.fn, self.loaded, self.path, self.around_hooks = fn, loaded, path, around_hooks
-        self._plain_tensors = plain_tensors
+        self.contract, self._plain_tensors = contract, plain_tensors
         self.outputs: list[Tensor] = []  # of the latest call
 
     def make(self, turn: Turn, frame: Frame) -> list[Tensor]:
@@ -87,10 +86,10 @@ class Caller:
                 case Forward():
                     labels = self._input_labels(frame) if Backward() in turn.steps else []
                     result, frame = self._forward(step, turn, frame)
-                    self.outputs = tensors_in(result)
+                    self.outputs = tensors_of(result)
                 case Backward():
                     inputs = dict(zip(labels, frame.tensors, strict=True))
-                    gradients = self._backward(dict(_leaves(inputs | self._members(["parameter"]))))
+                    gradients = self._backward(self._leaves(inputs, frame))
         return list(gradients.values())
 
     def _take_arguments(self, step: TakeArguments, frame: Frame) -> Frame:
@@ -121,16 +120,26 @@ class Caller:
         with self.loaded.context(turn.call, plain_tensors=plain), grad_mode():
             return self.path(turn, frame)
 
+    def _leaves(self, inputs: dict[Label, Tensor], frame: Frame) -> dict[Label, Tensor]:
+        found = dict(_leaves(inputs | self._members(["parameter"])))
+        known = set(map(id, found.values()))
+        for label, x in self._reachable(frame).items():
+            if isinstance(x, Tensor) and x.is_leaf and x.requires_grad and id(x) not in known:
+                found[label] = x
+                known.add(id(x))
+        return found
+
     def _backward(self, leaves: dict[Label, Tensor]) -> dict[Label, Tensor]:
         found: Sequence[Tensor | None] = [None] * len(leaves)
         roots = list(filter(is_differentiable, self.outputs))
         if roots and leaves:
-            incoming = [self.loaded.lay_out_gradient(incoming_gradient(root)) for root in roots]
+            of = torch.ones_like if any(map(is_unusual, self.outputs)) else incoming_gradient
+            incoming = [self.loaded.lay_out_gradient(of(root)) for root in roots]
             with self.path.around():
                 found = torch.autograd.grad(roots, [*leaves.values()], incoming, allow_unused=True)
         # Compilers give zeros where eager gives None; both say that nothing flows.
         return {
-            label: torch.zeros(leaf.shape, dtype=leaf.dtype) if gradient is None else gradient
+            label: torch.zeros_like(leaf) if gradient is None else gradient
             for (label, leaf), gradient in zip(leaves.items(), found, strict=True)
         }
 
@@ -142,6 +151,23 @@ class Caller:
             for kind in kinds
             for name, tensor in getattr(self.fn, f"named_{kind}s")()
         }
+
+    def _reachable(self, frame: Frame, hook: Callable[[], Any] | None = None) -> dict[Label, Any]:
+        """All that a call can change, but for its tensor arguments and the members of `fn`."""
+        if not self.contract.side_effects:
+            return {}
+        try:
+            with self.around_hooks():
+                found = state_of(self.fn, frame.arguments, self.loaded.namespace, hook)
+        except Exception as error:
+            if not hook:
+                raise
+            raise failure(self.loaded.filename, "state() raised", error) from None
+        elsewhere = {label.name for label in self._members()}
+        elsewhere |= {f"args[{at}]" for at, x in enumerate(frame.arguments) if torch.is_tensor(x)}
+        if self.loaded.reference is not None:  # it need not be built like `fn`
+            elsewhere |= {name for name in found if name.startswith(f"{STRUCTURE}fn")}
+        return {Label(n, Spot("state", n)): x for n, x in found.items() if n not in elsewhere}
 
     def _input_labels(self, frame: Frame) -> list[Label]:
         try:

@@ -12,6 +12,7 @@ from torch.utils import _pytree as pytree
 from harness.errors import SkipError
 from harness.ir.tensors.layout import Layout, Placed
 from harness.worker.oracle.calls.loading import Arguments
+from harness.worker.oracle.calls.subclasses import is_unusual, tensor_parts
 from harness.worker.oracle.tensors import (
     byte_view,
     dtype_name,
@@ -99,6 +100,10 @@ class Frame:
         for tensor, placed in zip(self.tensors, self.placed, strict=True):
             if placed.storage <= NO_STORAGE:
                 raise SkipError("an input has no plain storage to rebuild it from")
+            if is_unusual(tensor) or tensor_parts(tensor):
+                raise SkipError(
+                    "an input is of a subclass or has a tangent, which cannot be rebuilt"
+                )
             if tensor.grad_fn is not None:
                 raise SkipError("an input has an autograd history, which cannot be rebuilt")
 

@@ -1,60 +1,33 @@
 """Makes a case's calls, and records everything that a user could see."""
 
 import contextlib
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree as pytree
 
-from harness.ir.tensors.layout import Layout
 from harness.protocol.verdict import Spot
-from harness.worker.oracle.calls.caller import Around, Caller, Label, Path
+from harness.worker.oracle.calls.caller import Around, Caller, Path
 from harness.worker.oracle.calls.frames import Frame
-from harness.worker.oracle.calls.loading import Loaded, failure, reseed
+from harness.worker.oracle.calls.loading import Loaded, reseed
+from harness.worker.oracle.calls.objects import contents
 from harness.worker.oracle.calls.sequence import Forward, TakeArguments, Turn, is_differentiable
-from harness.worker.oracle.calls.state import captured_by, state_of
-from harness.worker.oracle.contract import Contract
-from harness.worker.oracle.shadow.marks import Tolerance
-from harness.worker.oracle.shadow.memory import Shadow
-from harness.worker.oracle.tensors import (
-    dtype_name,
-    has_memory,
-    layout_of,
-    read,
-    version_of,
+from harness.worker.oracle.calls.snapshots import (
+    CLOSED,
+    STRUCTURE,
+    Label,
+    Snapshot,
+    snapshots,
+    text_of,
 )
+from harness.worker.oracle.contract import Contract
+from harness.worker.oracle.shadow.memory import Shadow
+from harness.worker.oracle.tensors import has_memory, is_wrapper, read, unobserved, version_of
 
 GROUPS = ("outputs", "inputs", "storages", "state", "gradients")
-
-
-@dataclass(frozen=True, slots=True)
-class Snapshot:
-    """One value at one moment. `values` is None for something that is not numeric."""
-
-    name: str
-    spot: Spot
-    values: Tensor | None
-    dtype: str
-    layout: Layout = Layout((), ())  # noqa: RUF009 (frozen)
-    flags: tuple[str, ...] = ()
-    is_view: bool = False
-    is_number: bool = False  # a Python one
-    text: str = ""
-    tolerance: Tolerance | None = None
-    device: str = "cpu"  # its type
-
-    @property
-    def is_untracked(self) -> bool:
-        return self.tolerance is not None and self.tolerance.is_untracked
-
-    def may_be_view_of(self, other: "Snapshot") -> bool:
-        """Whether the two are linked by a reshape whose copy stands for a view."""
-        mine, theirs = (s.tolerance.family if s.tolerance else 0 for s in (self, other))
-        return mine != 0 and mine == theirs
+Key = tuple[str, str]  # of a snapshot: its group and its name
 
 
 @dataclass(slots=True)
@@ -77,11 +50,26 @@ class Observation:
     generator: bytes = b""  # the state of the CPU's, if the forward pass drew from it
 
     @property
-    def fields(self) -> Iterator[tuple[tuple[str, str], Snapshot]]:
-        """Every snapshot, by its group and name."""
+    def returns_objects(self) -> bool:
+        """Besides tensors, plain values and containers of them."""
+        return any(s.name.startswith((STRUCTURE, CLOSED)) for s in self.outputs)
+
+    @property
+    def closed(self) -> list[Snapshot]:
+        """What could not be looked into."""
+        return [s for s in (*self.outputs, *self.state) if s.name.startswith(CLOSED)]
+
+    @property
+    def shows_nothing(self) -> bool:
+        """Whether all that it did may lie in results that could not be looked into."""
+        is_closed = bool(self.outputs) and all(s.name.startswith(CLOSED) for s in self.outputs)
+        return is_closed and not self.written
+
+    @property
+    def fields(self) -> Iterator[tuple[Key, Snapshot]]:
         return (((group, s.name), s) for group in GROUPS for s in getattr(self, group))
 
-    def changed(self, change: Callable[[tuple[str, str], Snapshot], Snapshot]) -> "Observation":
+    def changed(self, change: Callable[[Key, Snapshot], Snapshot]) -> "Observation":
         groups: Any = {g: [change((g, s.name), s) for s in getattr(self, g)] for g in GROUPS}
         return replace(self, **groups)
 
@@ -99,8 +87,8 @@ class Observer(Caller):
         around_hooks: Around = contextlib.nullcontext,
     ) -> None:
         # Inference tensors have no version counters, which the shadow run needs.
-        super().__init__(fn, loaded, path, around_hooks, plain_tensors=shadow is not None)
-        self.contract, self.shadow = contract, shadow
+        super().__init__(fn, loaded, path, contract, around_hooks, plain_tensors=bool(shadow))
+        self.shadow = shadow
         self._seen: list[Observation] = []
         self._held: list[dict[str, Tensor]] = []  # each call's outputs
 
@@ -123,12 +111,14 @@ class Observer(Caller):
     def _take_arguments(self, step: TakeArguments, frame: Frame) -> Frame:
         frame = super()._take_arguments(step, frame)
         if self.shadow:
-            self.shadow.adopt([*frame.tensors, *self._members().values()])
+            with unobserved():
+                self.shadow.adopt([*frame.tensors, *self._members().values()])
         return frame
 
     def _forward(self, step: Forward, turn: Turn, frame: Frame) -> tuple[Any, Frame]:
         covered = [frame.covered(number) for number in range(len(frame.storages))]
         self._seen.append(seen := Observation(frame.contents(), covered))
+        before = self._before(frame)
         reseed(2 + len(self._seen))
         labels, versions, start = self._input_labels(frame), _versions(frame), torch.get_rng_state()
         result, frame = super()._forward(step, turn, frame)
@@ -136,24 +126,22 @@ class Observer(Caller):
             seen.generator = end.numpy().tobytes()
         seen.written = {at for at, now in enumerate(_versions(frame)) if now != versions[at]}
         outputs = self._record(seen, result, frame, labels)
+        seen.state = self._state(frame, before)
         self._held.append(outputs if self.contract.keeps_outputs else {})
         return result, frame
 
     def _backward(self, leaves: dict[Label, Tensor]) -> dict[Label, Tensor]:
         self._seen[-1].roots = sum(map(is_differentiable, self.outputs))
         gradients = super()._backward(leaves)
-        self._seen[-1].gradients = self._snapshots(gradients)
+        self._seen[-1].gradients = snapshots(gradients, self.shadow)
         return gradients
 
     def _record(
         self, seen: Observation, result: Any, frame: Frame, labels: Sequence[Label]
     ) -> dict[str, Tensor]:
-        """Gives the tensors among the outputs, by name."""
+        """Gives the tensors among the outputs that can be read again, by name."""
         inputs = dict(zip(labels, frame.tensors, strict=True))
-        outputs = {
-            Label("output" + pytree.keystr(path), Spot("result", pytree.keystr(path))): leaf
-            for path, leaf in pytree.tree_flatten_with_path(result)[0]
-        }
+        outputs = _labelled(result)
         tensors = {label.name: leaf for label, leaf in outputs.items() if isinstance(leaf, Tensor)}
         homes = [placed.storage for placed in frame.placed]
         storages = {
@@ -165,63 +153,37 @@ class Observer(Caller):
             for (label, tensor), home in zip(inputs.items(), homes, strict=True)
             if has_memory(tensor) and home >= 0 and not _is_alias_of(tensor, frame.storages[home])
         }
-        seen.outputs = self._snapshots(outputs)
-        seen.inputs = self._snapshots(inputs)
-        seen.storages = self._snapshots(storages)
-        seen.state = self._snapshots(self._state(frame))
+        seen.outputs = snapshots(outputs, self.shadow)
+        seen.inputs = snapshots(inputs, self.shadow)
+        seen.storages = snapshots(storages, self.shadow)
         seen.sharing = set(_sharing({label.name: t for label, t in inputs.items()}, tensors))
-        return tensors
+        return {name: tensor for name, tensor in tensors.items() if not is_wrapper(tensor)}
 
-    def _state(self, frame: Frame) -> dict[Label, Any]:
-        found: dict[Label, Any] = self._members() if self.contract.state else {}
-        if not self.contract.side_effects:
-            return found
-        scope = self.loaded.namespace
-        try:
-            with self.around_hooks():
-                effects = state_of(self.fn, frame.arguments, scope)
-        except Exception as error:
-            raise failure(self.loaded.filename, "state() raised", error) from None
-        # What only `fn` or only `reference` closes over is its own business.
-        sides = (self.loaded.fn, self.loaded.reference or self.loaded.fn)
-        ours, theirs = ({name for name, _ in captured_by(side, scope, set())} for side in sides)
-        for name, value in effects.items():
-            if not any(re.match(rf"{re.escape(own)}($|[. ])", name) for own in ours ^ theirs):
-                found[Label(name, Spot("state", name))] = value
-        return found
+    def _before(self, frame: Frame) -> set[tuple[str, str]]:
+        found = self._reachable(frame)
+        if self.shadow:
+            with unobserved():
+                self.shadow.adopt(x for x in found.values() if isinstance(x, Tensor))
+        return _plain_values(found)
 
-    def _snapshots(self, values: dict[Label, Any]) -> list[Snapshot]:
-        return [self._snapshot(*label, value) for label, value in values.items()]
+    def _state(self, frame: Frame, before: set[tuple[str, str]]) -> list[Snapshot]:
+        found = self._members() if self.contract.state else {}
+        found |= self._reachable(frame, self.loaded.hook("state"))
+        same = {name for name, _ in before & _plain_values(found)}
+        return [replace(s, is_unchanged=s.name in same) for s in snapshots(found, self.shadow)]
 
-    def _snapshot(self, name: str, spot: Spot, value: Any) -> Snapshot:
-        if isinstance(value, Tensor):
-            flags = {
-                "requires_grad": value.requires_grad,
-                "conj": value.is_conj(),
-                "neg": value.is_neg(),
-            }
-            is_padding = spot.group == "storage"
-            return Snapshot(
-                name,
-                spot,
-                read(value),
-                dtype_name(value.dtype),
-                layout_of(value),
-                tuple(flag for flag, on in flags.items() if on),
-                value._is_view() or value.is_inference(),  # which keep no record of it
-                tolerance=self.shadow.tolerance(value, is_padding=is_padding)
-                if self.shadow
-                else None,
-                device=value.device.type,
-            )
-        kind = type(value).__name__
-        if isinstance(value, float | complex) or (isinstance(value, int) and abs(value) < 2**63):
-            # A Python float usually comes from a float32 tensor, and is no more exact than that.
-            number = torch.tensor(value, device="cpu")
-            tolerance = self.shadow.scalar_tolerance(number) if self.shadow else None
-            return Snapshot(name, spot, number, kind, is_number=True, tolerance=tolerance)
-        plain = value is None or isinstance(value, str | bytes | int | torch.dtype)
-        return Snapshot(name, spot, None, kind, text=repr(value) if plain else kind)
+
+def _plain_values(found: dict[Label, Any]) -> set[tuple[str, str]]:
+    return {(label.name, text_of(x)) for label, x in found.items() if not isinstance(x, Tensor)}
+
+
+def _labelled(result: Any) -> dict[Label, Any]:
+    """If it is only containers, the names of their items tell their structure."""
+    found = contents({"output": result})
+    summaries = {name: x for name, x in found.items() if name.startswith((STRUCTURE, CLOSED))}
+    if all(summary.startswith("container") for summary in summaries.values()):
+        found = {name: x for name, x in found.items() if name not in summaries}
+    return {Label(n, Spot("result", n.removeprefix("output"))): x for n, x in found.items()}
 
 
 def _versions(frame: Frame) -> list[int]:
@@ -230,7 +192,8 @@ def _versions(frame: Frame) -> list[int]:
 
 def _read_again(tensor: Tensor) -> Tensor | BaseException:
     try:
-        return read(tensor)
+        with unobserved():
+            return read(tensor)
     except RuntimeError as error:
         return error
 

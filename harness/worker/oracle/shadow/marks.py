@@ -27,7 +27,6 @@ class Mark(enum.IntEnum):
     ADMITTED = enum.auto()  # the backend's value has been found among the choices
     PLAUSIBLE = enum.auto()  # it lies in the range that the choices span
     UNTESTED = enum.auto()
-    BRANCH = enum.auto()
     BITS = enum.auto()
     NAN_SIGN = enum.auto()
     OUT_OF_RANGE = enum.auto()
@@ -38,6 +37,7 @@ class Mark(enum.IntEnum):
     SPLIT_GRADIENT = enum.auto()
     NO_BAG = enum.auto()
     ZERO_DIVISOR = enum.auto()
+    UNREPEATABLE = enum.auto()
 
 
 OPEN_ANSWER = "an open answer"
@@ -45,7 +45,6 @@ MAGNIFIED = "a rounding difference that a discontinuous op magnifies"
 UNDEFINED = {
     Mark.PLAUSIBLE: f"all but the range of what follows from {OPEN_ANSWER}",
     Mark.UNTESTED: f"what follows from {OPEN_ANSWER}",
-    Mark.BRANCH: "a rounding difference that decides a branch or a shape",
     Mark.BITS: "the bits of a rounded float",
     Mark.NAN_SIGN: "the sign of a NaN",
     Mark.OUT_OF_RANGE: "a value that its integer type cannot hold",
@@ -56,6 +55,7 @@ UNDEFINED = {
     Mark.SPLIT_GRADIENT: "how a gradient is shared among elements that have one address",
     Mark.NO_BAG: "indices past the last offset of an embedding bag",
     Mark.ZERO_DIVISOR: "an integer division by zero",
+    Mark.UNREPEATABLE: "a value on which two runs of eager differ",
 }
 
 
@@ -88,6 +88,7 @@ class Origin(NamedTuple):
     position: int  # among that call's outputs
     layout: Layout
     dtype: torch.dtype
+    is_draw: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,10 +98,12 @@ class Tolerance:
     spread: Tensor | None = None  # how far the other runs lie from it
     has_nan: Tensor | None = None  # where any of the runs has a NaN
     has_finite: Tensor | None = None  # and where any has a finite value
+    widest: float = 0.0  # the largest spread, if there were too few runs to trust each element's
     escaped: Mark = Mark.MOVED  # if undefined, the shape is undefined too
     is_untracked: bool = False
     family: int = 0
     origin: Origin | None = None
+    draws: Tensor | None = None  # above 0, the number of the one draw that an element follows from
     is_written: bool = False  # by the case, since it was passed in
     bits_of: torch.dtype | None = None  # the integers are these floats, which the rest describes
 

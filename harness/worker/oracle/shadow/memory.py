@@ -6,43 +6,50 @@ spread is that element's sensitivity: wide after a cancellation or next to a dis
 An integer has copies only where the runs disagree on it.
 Shadows are addressed with the layout of the real tensor, so views and aliasing need no rules.
 
-A real model would not fit in memory that way, so the shadow then turns coarse: fewer copies, larger
-errors, and one spread for each whole tensor.
+A real model would not fit in memory that way, so the shadow then turns coarse: fewer copies, with
+larger errors.
 """
 
 import functools
 import itertools
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import torch
 import torch.utils.deterministic
 from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from harness.worker.oracle.arithmetic import distance, is_inexact, widen
-from harness.worker.oracle.shadow.marks import Mark, Origin, Tolerance, combined, mixed, worst_of
+from harness.worker.oracle.arithmetic import distance, is_inexact, roundoff, widen
+from harness.worker.oracle.shadow.escapes import Escapes
+from harness.worker.oracle.shadow.marks import Mark, Origin
+from harness.worker.oracle.shadow.noise import MOST_RUNS, Noise
 from harness.worker.oracle.tensors import (
+    assign,
     byte_view,
     has_memory,
     layout_of,
     on_storage,
     read,
     storage_key,
+    strided,
     whole_storage,
     with_flags_of,
 )
 
-MOST_RUNS = 7
 _COARSE_RUNS = 3
 _MOST_FINE_BYTES = 16 << 20  # of the live storages
+_OUTSIDE_ROUNDINGS = 4  # what a result is allowed that no operator has computed
+_PATTERN = 0xA5  # in fresh memory, so that any write shows
 
 
 @dataclass(slots=True)
-class _Entry:
+class Entry:
     storage: StorageWeakRef  # it frees the data, but keeps the key from being given to another
     marks: Tensor
+    contents: Tensor  # its bytes, as the last operator left them
+    dtype: torch.dtype  # of its first tensor
+    draws: Tensor | None = None  # for each element of that type
     component: torch.dtype | None = None
     perturbed: list[Tensor] | None = None
     origin: Origin | None = None
@@ -69,9 +76,8 @@ def _has_other_bits(view: Tensor, dtype: torch.dtype) -> Tensor:
 class Shadow:
     def __init__(self) -> None:
         self.is_coarse = False
-        self._entries: dict[int, _Entry] = {}
-        self.escaped = Mark.MOVED  # the worst mark that has reached Python, as through .item()
-        self.branches: tuple[bool, ...] = ()  # those taken on an open answer
+        self._entries: dict[int, Entry] = {}
+        self.escapes = Escapes()
         self.splits_gradient = False
         self.met: set[Mark] = set()
         self.written: set[int] = set()  # the keys of storages
@@ -82,18 +88,46 @@ class Shadow:
     def run_count(self) -> int:
         return _COARSE_RUNS if self.is_coarse else MOST_RUNS
 
-    def adopt(self, tensors: Iterable[Tensor], mark: Mark = Mark.MOVED) -> None:
-        """Start to track the storages of `tensors`, unless they are tracked already."""
-        for tensor in tensors:
-            if has_memory(tensor):
-                self._entry(tensor, mark)
+    def adopt(self, tensors: Iterable[Tensor]) -> None:
+        """Start to track the storages of these exact `tensors`, unless they are tracked already."""
+        for tensor in filter(has_memory, tensors):
+            self.entry(tensor, Mark.MOVED)
+
+    def allocate(self, tensor: Tensor, *, is_blank: bool) -> None:
+        """An operator has made its storage. If `is_blank`, it has written nothing there."""
+        if is_blank and fresh_mark() == Mark.UNINITIALISED:
+            whole_storage(tensor, torch.uint8).fill_(_PATTERN)
+        self.entry(tensor, fresh_mark())
+
+    def notice_writes(self, tensor: Tensor) -> None:
+        """Takes in what has been written to `tensor` by no operator, but by Triton, C++ or numpy."""
+        if not has_memory(tensor):
+            return
+        entry, now = self.entry(tensor), whole_storage(tensor, torch.uint8)
+        if not torch.equal(self._bytes(tensor, now), self._bytes(tensor, entry.contents)):
+            flat = whole_storage(tensor, entry.dtype)
+            changed = self._bytes(flat, now != entry.contents).any(-1)
+            self._computed_outside(flat, changed)
+            self.escapes.value(Mark.ROUNDED)  # we cannot see what it has read
+
+    def _computed_outside(self, flat: Tensor, where: Tensor) -> None:
+        """Nothing tells how each element has rounded, so all are allowed what the largest is."""
+        mark = Mark.ROUNDED if is_inexact(flat) else Mark.MOVED
+        self.set_marks(flat, self.marks(flat).masked_fill(where, mark))
+        if is_inexact(flat):
+            values, error = widen(flat[where]), _OUTSIDE_ROUNDINGS * roundoff(flat.dtype)
+            for run, twin in enumerate(self.perturbed(flat)):
+                twin[where] = Noise(self.work, run).normwise(values, error)
+        else:
+            self.forget_perturbed(flat)
+        self.note_write(flat, None)
 
     def marks(self, tensor: Tensor) -> Tensor:
         if not has_memory(tensor):
             shape = layout_of(tensor).shape
             return torch.full(shape, Mark.ROUNDED, dtype=torch.uint8, device="cpu")
         marks = self._bytes(tensor).amax(-1)
-        component = self._entry(tensor).component
+        component = self.entry(tensor).component
         if component is None or component == tensor.dtype.to_real():
             return marks
         # The perturbed runs cannot be read under this type.
@@ -115,7 +149,7 @@ class Shadow:
         """As `perturbed`, but a coarse shadow keeps no copies of what nothing has written to."""
         if not is_inexact(tensor) and not self.has_perturbed(tensor):
             return [tensor] * self.run_count
-        if has_memory(tensor) and self._entry(tensor).perturbed is None and self.is_coarse:
+        if has_memory(tensor) and self.entry(tensor).perturbed is None and self.is_coarse:
             return [widen(tensor.detach())] * self.run_count
         return self.perturbed(tensor)
 
@@ -123,7 +157,7 @@ class Shadow:
         """The float64 twins of `tensor`, with its layout. Writing to them changes the shadow."""
         if not has_memory(tensor):
             return [widen(read(tensor)).to(tensor.device) for _ in range(self.run_count)]
-        entry, component = self._entry(tensor), tensor.dtype.to_real()
+        entry, component = self.entry(tensor), tensor.dtype.to_real()
         wide = torch.float64 if is_inexact(tensor) else component
         count = tensor.untyped_storage().nbytes() // component.itemsize
         if (
@@ -141,10 +175,10 @@ class Shadow:
     def forget_perturbed(self, tensor: Tensor) -> None:
         """After a write through an integer view, the real bytes are all there is to go by."""
         if has_memory(tensor):
-            self._entry(tensor).perturbed = None
+            self.entry(tensor).perturbed = None
 
     def has_perturbed(self, tensor: Tensor) -> bool:
-        entry = self._entry(tensor) if has_memory(tensor) else None
+        entry = self.entry(tensor) if has_memory(tensor) else None
         return bool(entry and entry.perturbed and entry.component == tensor.dtype.to_real())
 
     def spread(self, tensor: Tensor) -> Tensor:
@@ -152,85 +186,61 @@ class Shadow:
         truth, *others = map(widen, self.perturbed_to_read(tensor))
         return functools.reduce(torch.maximum, (distance(run, truth) for run in others))
 
-    def escape(self, mark: Mark) -> None:
-        """A value has reached Python or a shape, where no perturbed run can follow it."""
-        self.escaped = max(self.escaped, Mark.BRANCH if mark == Mark.MAGNIFIED else mixed(mark))
+    def draws(self, tensor: Tensor) -> Tensor | None:
+        """For each element, the number of the one random draw that it follows from, or 0."""
+        entry = self.entry(tensor) if has_memory(tensor) else None
+        if entry is None or entry.draws is None or entry.dtype != tensor.dtype:
+            return None
+        return strided(entry.draws, layout_of(tensor))
 
-    def branch(self, mark: Mark, taken: bool) -> None:
-        """A truth value has reached Python."""
-        if Mark.ONE_OF_FEW <= mark <= Mark.MIXED:
-            self.branches += (taken,)
-            self.escaped = max(self.escaped, Mark.ONE_OF_FEW)
-        else:
-            self.escape(mark)
+    def set_draws(self, tensor: Tensor, draws: Tensor | None) -> None:
+        entry = self.entry(tensor)
+        if entry.dtype != tensor.dtype:
+            entry.draws = None
+        elif draws is not None and entry.draws is None:
+            entry.draws = torch.zeros_like(whole_storage(tensor), dtype=torch.int64)
+        if (target := self.draws(tensor)) is not None:
+            assign(target, torch.zeros_like(target) if draws is None else draws)
 
     def note_write(self, tensor: Tensor, origin: Origin | None) -> None:
-        entry = self._entry(tensor)
+        entry = self.entry(tensor)
         entry.origin, entry.is_written = origin, True
+        now = self._bytes(tensor, whole_storage(tensor, torch.uint8))
+        assign(self._bytes(tensor, entry.contents), now)
 
     def note_untracked_views(self, tensor: Tensor) -> None:
         if has_memory(tensor):
-            self._entry(tensor).is_untracked = True
+            self.entry(tensor).is_untracked = True
 
     def is_untracked(self, tensor: Tensor) -> bool:
-        return has_memory(tensor) and self._entry(tensor).is_untracked
+        return has_memory(tensor) and self.entry(tensor).is_untracked
 
     def note_view(self, source: Tensor, copy: Tensor) -> None:
         """`copy` stands for a view of `source`."""
-        entry = self._entry(source)
-        self._entry(copy).family = entry.family = entry.family or next(self._families)
+        entry = self.entry(source)
+        self.entry(copy).family = entry.family = entry.family or next(self._families)
 
-    def tolerance(self, tensor: Tensor, *, is_padding: bool = False) -> Tolerance:
-        """No branch that Python may take writes to padding."""
-        if dtype := self._float_behind(tensor):
-            return replace(self.tolerance(tensor.view(dtype), is_padding=is_padding), bits_of=dtype)
-        marks = self.marks(tensor).cpu()
-        escaped = self.escaped if self.escaped > Mark.ROUNDED and not is_padding else Mark.MOVED
-        marks = combined(marks, torch.full_like(marks, escaped))
-        facts: tuple[Any, ...] = ()
-        if has_memory(tensor):
-            entry = self._entry(tensor)
-            facts = entry.is_untracked, entry.family, entry.origin, entry.is_written
-        if worst_of(marks) == Mark.MOVED or not (is_inexact(tensor) or self.has_perturbed(tensor)):
-            return Tolerance(marks, None, None, None, None, escaped, *facts)
-        perturbed = (widen(read(run)) for run in self.perturbed_to_read(tensor))
-        truth = next(perturbed)
-        spread, has_nan = torch.zeros(truth.shape, dtype=torch.float64, device="cpu"), truth.isnan()
-        has_finite = truth.isfinite()
-        for run in perturbed:
-            has_finite |= run.isfinite()
-            spread, has_nan = torch.maximum(spread, distance(run, truth)), has_nan | run.isnan()
-        if self.is_coarse and is_inexact(tensor):
-            widest = spread.nan_to_num(0, 0).max()
-            spread = widest if spread.isfinite().all() else spread.clamp(min=widest)
-        return Tolerance(marks, truth, spread, has_nan, has_finite, escaped, *facts)
+    def _bytes(self, tensor: Tensor, flat: Tensor | None = None) -> Tensor:
+        """The part of `flat`, or of the marks, that stands for the bytes of `tensor`."""
+        flat = self.entry(tensor).marks if flat is None else flat
+        return byte_view(flat, layout_of(tensor), tensor.element_size())
 
-    def _float_behind(self, tensor: Tensor) -> torch.dtype | None:
-        """The type of the floats whose bits an integer view shows, each one whole."""
-        entry = self._entry(tensor) if has_memory(tensor) and not is_inexact(tensor) else None
-        dtype = entry.component if entry and entry.perturbed else None
-        fits = dtype and dtype.is_floating_point and dtype.itemsize == tensor.element_size()
-        return dtype if fits else None
-
-    def scalar_tolerance(self, number: Tensor) -> Tolerance:
-        mark = torch.tensor(max(self.escaped, Mark.COMPUTED), dtype=torch.uint8, device="cpu")
-        if not is_inexact(number):
-            return Tolerance(mark)
-        none = torch.zeros((), dtype=torch.float64, device="cpu")
-        return Tolerance(mark, widen(number), none, number.isnan())
-
-    def _bytes(self, tensor: Tensor) -> Tensor:
-        return byte_view(self._entry(tensor).marks, layout_of(tensor), tensor.element_size())
-
-    def _entry(self, tensor: Tensor, mark: Mark = Mark.COMPUTED) -> _Entry:
-        storage = tensor.untyped_storage()
+    def entry(self, tensor: Tensor, mark: Mark | None = None) -> Entry:
+        """A new one gets `mark`. Without one, it holds a constant, or what Python has computed."""
         entry = self._entries.get(storage_key(tensor))
         if entry is None:
-            marks = torch.full((storage.nbytes(),), mark, dtype=torch.uint8, device=tensor.device)
-            entry = self._entries[storage_key(tensor)] = _Entry(StorageWeakRef(storage), marks)
+            contents = whole_storage(tensor, torch.uint8).clone()
+            marks = torch.full_like(contents, Mark.COMPUTED if mark is None else mark)
+            entry = Entry(StorageWeakRef(tensor.untyped_storage()), marks, contents, tensor.dtype)
+            self._entries[storage_key(tensor)] = entry
             self._stay_small()
-        if (grown := storage.nbytes() - len(entry.marks)) > 0:  # by resize_
-            entry.marks = torch.cat([entry.marks, entry.marks.new_full((grown,), fresh_mark())])
+            if mark is None and self.escapes.worst >= Mark.ROUNDED:
+                flat = whole_storage(tensor)
+                self._computed_outside(flat, torch.ones_like(flat, dtype=torch.bool))
+        elif tensor.untyped_storage().nbytes() > len(entry.marks):  # by resize_
+            grown = whole_storage(tensor, torch.uint8)[len(entry.marks) :]
+            entry.marks = torch.cat([entry.marks, torch.full_like(grown, fresh_mark())])
+            entry.contents, entry.draws = torch.cat([entry.contents, grown]), None
         return entry
 
     def _stay_small(self) -> None:

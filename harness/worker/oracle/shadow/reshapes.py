@@ -6,13 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import _disable_current_modes
 
 from harness.ops.op import Tag
 from harness.worker.oracle.shadow.marks import Mark
 from harness.worker.oracle.shadow.memory import Shadow
 from harness.worker.oracle.shadow.operators import op_behind
-from harness.worker.oracle.tensors import has_memory, layout_of, storage_key, tensors_in
+from harness.worker.oracle.tensors import has_memory, layout_of, storage_key, tensors_in, unobserved
 
 
 class Reshapes(TorchFunctionMode):
@@ -41,7 +40,7 @@ class Reshapes(TorchFunctionMode):
     def _reversed(self, source: Tensor, result: Tensor) -> Tensor:
         if storage_key(source) == storage_key(result):
             return result.clone(memory_format=torch.contiguous_format)
-        with _disable_current_modes():
+        with unobserved():
             self._shadow.note_view(source, result)
         self._links += [(source, result), (result, source)]
         return result
@@ -59,7 +58,7 @@ class Reshapes(TorchFunctionMode):
 
     def _mirror(self, origin: Tensor, target: Tensor) -> None:
         if layout_of(target).repeats_addresses:
-            with _disable_current_modes():
+            with unobserved():
                 self._shadow.set_marks(target, torch.tensor(Mark.OVERLAP, dtype=torch.uint8))
         elif origin.numel() == target.numel():
             is_leaf = (

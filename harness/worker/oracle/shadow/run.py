@@ -12,16 +12,23 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from harness.ops.op import Tag
-from harness.worker.oracle.answers.answer import Answer
-from harness.worker.oracle.answers.choices import Choices
+from harness.worker.oracle.answers.choices import Choices, Chosen
 from harness.worker.oracle.arithmetic import differing, is_inexact, widen
 from harness.worker.oracle.shadow import undefined
-from harness.worker.oracle.shadow.marks import UNDEFINED, Mark, Origin, is_open, marked
+from harness.worker.oracle.shadow.lineage import Lineage
+from harness.worker.oracle.shadow.marks import UNDEFINED, Mark, is_open, marked
 from harness.worker.oracle.shadow.memory import Shadow, fresh_mark
 from harness.worker.oracle.shadow.operators import Invocation, ShadowRunError
 from harness.worker.oracle.shadow.perturbation import Perturbation, in_backward
 from harness.worker.oracle.shadow.reach import Reach, outputs_of
-from harness.worker.oracle.tensors import assign, has_memory, layout_of, storage_key, tensors_in
+from harness.worker.oracle.tensors import (
+    assign,
+    has_memory,
+    is_wrapper,
+    layout_of,
+    storage_key,
+    tensors_in,
+)
 
 _WORK_OF_A_CALL = 2000  # it costs as much as so many elements do
 
@@ -30,19 +37,25 @@ class ShadowRun(TorchDispatchMode):
     def __init__(self, shadow: Shadow, choices: Choices) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._shadow, self._choices = shadow, choices
-        self._serial = 1_000_003 * (1 + choices.sample if choices.sample is not None else 0)
+        self._serial = 1_000_003 * choices.wanted.noise_seed
         self._leaf_overlaps = False
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
+        if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):  # as a DTensor plans
+            return func(*args, **(kwargs or {}))
+        if any(map(is_wrapper, tensors_in((args, kwargs)))):
+            return NotImplemented  # the subclass unwraps them, and its own calls come here
         call = Invocation.bind(func, args, kwargs or {})
         self._leaf_overlaps |= undefined.has_overlapping_leaf(call)
         self._shadow.splits_gradient |= self._leaf_overlaps and call.name.startswith(
             "aten::as_strided"
         )
         if call.is_view or any(tensor.is_meta for tensor in tensors_in(call.arguments)):
-            self._shadow.adopt(tensors_in(args), Mark.COMPUTED)  # before resize_ grows a storage
+            with _plain_dispatch():
+                for tensor in filter(has_memory, tensors_in(args)):
+                    self._shadow.entry(tensor)  # before resize_ grows a storage
             return func(*args, **(kwargs or {}))
         self._serial += 1
         if call.may_assert:
@@ -69,6 +82,7 @@ def _plain_dispatch() -> Iterator[None]:
     exclude, keys = torch._C._SetExcludeDispatchKeyGuard, torch._C.DispatchKey
     with (
         torch._C._DisableAutocast(),
+        torch._C.DisableTorchFunction(),
         exclude(keys.Conjugate, False),
         exclude(keys.Negative, False),
     ):
@@ -80,8 +94,11 @@ class _Trace:
 
     def __init__(self, call: Invocation, shadow: Shadow, choices: Choices, serial: int) -> None:
         self.call, self.shadow, self.choices = call, shadow, choices
+        for tensor in (*call.read, *call.written):
+            shadow.notice_writes(tensor)
         marks = {id(t): shadow.marks(t) for t in call.read if not self._is_followed(t)}
         self.reach = Reach(call, marks)
+        self.lineage = Lineage(call, shadow, marks)
         self.racing = {id(target): undefined.racing_writes(call, target) for target in call.written}
         self.undefined = undefined.undefined_part(call)
         self.rule = choices.rule_for(call, shadow)
@@ -112,28 +129,34 @@ class _Trace:
             differs = isinstance(result, bool | int) and any(w != result for w, _ in self.runs)
             mark = max(worst, Mark(Mark.MAGNIFIED * differs))
             if isinstance(result, bool):
-                shadow.branch(mark, result)
-            else:
-                shadow.escape(mark)
+                shadow.escapes.branch(mark, result)
+            elif isinstance(result, float | complex):
+                shadow.escapes.value(mark)
+            elif result is not None:
+                shadow.escapes.size(mark)
+        elif any(is_inexact(output) and not has_memory(output) for output in outputs):
+            shadow.escapes.value(worst)  # into a sparse or nested tensor, which has no shadow
         if call.has(Tag.UNTRACKED_VIEWS):
             shadow.note_untracked_views(call.read[0])
         if any(map(shadow.is_untracked, call.written)):
-            shadow.escape(Mark.UNTRACKED)
+            shadow.escapes.size(Mark.UNTRACKED)
         shadow.written.update(storage_key(t) for t in call.written if has_memory(t))
         if torch.Tag.dynamic_output_shape in call.op.tags and self._may_change_shape:
-            shadow.escape(worst)
+            shadow.escapes.size(worst)
         runs = [tensors for _, tensors in self.runs if len(tensors) == len(outputs)]
         if any(t.shape != o.shape for run in runs for t, o in zip(run, outputs, strict=True)):
-            shadow.escape(Mark.MAGNIFIED)  # the shape depends on the values
+            shadow.escapes.size(Mark.MAGNIFIED)  # the shape depends on the values
             runs = []
         operands = {storage_key(t) for t in tensors_in(call.arguments) if has_memory(t)}
-        fresh = (o for o in outputs if has_memory(o) and storage_key(o) not in operands)
-        shadow.adopt(fresh, fresh_mark())
-        open_marks, origins = self._choose(outputs, runs)
+        for output in filter(has_memory, outputs):
+            if storage_key(output) not in operands:
+                shadow.allocate(output, is_blank=call.has(Tag.UNINITIALISED))
+        chosen = self._choose(outputs, runs)
         for at, output in enumerate(outputs):
             if has_memory(output):
-                self._record(output, at, [run[at] for run in runs], open_marks.get(at))
-                shadow.note_write(output, origins.get(at))
+                self._record(output, at, [run[at] for run in runs], chosen.marks.get(at))
+                shadow.set_draws(output, self.lineage.of(at, output, chosen.draws.get(at)))
+                shadow.note_write(output, chosen.origins.get(at))
 
     @property
     def _may_change_shape(self) -> bool:
@@ -142,11 +165,9 @@ class _Trace:
         masks = (t for t in self.call.read[1:] if t.dtype == torch.bool)
         return any((self.shadow.marks(mask) > Mark.ROUNDED).any() for mask in masks)
 
-    def _choose(
-        self, outputs: list[Tensor], runs: list[list[Tensor]]
-    ) -> tuple[Answer, dict[int, Origin]]:
+    def _choose(self, outputs: list[Tensor], runs: list[list[Tensor]]) -> Chosen:
         if self.rule is None or not outputs or not all(map(has_memory, outputs)):
-            return {}, {}
+            return Chosen()
         return self.choices.make(
             self.rule, outputs, runs, can_test=self.reach.worst < Mark.ONE_OF_FEW
         )
@@ -157,8 +178,9 @@ class _Trace:
         marks = self.reach.of(
             at, torch.zeros(output.shape, dtype=torch.uint8, device=output.device)
         )
-        if not twins and not call.is_random:
-            marks[marks == Mark.MAGNIFIED] = Mark.BRANCH
+        if not twins and not call.is_random and (marks == Mark.MAGNIFIED).any():
+            marks[marks == Mark.MAGNIFIED] = Mark.MIXED
+            shadow.escapes.has_rounding = True
 
         def at_least(mark: Mark, where: Tensor | bool = True) -> None:
             marks.clamp_(min=marked(mark, torch.as_tensor(where, device=marks.device)))
@@ -184,6 +206,9 @@ class _Trace:
         if marks.numel() and marks.max() >= min(UNDEFINED):
             shadow.met.update(map(Mark, marks.unique().tolist()))
         self._store(output, twins, rounded)
+        if (run := self.choices.wanted.followed_run) is not None and shadow.has_perturbed(output):
+            followed = shadow.perturbed(output)[run % shadow.run_count].to(output.dtype)
+            assign(output, followed.where(marks > Mark.COMPUTED, output))
 
     @property
     def _is_exact(self) -> bool:

@@ -1,0 +1,35 @@
+"""What has left the tensors for Python, numpy or a shape, where no perturbed run can follow it.
+
+Anything may follow from it then. Other runs, with other values there, show what really does.
+"""
+
+from dataclasses import dataclass
+
+from harness.worker.oracle.shadow.marks import Mark, mixed
+
+
+@dataclass(slots=True)
+class Escapes:
+    worst: Mark = Mark.MOVED  # every element has at least this mark
+    branches: tuple[bool, ...] = ()  # those taken on an open answer, or on a rounding difference
+    has_rounding: bool = False  # something that has left depends on how the operators round
+
+    def branch(self, mark: Mark, taken: bool) -> None:
+        """A truth value that follows from elements with `mark`."""
+        if Mark.MAGNIFIED <= mark <= Mark.MIXED:
+            self.branches += (taken,)
+            self.worst = max(self.worst, Mark.ONE_OF_FEW)
+            self.has_rounding |= mark == Mark.MAGNIFIED
+        else:
+            self.size(mark)
+
+    def size(self, mark: Mark) -> None:
+        """An integer, on which the perturbed runs agree unless `mark` says otherwise."""
+        if mark > Mark.ROUNDED:
+            self.value(mark)
+
+    def value(self, mark: Mark) -> None:
+        """A float. Python may round even an exact one."""
+        is_rounded = mark in (Mark.ROUNDED, Mark.MAGNIFIED)
+        self.has_rounding |= is_rounded
+        self.worst = max(self.worst, Mark.MIXED if is_rounded else mixed(mark), Mark.ROUNDED)

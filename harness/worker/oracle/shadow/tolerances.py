@@ -1,0 +1,73 @@
+"""Reads from the shadow memory how far another right answer may lie from a result."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from harness.worker.oracle.arithmetic import distance, is_inexact, magnitude, widen
+from harness.worker.oracle.shadow.marks import Mark, Tolerance, combined, worst_of
+from harness.worker.oracle.shadow.memory import Shadow
+from harness.worker.oracle.tensors import has_memory, read
+
+
+def tolerance_of(tensor: Tensor, shadow: Shadow, *, is_padding: bool = False) -> Tolerance:
+    """No branch that Python may take writes to padding."""
+    shadow.notice_writes(tensor)
+    if dtype := _float_behind(tensor, shadow):
+        floats = tolerance_of(tensor.view(dtype), shadow, is_padding=is_padding)
+        return replace(floats, bits_of=dtype)
+    entry = shadow.entry(tensor) if has_memory(tensor) else None
+    escaped = Mark.MOVED if is_padding else shadow.escapes.worst
+    if escaped == Mark.ROUNDED and not (is_inexact(tensor) and entry and entry.is_written):
+        escaped = Mark.MOVED
+    marks = shadow.marks(tensor).cpu()
+    found = Tolerance(combined(marks, torch.full_like(marks, escaped)), escaped=escaped)
+    if entry:
+        draws = shadow.draws(tensor) if escaped <= Mark.ROUNDED and not is_padding else None
+        found = replace(
+            found,
+            is_untracked=entry.is_untracked,
+            family=entry.family,
+            origin=entry.origin,
+            draws=None if draws is None else read(draws),
+            is_written=entry.is_written,
+        )
+    has_runs = is_inexact(tensor) or shadow.has_perturbed(tensor)
+    is_exact = worst_of(found.marks) == Mark.MOVED or not has_runs
+    return found if is_exact else _with_spread(found, tensor, shadow)
+
+
+def tolerance_of_numbers(numbers: Tensor, shadow: Shadow) -> Tolerance:
+    """For what Python or numpy holds."""
+    marks = torch.full_like(numbers, max(shadow.escapes.worst, Mark.ROUNDED), dtype=torch.uint8)
+    if not is_inexact(numbers):
+        return Tolerance(marks)
+    return Tolerance(marks, widen(numbers), torch.zeros_like(magnitude(numbers)), numbers.isnan())
+
+
+def _with_spread(tolerance: Tolerance, tensor: Tensor, shadow: Shadow) -> Tolerance:
+    perturbed = (widen(read(run)) for run in shadow.perturbed_to_read(tensor))
+    truth = next(perturbed)
+    spread = torch.zeros(truth.shape, dtype=torch.float64, device="cpu")
+    has_nan, has_finite, widest = truth.isnan(), truth.isfinite(), 0.0
+    for run in perturbed:
+        has_finite |= run.isfinite()
+        spread, has_nan = torch.maximum(spread, distance(run, truth)), has_nan | run.isnan()
+    if shadow.is_coarse and is_inexact(tensor) and truth.numel():
+        # The errors of one pair of runs may cancel in an element. So it gets the tensor's widest
+        # spread, or the widest relative one if that is less.
+        finite, size = spread.nan_to_num(0, 0), magnitude(truth)
+        widest, relative = float(finite.max()), (finite / size).nan_to_num_(0, 0).max()
+        spread = spread.clamp(min=(relative * size).clamp_(max=widest).where(size > 0, widest))
+    return replace(
+        tolerance, truth=truth, spread=spread, has_nan=has_nan, has_finite=has_finite, widest=widest
+    )
+
+
+def _float_behind(tensor: Tensor, shadow: Shadow) -> torch.dtype | None:
+    """The type of the floats whose bits an integer view shows, each one whole."""
+    entry = shadow.entry(tensor) if has_memory(tensor) and not is_inexact(tensor) else None
+    dtype = entry.component if entry and entry.perturbed else None
+    fits = dtype and dtype.is_floating_point and dtype.itemsize == tensor.element_size()
+    return dtype if fits else None
