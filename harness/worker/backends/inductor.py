@@ -39,6 +39,7 @@ class Inductor(Compiled):
     builds_every_isa = False
     has_caches = True
     generates_cpp = True
+    _fallback_random: bool | None = None  # among the options of the case
 
     def prepare(self) -> None:
         require_device(self.device)
@@ -69,13 +70,14 @@ class Inductor(Compiled):
             warm_up_with("inductor", device)
 
     def start(self, setup: Setup) -> None:
-        self._own_settings = setup.loaded.options.get("options") or {}
+        self._fallback_random = (setup.loaded.options.get("options") or {}).get("fallback_random")
+        self.contract = replace(self.contract, same_draws=False)
         super().start(setup)
 
     def note_graph(self, module: torch.fx.GraphModule) -> None:
-        """Now, because the case's context may set it."""
-        promised = self._own_settings.get("fallback_random", torch._inductor.config.fallback_random)
-        self.contract = replace(self.contract, same_draws=bool(promised))
+        """The setting is read now, because the case's context may make it."""
+        if self._fallback_random or torch._inductor.config.fallback_random:
+            self.contract = replace(self.contract, same_draws=self._fallback_random is not False)
         super().note_graph(module)
 
     def compile_options(self, loaded: Loaded) -> dict[str, Any]:

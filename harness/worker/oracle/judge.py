@@ -123,7 +123,9 @@ class Judge:
         ):
             outcome, _ = self._sampled(own, replace(known, narrowed=steps), reshapes)
         if not outcome.wrong:
-            outcome.diffs += draw_diffs(own, self.actual, lambda w: self._whole_run(w, reshapes))
+            found = draw_diffs(own, self.actual, lambda wanted: self._whole_run(wanted, reshapes))
+            outcome.diffs += found or []
+            outcome.has_compared |= found is not None
         return outcome
 
     def _sampled(

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from harness.worker.oracle.arithmetic import magnitude, roundoff, widen
 from harness.worker.oracle.calls.snapshots import Snapshot
-from harness.worker.oracle.shadow.marks import MARGIN, is_open
+from harness.worker.oracle.shadow.marks import MARGIN, Mark, is_open
 
 FEWEST_DRAWS = 32  # with less, no test could fail
 _FALSE_ALARMS = 1e-7  # the chance in one row, which its fields and their tests share
@@ -36,11 +36,12 @@ class DrawTests:
         """
         numbers, places = draws_in(own)
         runs = (own, got, *ends, *fair)
-        if not len(places) or len({(s.layout.shape, s.dtype) for s in runs}) > 1:
+        if own.tolerance is None or len({(s.layout.shape, s.dtype) for s in runs}) > 1:
             return ""
         eager, theirs, low, high, *others = (_picked(s.values, places) for s in runs)
         slack = torch.stack([_slack(s, places) for s in (own, *ends)]).amax(0)
-        rises = 1 - 2 * (high < low)  # or a draw that lifts some elements and lowers others is lost
+        # Or a draw that lifts some elements and lowers others is lost. A mixed one has no sweep.
+        rises = 1 - 2 * ((high < low) & (own.tolerance.marks.flatten()[places] < Mark.MIXED))
         for side, values in enumerate((eager, theirs)):
             ranks, varies = _ranks(torch.stack([values, *others]) * rises, slack)
             halves = torch.where(2 * ranks > len(others), 1, -1) * varies

@@ -114,8 +114,8 @@ def narrowed(admissions: Sequence[Mapping[Key, Admission]], draw_count: int) -> 
 
 def draw_diffs(
     own: Rerun, actual: Sequence[Observation], rerun: Callable[[Wanted], Rerun | None]
-) -> Iterator[Diff]:
-    """The first field whose draws are not random in the way that eager's are."""
+) -> list[Diff] | None:
+    """The first field whose draws are not random as eager's are. None if there is no such test."""
     fields = [
         (at, key, snapshot)
         for at, call in enumerate(own.calls[: len(actual)])
@@ -123,17 +123,17 @@ def draw_diffs(
         if key in dict(actual[at].fields) and len(draws_in(snapshot)[0])
     ]
     if not fields or own.choices.draw_count < FEWEST_DRAWS:
-        return
+        return None
     fair = range(SAMPLES, SAMPLES + (_FEWER_FAIR if own.is_large else _FAIR))
     runs = []
     for number in (*_ENDS, *fair):
         if (run := rerun(Wanted(sample=number))) is None:
-            return
+            return None
         runs.append([dict(run.calls[at].fields).get(key, snapshot) for at, key, snapshot in fields])
     tests = DrawTests(own.choices.draw_count, len(fields))
     for (at, key, snapshot), *others in zip(fields, *runs, strict=True):
         got = dict(actual[at].fields)[key]
         if fault := tests.fault(snapshot, got, others[:2], others[2:]):
             sides = "independent draws from eager's distribution", "others"
-            yield Diff(KINDS[key[0]], snapshot.name, *sides, at + 1, fault, spots=(snapshot.spot,))
-            return
+            return [Diff(KINDS[key[0]], got.name, *sides, at + 1, fault, spots=(got.spot,))]
+    return []
