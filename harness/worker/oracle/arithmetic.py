@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor
 
+# The perturbed runs are in float64. Finer errors would take so few values there that two often cancel.
+_FINEST = 2.0**-45
+
 
 def is_inexact(tensor: Tensor) -> bool:
     return tensor.is_floating_point() or tensor.is_complex()
@@ -36,7 +39,7 @@ def magnitude(tensor: Tensor) -> Tensor:
 def roundoff(dtype: torch.dtype) -> float:
     """The relative error of one rounding. An integer that is converted gets float32's."""
     is_float = dtype.is_floating_point or dtype.is_complex
-    return torch.finfo(dtype if is_float else torch.float32).eps / 2
+    return max(torch.finfo(dtype if is_float else torch.float32).eps / 2, _FINEST)
 
 
 def underflow(dtype: torch.dtype) -> float:

@@ -136,7 +136,9 @@ class _Tests:
             variation = MARGIN * variation[rest].max().expand_as(variation)
         if not coverage.is_wide:
             return rest & self._agrees[0], rest
-        is_fixed = variation <= values.usual_tolerance(self._got.dtype, magnitude(own))
+        # A Python float is often no more exact than the float32 that it came from.
+        dtype = torch.float32 if self._own.is_number else self._got.dtype
+        is_fixed = variation <= values.usual_tolerance(dtype, magnitude(own))
         is_near = distance(got, own) <= MARGIN * variation
         is_possible = (is_near | (not coverage.is_bounded)) & ~got.isnan()
         return rest & is_fixed & (among | is_near), rest & ~is_fixed & (among | is_possible)

@@ -3,7 +3,7 @@
 Anything may follow from it then. Other runs, with other values there, show what really does.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from harness.worker.oracle.shadow.marks import Mark, mixed
 
@@ -13,6 +13,7 @@ class Escapes:
     worst: Mark = Mark.MOVED  # every element has at least this mark
     branches: tuple[bool, ...] = ()  # those taken on an open answer, or on a rounding difference
     has_rounding: bool = False  # something that has left depends on how the operators round
+    spreads: dict[complex, float] = field(default_factory=dict)  # of each float, by its value
 
     def branch(self, mark: Mark, taken: bool) -> None:
         """A truth value that follows from elements with `mark`."""

@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 
 from harness.ops.op import Op, Tag, base_label
 from harness.ops.registry import op_named
-from harness.worker.oracle.tensors import read, tensors_in
+from harness.worker.oracle.tensors import has_memory, layout_of, read, storage_key, tensors_in
 
 # Arguments that say where to move, not what.
 SELECTORS = frozenset({"index", "indices", "mask", "condition", "repeats"})
@@ -94,6 +94,15 @@ class Invocation:
         return (
             aliases or torch.Tag.inplace_view in self.op.tags or self.name == "aten::_unsafe_view"
         )
+
+    @property
+    def moves_nothing(self) -> bool:
+        """As when Triton's interpreter hands back the bytes that it has written in place."""
+        if self.name != "aten::copy" or not all(map(has_memory, tensors_in(self.arguments))):
+            return self.is_view
+        sides = (self.arguments["self"], self.arguments["src"])
+        places = {(storage_key(x), layout_of(x), x.dtype, x.is_conj(), x.is_neg()) for x in sides}
+        return len(places) == 1 and bool(self.written)
 
     @property
     def is_pointwise(self) -> bool:

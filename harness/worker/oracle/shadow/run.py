@@ -52,7 +52,7 @@ class ShadowRun(TorchDispatchMode):
         self._shadow.splits_gradient |= self._leaf_overlaps and call.name.startswith(
             "aten::as_strided"
         )
-        if call.is_view or any(tensor.is_meta for tensor in tensors_in(call.arguments)):
+        if call.moves_nothing or any(tensor.is_meta for tensor in tensors_in(call.arguments)):
             with _plain_dispatch():
                 for tensor in filter(has_memory, tensors_in(args)):
                     self._shadow.entry(tensor)  # before resize_ grows a storage
@@ -132,6 +132,7 @@ class _Trace:
                 shadow.escapes.branch(mark, result)
             elif isinstance(result, float | complex):
                 shadow.escapes.value(mark)
+                shadow.escapes.spreads[result] = max((abs(w - result) for w, _ in self.runs), default=0)
             elif result is not None:
                 shadow.escapes.size(mark)
         elif any(is_inexact(output) and not has_memory(output) for output in outputs):
