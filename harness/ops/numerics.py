@@ -57,10 +57,13 @@ OPS = (
     *aten(
         "sum cumsum trace index_add scatter_add dot mv mm bmm addmv addmm addbmm baddbmm", Tag.SUMS
     ),
-    *aten("gelu gelu_backward _log_softmax logsumexp logcumsumexp", Tag.CANCELS),
+    *aten(
+        "gelu gelu_backward log_sigmoid_backward _log_softmax logsumexp logcumsumexp", Tag.CANCELS
+    ),
     *aten(
         """arange linspace hann_window hamming_window blackman_window bartlett_window _fft_r2c
-        _fft_c2r _fft_c2c""",
+        _fft_c2r _fft_c2c linalg_inv_ex _linalg_solve_ex linalg_lu_solve linalg_pinv linalg_lstsq
+        linalg_matrix_exp cholesky_solve cholesky_inverse""",
         Tag.NORMWISE,
     ),
     *aten(

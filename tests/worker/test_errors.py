@@ -40,4 +40,6 @@ def CONTEXT():
     target = "torch._functorch.aot_autograd.create_aot_state"
     return unittest.mock.patch(target, side_effect=NotImplementedError("a missing case"))
 """
-    assert pool.ask(Compare(file_of("return x + 1", "s,", unfinished), "aot_eager")).kinds == "error"
+    assert (
+        pool.ask(Compare(file_of("return x + 1", "s,", unfinished), "aot_eager")).kinds == "error"
+    )

@@ -88,7 +88,8 @@ def test_the_rest_of_a_result_is_compared(judged, reference, candidate, kind):
 
 @pytest.mark.unit
 @pytest.mark.parametrize(
-    ("candidate", "kinds"), [(RIGHT, ""), ("x.detach() / 3", "grad"), ("x - x.detach() / 1.5", "grad")]
+    ("candidate", "kinds"),
+    [(RIGHT, ""), ("x.detach() / 3", "grad"), ("x - x.detach() / 1.5", "grad")],
 )
 def test_tangent_is_compared(judged, candidate, kinds):
     from torch.autograd import forward_ad
@@ -165,11 +166,18 @@ def test_what_cannot_be_looked_into_is_named(judged):
 
 def differing(reference, candidate):
     extra = f"{CLASSES}\nimport os\nreference = lambda x: {reference}"
-    return file_of(f"return reference(x) if os.environ.get('MENDED') else {candidate}", "s[1:7],", extra)
+    return file_of(
+        f"return reference(x) if os.environ.get('MENDED') else {candidate}", "s[1:7],", extra
+    )
 
 
 def changing(change):
-    return FileCase("case", STATE.format(change=change, k="3 if os.environ.get('MENDED') else 4").replace("import f", "import os, f"))
+    return FileCase(
+        "case",
+        STATE.format(change=change, k="3 if os.environ.get('MENDED') else 4").replace(
+            "import f", "import os, f"
+        ),
+    )
 
 
 @pytest.mark.parametrize(

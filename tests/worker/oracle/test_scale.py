@@ -37,7 +37,12 @@ def test_small_gradient_is_compared(here):
         ("x * 1e-10 * 1e20", "x * 0", "x * 1e15", RAMP.format(1e-30)),
         ("x.sum().item()", "x.flip(0).sum().item()", "x.float().sum().item()", "s.double() / 7,"),
         ("(x - 2).relu() / 3", "(x / 3 - 2 / 3).relu()", "(x - 2) / 3", "2 + torch.randn(8) / 10,"),
-        ("x - x.tanh()", "x - x.tanh() * (1 + 3e-16)", "x**3 / 3", "torch.rand(9999).double() / 99,"),
+        (
+            "x - x.tanh()",
+            "x - x.tanh() * (1 + 3e-16)",
+            "x**3 / 3",
+            "torch.rand(9999).double() / 99,",
+        ),
         ("x.round(decimals=1)", "(x * 10).round() * 0.1", "x.round()", "s / 8,"),
         ("x.abs()", "(x * x.conj()).real.sqrt()", "x.real.abs()", "s * (3 + 4j),"),
         ("x * 0.1", "(x.double() * 0.1).float()", "x * 0.11", "torch.arange(40),"),

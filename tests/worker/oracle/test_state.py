@@ -107,3 +107,9 @@ def test_higher_order_op_is_judged(judged, op, operand, kinds):
         extra="import torch._higher_order_ops as ops",
     )
     assert (verdict.kinds, verdict.reference_raised) == (kinds, False), verdict.detail
+
+
+def test_higher_order_op_that_a_checkpoint_recomputes_is_judged(here):
+    call = "checkpoint(lambda x: " + HIGHER_ORDER["cond"].format("x") + ", x, use_reentrant=False)"
+    extra = f"from torch.utils.checkpoint import checkpoint\nBACKWARD = True\nreference = lambda x: {call}"
+    assert here("eager", "return x.sin() * 4", "s.requires_grad_(),", extra).kinds == "grad+values"

@@ -20,7 +20,7 @@ class Schedule:
     def __init__(self, loaded: Loaded) -> None:
         frames = [Frame.of(arguments) for arguments in loaded.make_calls()]
         self.placed = [frame.placed for frame in frames]
-        self._contents = [frame.contents() for frame in frames]
+        self.contents = [frame.contents() for frame in frames]
 
     def turns(self, loaded: Loaded, contract: Contract, place: Place) -> list[tuple[Turn, Frame]]:
         rounds = [place(self._frames(loaded, repeat)) for repeat in range(contract.repeats)]
@@ -36,7 +36,7 @@ class Schedule:
 
     def _frames(self, loaded: Loaded, repeat: int) -> list[Frame]:
         frames = self.require_same(loaded)
-        for frame, contents in zip(frames, self._contents, strict=True):
+        for frame, contents in zip(frames, self.contents, strict=True):
             frame.fill(_freshened(frame, contents, repeat) if repeat else contents)
         return frames
 

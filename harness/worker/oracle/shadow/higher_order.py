@@ -10,23 +10,22 @@ from typing import Any
 
 from torch._C import DispatchKey
 from torch._ops import HigherOrderOperator
-from torch.overrides import TorchFunctionMode
 
 from harness.worker.patches import patched
 
 _MODE = "_get_current_dispatch_mode"
+_DISPATCH = HigherOrderOperator.__call__
 
 
-class HigherOrderOps(TorchFunctionMode):
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kernels = func.py_kernels if isinstance(func, HigherOrderOperator) else {}
-        dense = kernels.get(DispatchKey.CompositeExplicitAutograd)
-        if dense is None:
-            return func(*args, **(kwargs or {}))
-        with self, contextlib.ExitStack() as stack:
-            if hasattr(sys.modules[dense.__module__], _MODE):  # it would insist that there is none
-                stack.enter_context(patched(f"{dense.__module__}:{_MODE}", _none))
-            return dense(*args, **(kwargs or {}))
+def _call_as_python(op: HigherOrderOperator, /, *args: Any, **kwargs: Any) -> Any:
+    """No `TorchFunctionMode` would do, since a checkpoint recomputes without one."""
+    dense = op.py_kernels.get(DispatchKey.CompositeExplicitAutograd)
+    if dense is None:
+        return _DISPATCH(op, *args, **kwargs)
+    with contextlib.ExitStack() as stack:
+        if hasattr(sys.modules[dense.__module__], _MODE):  # it would insist that there is none
+            stack.enter_context(patched(f"{dense.__module__}:{_MODE}", _none))
+        return dense(*args, **kwargs)
 
 
 def _none() -> None:
@@ -40,5 +39,8 @@ def uncompiled() -> Iterator[None]:
     def as_it_is(fn: Any = None, **_: Any) -> Any:
         return as_it_is if fn is None else fn
 
-    with patched("torch:compile", as_it_is), HigherOrderOps():
+    with (
+        patched("torch:compile", as_it_is),
+        patched("torch._ops:HigherOrderOperator.__call__", _call_as_python),
+    ):
         yield

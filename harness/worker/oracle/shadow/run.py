@@ -132,7 +132,9 @@ class _Trace:
                 shadow.escapes.branch(mark, result)
             elif isinstance(result, float | complex):
                 shadow.escapes.value(mark)
-                shadow.escapes.spreads[result] = max((abs(w - result) for w, _ in self.runs), default=0)
+                shadow.escapes.spreads[result] = max(
+                    (abs(w - result) for w, _ in self.runs), default=0
+                )
             elif result is not None:
                 shadow.escapes.size(mark)
         elif any(is_inexact(output) and not has_memory(output) for output in outputs):
