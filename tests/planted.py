@@ -181,6 +181,11 @@ def flags(run, inputs, graph):
 
 
 @planted
+def precision(run, inputs, graph):
+    return each(run(*inputs), lambda x: x * 1.0001)
+
+
+@planted
 def missing_error(run, inputs, graph):
     try:
         return run(*inputs)

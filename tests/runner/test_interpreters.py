@@ -66,10 +66,9 @@ def test_unusable_interpreter_stops_the_run_before_any_case(cli, tmp_path, pytho
     assert cause in done.stderr and not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize(
-    ("release", "status"), [("2.13.0", "harness-error"), ("2.99.0", "skipped")]
-)
-def test_api_that_has_moved_is_a_skip_only_in_an_untested_release(verdict_of, release, status):
+@pytest.mark.parametrize("release", ["2.13.0", "2.99.0"])
+def test_api_that_has_moved_is_our_failure_on_any_release(verdict_of, release):
     extra = f"import torch._dynamo\ntorch.__version__ = {release!r}\nvars(torch._dynamo).pop('reset', None)"
     verdict = verdict_of("dynamo", "return x + 1", extra=extra)
-    assert verdict.status == status and "reset" in verdict.reason
+    assert verdict.status == "harness-error" and "reset" in verdict.reason
+    assert ("untested" in verdict.reason) == (release == "2.99.0")

@@ -48,6 +48,8 @@ _LIMITS = (
     "that view the same data as different types",
     "is not supported for serialization",
     "is not serializable",
+    "Can't serialize TreeSpec",
+    "in output, which is not a known type",
     "data is not allocated",
     "is not supported for tensor subclasses",
 )

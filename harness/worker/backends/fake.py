@@ -13,7 +13,7 @@ from torch.utils import _pytree as pytree
 from harness.errors import SkipError
 from harness.protocol.names import BackendName
 from harness.worker.backends.interface.backend import Backend, Setup
-from harness.worker.backends.interface.refusals import declared
+from harness.worker.backends.interface.refusals import declared, lacks_kernel
 from harness.worker.backends.interface.route import Imported, Route
 from harness.worker.oracle.calls.frames import Frame
 from harness.worker.oracle.calls.loading import Loaded
@@ -33,7 +33,6 @@ _DECLARED = (
     fake_tensor.DynamicOutputShapeException,
     fake_tensor.UnsupportedFakeTensorException,
     fake_tensor.UnsupportedOperatorException,
-    NotImplementedError,
 )
 _NEEDS_DATA = (
     "data is not allocated",
@@ -117,4 +116,5 @@ class Fake(Backend):
         if "'NoneType' object has no attribute 'ignore_fresh_unbacked_symbols'" in str(error):
             return "`while_loop` needs symbolic shapes, which plain fake tensors lack"
         needs_data = any(phrase in str(error) for phrase in _NEEDS_DATA)
-        return declared(error) if needs_data or isinstance(error, _DECLARED) else ""
+        is_declared = needs_data or isinstance(error, _DECLARED) or lacks_kernel(error)
+        return declared(error) if is_declared else ""

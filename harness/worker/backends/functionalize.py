@@ -23,7 +23,11 @@ from harness.worker.oracle.contract import Contract
 from harness.worker.oracle.tensors import carve, layout_of, with_flags_of
 
 # It takes no `autograd.Function`.
-_LIMITS = ("NYI: Functionalize rule", "it must override the setup_context staticmethod")
+_LIMITS = (
+    "NYI: Functionalize rule",
+    "it must override the setup_context staticmethod",
+    "backward() called inside a functorch transform",
+)
 
 
 class Functionalize(Backend):

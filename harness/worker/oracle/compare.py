@@ -155,7 +155,7 @@ def _device_diffs(c: Comparison) -> Iterator[Diff]:
             is_moved = (want.device, got.device.partition(":")[0]) == ("cpu", c.device)
             if want.device != got.device and not is_moved:
                 note = f"it is on {got.device}, and eager's is on {want.device}"
-                yield c.diff(kind, want, want.device, got.device, note)
+                yield c.diff(kind, want, want.device, got.device, note * (want.values is not None))
 
 
 def _output_diffs(c: Comparison) -> Iterator[Diff]:

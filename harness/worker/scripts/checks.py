@@ -9,6 +9,7 @@ from torch import Tensor
 from harness.ir.tensors.dtypes import ITEMSIZE
 from harness.protocol.verdict import Diff, Kind, Spot
 from harness.worker.backends.interface.route import Imported
+from harness.worker.oracle.answers.distribution import FAIR_DRAWS, statistics
 from harness.worker.oracle.calls.objects import contents, state_of
 from harness.worker.oracle.calls.snapshots import text_of
 from harness.worker.oracle.calls.subclasses import tensor_parts, type_of
@@ -100,6 +101,8 @@ def observed(
     )
     if part := diff.spots[0].part:
         spots[0] = f"{preamble.name(tensor_parts)}({spots[0]}).get({part!r})"
+    if diff.expected == FAIR_DRAWS:
+        return f"{preamble.name(statistics)}({spots[0]})"
     if diff.kind in (Kind.VALUES, Kind.MUTATION) and not diff.note:  # it is not numeric
         return f"{preamble.name(text_of)}({spots[0]})"
     if diff.kind == Kind.DTYPE and not {diff.expected, diff.actual} <= ITEMSIZE.keys():

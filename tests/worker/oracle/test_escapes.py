@@ -37,6 +37,7 @@ def test_what_a_kernel_leaves_stays_undefined(judged, start, kinds):
         ("torch.tensor([v**0.5 for v in x.tolist()])", "x * x.rsqrt()"),
         ("x * (x / 7).sum().item()", "x * (x.sum() / 7.000001)"),
         ("x * ((x / 7).sum() - 2.999).item()", "x * (x.sum() / 7.000001 - 2.999)"),
+        ("np.sin(x.numpy()).astype(float)", "np.sin(x.double().numpy())"),
         ("(x / 7).to_sparse().sum()", "x.sum() / 7.000001"),
     ],
 )

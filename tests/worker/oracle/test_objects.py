@@ -184,7 +184,7 @@ def changing(change):
     "case",
     [
         *(differing(*DIFFERENCES[at][:2]) for at in (1, 2, 4, 7, 9, 10)),
-        differing("x.sin() / 1e3", "x.sin() / 1.0001e3"),
+        differing("torch.randn(999)", "torch.randn(999) / 2"),
         *map(changing, (CHANGES[0], CHANGES[2], CHANGES[6], CHANGES[9])),
     ],
 )

@@ -31,6 +31,7 @@ FAULTS = {
     "offset": ("drift", *PLAIN),
     "flags": ("drift", *PLAIN),
     "view-or-copy": ("drift", "x.flatten().add_(1) * 2", "[(s.view(3, 4),)]"),
+    "precision": ("drift", "x / 999", "[(s,)]"),
     "missing-error": ("drift", "x[x.long() + 100]", "[(s,)]"),
 }
 

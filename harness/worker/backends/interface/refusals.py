@@ -46,13 +46,14 @@ def tracing_limit(error: BaseException) -> str:
     cause = getattr(error, "inner_exception", error)
     is_limit = any(phrase in str(cause) for phrase in _PHRASES) and is_raised_in(cause, *_RAISED_IN)
     is_limit |= any(phrase in str(cause) for phrase in _FUNCTIONALIZATION)
+    is_limit |= lacks_kernel(cause) and "HigherOrderOperator" in str(cause)  # for some mode
     return declared(error, "PyTorch") if is_limit else ""
 
 
 def lacks_kernel(error: BaseException) -> bool:
     """Whether the dispatcher says so. Any other NotImplementedError is a case that its code has missed."""
-    pattern = r"Could not run '|not implemented for '|not currently implemented for|no Meta kernel"
-    return isinstance(error, NotImplementedError) and bool(re.search(pattern, str(error), re.I))
+    pattern = r"Could not run '|not implemented for '|no fake impl|no rule registered for"
+    return isinstance(error, NotImplementedError) and bool(re.search(pattern, str(error)))
 
 
 def holds_cpu_tensor(error: BaseException) -> bool:

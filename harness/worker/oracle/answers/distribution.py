@@ -14,6 +14,7 @@ from harness.worker.oracle.arithmetic import magnitude, roundoff, widen
 from harness.worker.oracle.calls.snapshots import Snapshot
 from harness.worker.oracle.shadow.marks import MARGIN, Mark, is_open
 
+FAIR_DRAWS = "independent draws from eager's distribution"  # what a diff expects
 FEWEST_DRAWS = 32  # with less, no test could fail
 _FALSE_ALARMS = 1e-7  # the chance in one row, which its fields and their tests share
 _MOST_DRAWS = 2**18  # of one field. Beyond that, a generator's last bits would start to show
@@ -101,6 +102,14 @@ def _slack(run: Snapshot, places: Tensor) -> Tensor:
     return MARGIN * torch.maximum(magnitude(_picked(run.tolerance.spread, places)), last_place)
 
 
+def telling_statistic(got: Tensor, fair: Sequence[Tensor]) -> tuple[int, float]:
+    """Which of `statistics` lies furthest from that of the fair runs, and half of that distance."""
+    theirs, usual = statistics(got), torch.stack(list(map(statistics, fair)))
+    gaps = (theirs - usual.mean(0)).abs().nan_to_num(0)
+    at = int((gaps / usual.std(0)).nan_to_num(0).argmax())
+    return at, float(gaps[at]) / 2
+
+
 def _order(a: Tensor, b: Tensor, slack: Tensor) -> Tensor:
     return (a > b + slack).long() - (b > a + slack).long()
 
@@ -120,6 +129,16 @@ def _autocorrelation(rows: Tensor) -> Tensor:
     padded = 1 << (2 * size).bit_length()
     power = torch.fft.rfft(rows, padded).abs() ** 2
     return torch.fft.irfft(power, padded)[:, :size].round()  # type: ignore[no-any-return]
+
+
+def statistics(x: Tensor) -> Tensor:
+    """A script cannot compare draws, and compares one of these."""
+    flat = x.detach().cpu().flatten()
+    flat = (flat.real if flat.is_complex() else flat).double().nan_to_num(0, 0, 0)
+    power = torch.fft.rfft((flat != 0) + flat.argsort().argsort() / len(flat)).abs()[1:] ** 2
+    periodicity = (power**2).sum() / power.sum() ** 2
+    shares = (flat == 0).double().mean()
+    return torch.stack([flat.mean(), flat.abs().mean(), flat.std(), shares, periodicity])
 
 
 def _summary(values: Tensor) -> str:

@@ -10,7 +10,13 @@ from harness.protocol.verdict import Diff
 from harness.worker.oracle.answers.admission import Admission, Coverage, admit
 from harness.worker.oracle.answers.answer import SAMPLES, SWEEP
 from harness.worker.oracle.answers.choices import Choices, Wanted
-from harness.worker.oracle.answers.distribution import FEWEST_DRAWS, DrawTests, draws_in
+from harness.worker.oracle.answers.distribution import (
+    FAIR_DRAWS,
+    FEWEST_DRAWS,
+    DrawTests,
+    draws_in,
+    telling_statistic,
+)
 from harness.worker.oracle.calls.observe import Key, Observation
 from harness.worker.oracle.calls.snapshots import Snapshot
 from harness.worker.oracle.compare import KINDS
@@ -134,6 +140,9 @@ def draw_diffs(
     for (at, key, snapshot), *others in zip(fields, *runs, strict=True):
         got = dict(actual[at].fields)[key]
         if fault := tests.fault(snapshot, got, others[:2], others[2:]):
-            sides = "independent draws from eager's distribution", "others"
-            return [Diff(KINDS[key[0]], got.name, *sides, at + 1, fault, spots=(got.spot,))]
+            sides = FAIR_DRAWS, "others"
+            diff = Diff(KINDS[key[0]], got.name, *sides, at + 1, fault, spots=(got.spot,))
+            tensors = [s.values for s in (got, *others[2:]) if s.values is not None]
+            which, allowed = telling_statistic(tensors[0], tensors[1:])
+            return [replace(diff, element=(which,), allowed=allowed)]
     return []

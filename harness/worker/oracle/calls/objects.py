@@ -68,8 +68,16 @@ def state_of(fn: Any, args: Any, scope: Scope, hook: Any = None) -> dict[str, An
 
 def is_plain(value: Any) -> bool:
     """A long list of plain values is one too, since a name for each would be slow."""
-    builtin = (int, float, complex, str, bytes, bytearray, range, enum.Enum, type(None))
-    kinds = (*builtin, np.generic, torch.dtype, torch.device, torch.layout, torch.memory_format)
+    builtin = (int, float, complex, str, bytes, bytearray, range, slice, enum.Enum, type(None))
+    kinds = (
+        *builtin,
+        np.generic,
+        torch.dtype,
+        torch.device,
+        torch.layout,
+        torch.memory_format,
+        torch.qscheme,
+    )
     if isinstance(value, set | frozenset) or (type(value) in (list, tuple) and len(value) > 1000):
         return all(isinstance(item, kinds) for item in value)
     return isinstance(value, kinds) or (isinstance(value, np.ndarray) and value.dtype != object)
@@ -112,7 +120,9 @@ def attributes_of(value: Any) -> dict[str, Any] | None:
         usual = vars(torch.nn.Module()).keys() - {"training"}
         found = {key: item for key, item in found.items() if key not in usual}
         found |= {**value._parameters, **value._buffers, **value._modules}
-    return {key: item for key, item in found.items() if "dynamo" not in key and key[:2] != "__"}
+    return {
+        key: item for key, item in found.items() if not re.search("^__|dynamo|torch_compile", key)
+    }
 
 
 def is_library(module: str | None) -> bool:

@@ -106,6 +106,8 @@ def _of_tensor(label: Label, tensor: Tensor, shadow: Shadow | None) -> Snapshot:
 
 
 def _of_plain_value(label: Label, value: Any, shadow: Shadow | None) -> Snapshot:
+    if isinstance(value, torch.device):  # it is compared as a tensor's is
+        return Snapshot(*label, None, type_of(value), device=str(value))
     numbers = None if isinstance(value, bytearray) else np.asarray(value)
     if numbers is None or numbers.dtype.kind not in "biufc":
         none = torch.zeros((), dtype=torch.uint8, device="cpu")  # only what has escaped decides it

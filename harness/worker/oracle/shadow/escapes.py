@@ -5,6 +5,9 @@ Anything may follow from it then. Other runs, with other values there, show what
 
 from dataclasses import dataclass, field
 
+import torch
+
+from harness.worker.oracle.arithmetic import roundoff
 from harness.worker.oracle.shadow.marks import Mark, mixed
 
 
@@ -13,6 +16,7 @@ class Escapes:
     worst: Mark = Mark.MOVED  # every element has at least this mark
     branches: tuple[bool, ...] = ()  # those taken on an open answer, or on a rounding difference
     has_rounding: bool = False  # something that has left depends on how the operators round
+    roundoff: float = 0.0  # of the coarsest type among them
     spreads: dict[complex, float] = field(default_factory=dict)  # of each float, by its value
 
     def branch(self, mark: Mark, taken: bool) -> None:
@@ -29,8 +33,13 @@ class Escapes:
         if mark > Mark.ROUNDED:
             self.value(mark)
 
+    def floats(self, mark: Mark, dtype: torch.dtype) -> None:
+        """What is computed from them outside may be no more exact than their type."""
+        self.roundoff = max(self.roundoff, min(roundoff(dtype), roundoff(torch.float32)))
+        self.value(mark)
+
     def value(self, mark: Mark) -> None:
-        """A float. Python may round even an exact one."""
+        """Python may round even an exact one."""
         is_rounded = mark in (Mark.ROUNDED, Mark.MAGNIFIED)
         self.has_rounding |= is_rounded
         self.worst = max(self.worst, Mark.MIXED if is_rounded else mixed(mark), Mark.ROUNDED)

@@ -23,5 +23,8 @@ class Exports(TorchFunctionMode):
                 marks, escapes = self._shadow.marks(args[0]), self._shadow.escapes
                 # Undefined memory is handed out to be filled.
                 worst = worst_of(marks[marks <= Mark.MIXED])
-                (escapes.value if is_inexact(args[0]) else escapes.size)(worst)
+                if is_inexact(args[0]):
+                    escapes.floats(worst, args[0].dtype)
+                else:
+                    escapes.size(worst)
         return func(*args, **(kwargs or {}))

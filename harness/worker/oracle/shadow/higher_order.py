@@ -14,7 +14,7 @@ from torch._ops import HigherOrderOperator
 from harness.worker.patches import patched
 
 _MODE = "_get_current_dispatch_mode"
-_DISPATCH = HigherOrderOperator.__call__
+_DISPATCH: Any = HigherOrderOperator.__call__
 
 
 def _call_as_python(op: HigherOrderOperator, /, *args: Any, **kwargs: Any) -> Any:

@@ -39,7 +39,7 @@ from harness.worker.oracle.tensors import (
 
 _COARSE_RUNS = 3
 _MOST_FINE_BYTES = 16 << 20  # of the live storages
-_OUTSIDE_ROUNDINGS = 4  # what a result is allowed that no operator has computed
+_OUTSIDE_ROUNDINGS = 2  # what a result is allowed that no operator has computed
 _PATTERN = 0xA5  # in fresh memory, so that any write shows
 
 
@@ -115,7 +115,8 @@ class Shadow:
         mark = Mark.ROUNDED if is_inexact(flat) else Mark.MOVED
         self.set_marks(flat, self.marks(flat).masked_fill(where, mark))
         if is_inexact(flat):
-            values, error = widen(flat[where]), _OUTSIDE_ROUNDINGS * roundoff(flat.dtype)
+            values = widen(flat[where])
+            error = _OUTSIDE_ROUNDINGS * max(roundoff(flat.dtype), self.escapes.roundoff)
             for run, twin in enumerate(self.perturbed(flat)):
                 twin[where] = Noise(self.work, run).normwise(values, error)
         else:

@@ -131,7 +131,7 @@ class _Trace:
             if isinstance(result, bool):
                 shadow.escapes.branch(mark, result)
             elif isinstance(result, float | complex):
-                shadow.escapes.value(mark)
+                shadow.escapes.floats(mark, call.read[0].dtype if call.read else torch.float64)
                 shadow.escapes.spreads[result] = max(
                     (abs(w - result) for w, _ in self.runs), default=0
                 )

@@ -43,7 +43,10 @@ def tolerance_of_numbers(numbers: Tensor, shadow: Shadow) -> Tolerance:
     marks = torch.full_like(numbers, max(shadow.escapes.worst, Mark.ROUNDED), dtype=torch.uint8)
     if not is_inexact(numbers):
         return Tolerance(marks)
-    spread = torch.zeros_like(magnitude(numbers))
+    sizes = magnitude(numbers)
+    spread = torch.full_like(
+        sizes, shadow.escapes.roundoff * float(sizes.max()) if sizes.numel() else 0
+    )
     if not numbers.dim():  # as `item` gave it
         spread += shadow.escapes.spreads.get(numbers.item(), 0)
     return Tolerance(marks, widen(numbers), spread, numbers.isnan())
