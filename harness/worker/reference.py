@@ -23,6 +23,7 @@ from harness.worker.oracle.calls.schedule import Schedule
 from harness.worker.oracle.shadow.attention import attention_in_its_own_type
 from harness.worker.oracle.shadow.exports import Exports
 from harness.worker.oracle.shadow.higher_order import uncompiled
+from harness.worker.oracle.shadow.light import LightRun
 from harness.worker.oracle.shadow.memory import Shadow
 from harness.worker.oracle.shadow.operators import ShadowRunError
 from harness.worker.oracle.shadow.reshapes import Reshapes
@@ -60,7 +61,10 @@ class Reference:
         self._require_indices_in_bounds()
         return seen
 
-    def run(self, modes: Modes = tuple, shadow: Shadow | None = None) -> list[Observation]:
+    def run(
+        self, modes: Modes = tuple, shadow: Shadow | None = None, *, plain_tensors: bool = False
+    ) -> list[Observation]:
+        """With `plain_tensors` there are no inference or zero tensors, which a dispatch mode mishandles."""
         loaded, placement, backend = self.load(), self._placement, self.backend
         fn = placement.function(loaded.fn if loaded.reference is None else loaded.reference)
 
@@ -74,12 +78,14 @@ class Reference:
         right = backend.as_reference(fn) if isinstance(backend, OwnReference) else fn
         path = Direct(self._imitation(right), around)
         turns = self.schedule.turns(loaded, backend.contract, placement.frames)
-        if shadow:
+        if plain_tensors:
             turns = [(turn, frame.without_zero_tensors()) for turn, frame in turns]
-        seen = Observer(fn, loaded, path, backend.contract, shadow, around).observe(turns)
+        seen = Observer(
+            fn, loaded, path, backend.contract, shadow, around, plain_tensors=plain_tensors
+        ).observe(turns)
         if (error := seen[-1].error) and machine_fault(error):
             raise error
-        if not shadow and any(frame.holds_invalid_bool for _, frame in turns):
+        if not plain_tensors and any(frame.holds_invalid_bool for _, frame in turns):
             raise SkipError("a bool input holds bytes other than 0 and 1, which is undefined")
         if error and placement.device != "cpu" and holds_cpu_tensor(error):
             raise SkipError(f"the case holds a tensor that cannot be moved to {placement.device}")
@@ -87,9 +93,16 @@ class Reference:
 
     def shadow_run(self, wanted: Wanted, reversed_reshapes: Collection[int]) -> Rerun:
         shadow, choices = Shadow(), Choices(wanted)
-        run, reshapes = ShadowRun(shadow, choices), Reshapes(shadow, reversed_reshapes)
-        watching = run, reshapes, Exports(shadow)
-        calls = self.run(lambda: (*watching, uncompiled(), attention_in_its_own_type()), shadow)
+        reshapes = Reshapes(shadow, reversed_reshapes)
+        if wanted.detours is None:
+            modes: list[Any] = [ShadowRun(shadow, choices), reshapes, Exports(shadow)]
+        else:
+            modes = [LightRun(shadow, choices, wanted.detours)]
+        calls = self.run(
+            lambda: (*modes, uncompiled(), attention_in_its_own_type()),
+            shadow if wanted.detours is None else None,
+            plain_tensors=True,
+        )
         if lasting := self.backend.placement.lasting_error():
             raise ShadowRunError(f"it has left the device unusable: {describe_error(lasting)}")
         return Rerun(calls, shadow, choices, reshapes.met)

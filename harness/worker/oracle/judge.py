@@ -122,8 +122,8 @@ class Judge:
             and (steps := narrowed(admissions, own.choices.draw_count)) is not None
         ):
             outcome, _ = self._sampled(own, replace(known, narrowed=steps), reshapes)
-        if not outcome.wrong:
-            found = draw_diffs(own, self.actual, lambda wanted: self._whole_run(wanted, reshapes))
+        if not (outcome.wrong or reshapes):
+            found = draw_diffs(own, self.actual, lambda wanted: self._whole_run(wanted, ()))
             outcome.diffs += found or []
             outcome.has_compared |= found is not None
         return outcome
@@ -142,9 +142,14 @@ class Judge:
             return outcome, []
         for wanted in samples.wanted():
             if sample := self._whole_run(wanted, reshapes):
-                found = self._compare(calls_of(sample))
-                if not (found.wrong or found.left_out):
-                    return found, []
+                sample = base.lend(sample)
+                if (
+                    not base.is_large
+                    or sample.shadow.escapes.branches != base.shadow.escapes.branches
+                ):
+                    found = self._compare(calls_of(sample))
+                    if not (found.wrong or found.left_out):
+                        return found, []
                 samples.add(sample)
         admissions = samples.admissions(calls, self.actual)
         outcome = self._compare(list(map(_admitted, calls, admissions)))

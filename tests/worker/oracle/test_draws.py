@@ -2,8 +2,6 @@
 
 import pytest
 
-pytestmark = pytest.mark.unit
-
 SIGNED = "torch.arange(2048.0).sin().view(32, 64),"
 SHARED = """
 from torch.utils.checkpoint import checkpoint

@@ -13,6 +13,12 @@ def filled(out, values):
 EDGE = "(x / 10 * 10).sum() >= x.sum()"  # rounding decides it
 
 
+@pytest.fixture(params=["small", "large"])
+def any_size(request, monkeypatch):
+    if request.param == "large":
+        monkeypatch.setattr("harness.worker.oracle.answers.sampling._MOST_WORK", 0)
+
+
 @pytest.mark.parametrize("memory", ["torch.empty(6)", "torch.zeros(6)", "y", "x / 3"])
 @pytest.mark.parametrize(("factor", "kinds"), [("3 / 9", ()), ("0.34", ("values",))])
 def test_what_a_kernel_writes_is_defined(judged, memory, factor, kinds):
@@ -41,7 +47,7 @@ def test_what_a_kernel_leaves_stays_undefined(judged, start, kinds):
         ("(x / 7).to_sparse().sum()", "x.sum() / 7.000001"),
     ],
 )
-def test_what_is_computed_outside_may_round(judged, reference, right):
+def test_what_is_computed_outside_may_round(judged, any_size, reference, right):
     assert judged(reference, right, extra=FILLED).severity is None
     assert judged(reference, f"({right}) * 1.2", extra=FILLED).kinds == "values"
 
@@ -55,7 +61,7 @@ def test_what_is_computed_outside_may_round(judged, reference, right):
         ("x - 1, x * 3", "values"),
     ],
 )
-def test_either_side_of_a_rounding_sensitive_branch_is_tested(judged, candidate, kinds):
+def test_either_side_of_a_rounding_sensitive_branch_is_tested(judged, any_size, candidate, kinds):
     verdict = judged(f"(x + 1 if {EDGE} else x - 1, x * 2)", candidate)
     assert verdict.kinds == kinds and verdict.status != "skipped"
 
@@ -63,7 +69,9 @@ def test_either_side_of_a_rounding_sensitive_branch_is_tested(judged, candidate,
 @pytest.mark.parametrize(
     ("candidate", "kinds"), [("x[2:], x * 2", ""), ("x[3:], x * 2", ""), ("x[3:], x * 3", "values")]
 )
-def test_rounding_sensitive_shape_leaves_the_other_results_defined(judged, candidate, kinds):
+def test_rounding_sensitive_shape_leaves_the_other_results_defined(
+    judged, any_size, candidate, kinds
+):
     verdict = judged("(x[x / 10 * 10 >= 3], x * 2)", f"[t.clone() for t in ({candidate})]")
     assert verdict.kinds == kinds and verdict.status != "skipped"
 
@@ -72,10 +80,15 @@ def test_rounding_sensitive_shape_leaves_the_other_results_defined(judged, candi
     ("candidate", "kinds"),
     [("F.dropout(x, 0.5).flip(0)", ""), ("F.dropout(x, 0.5).flip(0) * 2", "values")],
 )
-def test_open_answer_of_a_large_case_is_tested(judged, monkeypatch, candidate, kinds):
-    monkeypatch.setattr("harness.worker.oracle.answers.sampling._MOST_WORK", 0)
-    verdict = judged("F.dropout(x, 0.5)", candidate, "torch.ones(20),", "F = torch.nn.functional")
+def test_draws_beside_a_logged_number_are_tested(judged, any_size, candidate, kinds):
+    reference = "((x / 3).sum().item(), F.dropout(x, 0.5))[1]"
+    verdict = judged(reference, candidate, "torch.ones(20),", "F = torch.nn.functional")
     assert (verdict.kinds, "left out" in verdict.detail) == (kinds, False)
+
+
+@pytest.mark.parametrize(("shift", "kinds"), [(0, ""), (2, "values")])
+def test_range_of_a_draw_is_tested(judged, any_size, shift, kinds):
+    assert judged("x + torch.rand(6)", f"x + torch.rand(6).flip(0) + {shift}").kinds == kinds
 
 
 @pytest.mark.parametrize(("factor", "kinds"), [("(1 / 3)", ""), ("0.34", "values")])

@@ -23,7 +23,6 @@ class Coverage:
     """How well the samples, together, have met the choices."""
 
     count: int  # of those that got through all the calls
-    has_sweep: bool  # every step of it is among them
     has_few: bool  # they take every branch, and every value of an element that has few
     has_values: bool  # and come close to every value of any other
     is_bounded: bool
@@ -82,6 +81,7 @@ class _Tests:
         assert own.tolerance is not None
         self._own, self._marks, self._got, self._coverage = own, own.tolerance.marks, got, coverage
         self._samples, self._runs = samples, (own, *samples.values())
+        self._steps = [number for number in samples if number < SWEEP]  # they come first
         self._agrees = torch.stack([_agrees(run, got) for run in self._runs])
         self._seen = torch.stack([run.values for run in self._runs if run.values is not None])
 
@@ -99,31 +99,37 @@ class _Tests:
             weakest = Mark.PLAUSIBLE if self._coverage.is_bounded else Mark.UNTESTED
             marks, admitted = marks.masked_fill(is_plausible, weakest), admitted | passed
         where = is_open(self._marks)
-        changed = [(~_agrees(self._own, other) & where).sum() for other in self._seen[1:]]
+        changed = [
+            (~_agrees(self._own, other) & where).sum() for other in self._seen[-_FEWEST + 1 :]
+        ]
         theirs, usual = float((~self._agrees[0] & where).sum()), float(sum(changed)) / len(changed)
         marks = marks.masked_fill(admitted, Mark.ADMITTED)
         return Admission(_with_marks(self._own, marks), steps, theirs, usual)
 
     def _monotonic(self, ranged: Tensor) -> Tensor:
-        """`ranged`, if each of its elements only rises or only falls along the sweep."""
-        if not self._coverage.has_sweep or self._seen.is_complex():
+        """`ranged`, if each of its elements only rises or only falls along the sweep.
+
+        Where only the ends of that were run, the other samples must lie between them.
+        """
+        if not ranged.any() or not {0, SWEEP - 1} <= {*self._steps} or self._seen.is_complex():
             return torch.zeros_like(ranged)
-        sweep = widen(self._seen[1 : 1 + SWEEP][:, ranged])
+        seen = widen(self._seen[:, ranged])
+        sweep = seen[1 : 1 + len(self._steps)]
         steps = sweep.diff(dim=0).nan_to_num(0)
         is_monotonic = ((steps >= 0).all(0) | (steps <= 0).all(0)).all() and not sweep.isnan().any()
-        return ranged & is_monotonic
+        is_inside = len(steps) > 1 or ((sweep.amin(0) <= seen) & (seen <= sweep.amax(0))).all()
+        return ranged & is_monotonic & is_inside
 
     def _fitting_steps(self, ranged: Tensor) -> tuple[Tensor, Tensor]:
         """The first and the last. A `ranged` element may also lie between two."""
+        fits = self._agrees[1 : 1 + len(self._steps)].clone()
+        for at in range(len(fits) - 1 if ranged.any() else 0):
+            ends, got = widen(self._seen[1 + at : 3 + at]), widen(self._got)
+            is_between = (ends.amin(0) <= got) & (got <= ends.amax(0))
+            fits[at : at + 2] |= ranged & (is_between | self._agrees[1 + at : 3 + at].any(0))
         last, first = _whole_sweep(self._marks).expand(2, *self._marks.shape).clone()
-        for at, step in enumerate(self._samples, 1):
-            fits = self._agrees[at] & (step < SWEEP)
-            for other in (at - 1, at + 1) if step < SWEEP and ranged.any() else ():
-                if 1 <= other <= SWEEP:
-                    ends, got = widen(self._seen[[at, other]]), widen(self._got)
-                    is_between = (ends.amin(0) <= got) & (got <= ends.amax(0))
-                    fits |= ranged & (is_between | self._agrees[other])
-            first, last = first.where(~fits, first.clamp(max=step)), last.masked_fill(fits, step)
+        for step, where in zip(self._steps, fits, strict=True):
+            first, last = first.where(~where, first.clamp(max=step)), last.masked_fill(where, step)
         return first, last
 
     def _near(self, rest: Tensor, among: Tensor) -> tuple[Tensor, Tensor]:

@@ -66,6 +66,7 @@ class OpenAnswer(abc.ABC):
     # Whether the samples meet every value that one element of it can take, or come close to it.
     is_covered = True
     is_bounded = True
+    needs_runs = False  # its samples come from the perturbed runs
     is_binary = False  # each element has two values, which the ends of the sweep take
     settled: frozenset[int] = frozenset()  # the outputs that `nearest` has closed, if not all
 

@@ -8,11 +8,12 @@ from torch import Tensor
 
 from harness.worker.oracle.answers import draws, factors, pivots, ranges, ties, writes
 from harness.worker.oracle.answers.answer import Answer, OpenAnswer, Sample
+from harness.worker.oracle.shadow.detours import Detours
 from harness.worker.oracle.shadow.marks import Origin
 from harness.worker.oracle.shadow.memory import Shadow
 from harness.worker.oracle.shadow.noise import MOST_RUNS
 from harness.worker.oracle.shadow.operators import Invocation
-from harness.worker.oracle.tensors import assign, has_memory, layout_of, tensors_in
+from harness.worker.oracle.tensors import assign, has_memory, layout_of
 
 # By the name that the op registry gives.
 _RULES: dict[str, Callable[[Invocation, Shadow], OpenAnswer]] = {
@@ -40,6 +41,8 @@ class Wanted:
     narrowed: Tensor | None = None
     sample: int | None = None  # which of the samples to take where the backend's is not known
     followed_run: int | None = None  # the real tensors round as this perturbed run does
+
+    detours: Detours | None = None  # of an earlier run; with them, this one has no shadow memory
 
     @property
     def is_eagers(self) -> bool:
@@ -71,6 +74,7 @@ class Choices:
     is_covered: bool = True
     is_bounded: bool = True
     is_binary: bool = True  # the two ends of the sweep meet every choice of an element
+    needs_runs: bool = False  # some choices are known only from the perturbed runs
     draw_count: int = 0
     _serial: int = 0  # of the current call
     _serials: dict[object, int] = field(default_factory=dict)
@@ -78,7 +82,7 @@ class Choices:
 
     def rule_for(self, call: Invocation, shadow: Shadow) -> OpenAnswer | None:
         rule = draws.rule_for if call.is_random else _RULES.get(call.entry.open_answer)
-        if rule is None or not (call.is_random or all(map(has_memory, tensors_in(call.arguments)))):
+        if rule is None or not (call.is_random or all(map(has_memory, call.tensors))):
             return None
         # What is drawn again from the same state, as under a checkpoint, is the same answer.
         key = draws.identity_of(call) if call.is_random else object()
@@ -117,6 +121,7 @@ class Choices:
         self.is_covered &= rule.is_covered
         self.is_bounded &= rule.is_bounded
         self.is_binary &= rule.is_binary
+        self.needs_runs |= rule.needs_runs
         origins = {
             at: Origin(self._serial, at, layout_of(outputs[at]), outputs[at].dtype, is_draw)
             for at in marks

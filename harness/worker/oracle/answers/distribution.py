@@ -71,6 +71,9 @@ class DrawTests:
 
     def _lag(self, signs: Tensor) -> int:
         """The distance at which they agree or disagree too often, by Hoeffding's bound; or 0."""
+        if len(known := signs.any(0).nonzero()) < FEWEST_DRAWS:
+            return 0
+        signs = signs[:, int(known[0]) : int(known[-1]) + 1]
         sums, counts = (_autocorrelation(x.double())[:, 1:] for x in (signs, signs.abs()))
         surprise = (sums**2 / (2 * counts.clamp(min=1))).amax(0)
         is_found = surprise.max() > self._surprise + math.log(2 * len(surprise))
@@ -95,11 +98,12 @@ def _picked(values: Tensor | None, places: Tensor) -> Tensor:
 
 def _slack(run: Snapshot, places: Tensor) -> Tensor:
     """What rounding can do, so that it orders no values."""
-    assert run.values is not None and run.tolerance is not None
-    if run.tolerance.spread is None:
+    if run.values is None or run.tolerance is None or run.tolerance.spread is None:
         return torch.zeros(len(places), dtype=torch.float64)
     last_place = roundoff(run.values.dtype) * magnitude(_picked(run.values, places))
-    return MARGIN * torch.maximum(magnitude(_picked(run.tolerance.spread, places)), last_place)
+    return MARGIN * torch.maximum(
+        magnitude(_picked(run.tolerance.spread.expand(run.values.shape), places)), last_place
+    )
 
 
 def telling_statistic(got: Tensor, fair: Sequence[Tensor]) -> tuple[int, float]:

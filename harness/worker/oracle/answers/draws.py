@@ -66,7 +66,7 @@ class Draws(OpenAnswer):
         # Whether each element is a draw of its own. Those of a permutation are close enough.
         self.is_independent = bool(call.entry.open_answer and call.get("replacement", True))
         self._call = call
-        self._operands = {id(tensor): tensor.clone() for tensor in tensors_in(call.arguments)}
+        self._operands = {id(tensor): tensor.clone() for tensor in call.tensors}
 
     def marks(self, outputs: list[Tensor], twins: list[list[Tensor]]) -> Answer:
         shaped = (torch.ones(o.shape, dtype=torch.bool, device=o.device) for o in outputs)
@@ -150,7 +150,7 @@ def rule_for(call: Invocation, shadow: Shadow) -> OpenAnswer:
     name = call.entry.open_answer
     if name == "dropout":
         return DropoutMask(call)
-    is_complex = any(t.is_complex() for t in tensors_in(call.arguments))
+    is_complex = any(t.is_complex() for t in call.tensors)
     is_complex |= getattr(call.get("dtype"), "is_complex", False)
     support = _SUPPORTS[name](call) if name in _SUPPORTS and not is_complex else None
     if support:
@@ -160,7 +160,7 @@ def rule_for(call: Invocation, shadow: Shadow) -> OpenAnswer:
 
 def identity_of(call: Invocation) -> object:
     """Equal for two calls that draw the same numbers."""
-    tensors = tensors_in(call.arguments)
+    tensors = call.tensors
     device = torch.device(call.get("device", tensors[0].device if tensors else "cpu"))
     if generator := call.get("generator"):
         state = generator.get_state()

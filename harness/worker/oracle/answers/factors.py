@@ -25,6 +25,7 @@ class Factors(OpenAnswer):
     columns: ClassVar[int] = -1
     rows: ClassVar[int] = -1
     has_signs: ClassVar[bool] = True
+    needs_runs = True
 
     def __init__(self, call: Invocation, shadow: Shadow) -> None:
         self._call, self._matrix = call, widen(call.read[0]).clone()

@@ -22,10 +22,11 @@ from harness.worker.oracle.calls.snapshots import Snapshot
 from harness.worker.oracle.compare import KINDS
 from harness.worker.oracle.shadow.marks import Mark
 from harness.worker.oracle.shadow.memory import Shadow
+from harness.worker.oracle.shadow.tolerances import borrowed
 
-_MOST_WORK = 4_000_000  # of a run that is repeated for every sample
+_MOST_WORK = 4_000_000  # of a run whose samples each get shadow memory
 _ENDS = (0, SWEEP - 1)
-_FEWER = (*_ENDS, *range(SWEEP, SWEEP + 5))
+_FEWEST_FREE = 2
 _FAIR, _FEWER_FAIR = 15, 3
 
 
@@ -41,6 +42,17 @@ class Rerun:
     @property
     def is_large(self) -> bool:
         return self.shadow.work > _MOST_WORK
+
+    def lend(self, run: "Rerun") -> "Rerun":
+        """`run`, with tolerances from this one if it has none."""
+        if run.choices.wanted.detours is None:
+            return run
+
+        def with_tolerances(call: Observation, lender: Observation) -> Observation:
+            known = {key: snapshot.tolerance for key, snapshot in lender.fields}
+            return call.changed(lambda k, s: replace(s, tolerance=borrowed(known.get(k), s.values)))
+
+        return replace(run, calls=list(map(with_tolerances, run.calls, self.calls)))
 
     @property
     def subjects(self) -> set[str]:
@@ -58,10 +70,15 @@ class Samples:
         self._paths = {base.shadow.escapes.branches}
 
     def wanted(self) -> Iterator[Wanted]:
-        base = self._base
-        for count, number in enumerate(_FEWER if base.is_large else range(SAMPLES)):
-            followed = count if base.shadow.escapes.has_rounding else None
-            yield replace(base.choices.wanted, sample=number, followed_run=followed)
+        base, has_rounding = self._base, self._base.shadow.escapes.has_rounding
+        free = max(_FEWEST_FREE, base.shadow.run_count - len(_ENDS) if has_rounding else 0)
+        numbers = (*_ENDS, *range(SWEEP, SWEEP + free)) if base.is_large else range(SAMPLES)
+        detours = base.shadow.detours if base.is_large else None
+        for count, number in enumerate(numbers):
+            followed = count if has_rounding else None
+            yield replace(
+                base.choices.wanted, sample=number, followed_run=followed, detours=detours
+            )
 
     def add(self, run: Rerun) -> None:
         assert run.choices.wanted.sample is not None
@@ -89,11 +106,11 @@ class Samples:
         has_escaped = self._base.shadow.escapes.worst >= Mark.ONE_OF_FEW
         return Coverage(
             len(taken),
-            has_sweep,
             has_few and _is_whole_tree(self._paths),
             has_sweep and choices.is_covered and not has_escaped,
             choices.is_bounded,
-            is_wide=choices.wanted.narrowed is None,
+            is_wide=choices.wanted.narrowed is None
+            and not (choices.needs_runs and self._base.is_large),
         )
 
 
@@ -133,9 +150,10 @@ def draw_diffs(
     fair = range(SAMPLES, SAMPLES + (_FEWER_FAIR if own.is_large else _FAIR))
     runs = []
     for number in (*_ENDS, *fair):
-        if (run := rerun(Wanted(sample=number))) is None:
+        if (run := rerun(Wanted(sample=number, detours=own.shadow.detours))) is None:
             return None
-        runs.append([dict(run.calls[at].fields).get(key, snapshot) for at, key, snapshot in fields])
+        calls = own.lend(run).calls
+        runs.append([dict(calls[at].fields).get(key, snapshot) for at, key, snapshot in fields])
     tests = DrawTests(own.choices.draw_count, len(fields))
     for (at, key, snapshot), *others in zip(fields, *runs, strict=True):
         got = dict(actual[at].fields)[key]

@@ -85,9 +85,10 @@ class Observer(Caller):
         contract: Contract,
         shadow: Shadow | None = None,
         around_hooks: Around = contextlib.nullcontext,
+        *,
+        plain_tensors: bool = False,
     ) -> None:
-        # Inference tensors have no version counters, which the shadow run needs.
-        super().__init__(fn, loaded, path, contract, around_hooks, plain_tensors=bool(shadow))
+        super().__init__(fn, loaded, path, contract, around_hooks, plain_tensors=plain_tensors)
         self.shadow = shadow
         self._seen: list[Observation] = []
         self._held: list[dict[str, Tensor]] = []  # each call's outputs

@@ -111,7 +111,7 @@ def _of_plain_value(label: Label, value: Any, shadow: Shadow | None) -> Snapshot
     numbers = None if isinstance(value, bytearray) else np.asarray(value)
     if numbers is None or numbers.dtype.kind not in "biufc":
         none = torch.zeros((), dtype=torch.uint8, device="cpu")  # only what has escaped decides it
-        tolerance = Tolerance(none, escaped=shadow.escapes.worst) if shadow else None
+        tolerance = Tolerance(none, escaped=shadow.escapes.least) if shadow else None
         return Snapshot(*label, None, type_of(value), text=text_of(value), tolerance=tolerance)
     values = torch.tensor(numbers.copy(), device="cpu")
     tolerance = tolerance_of_numbers(values, shadow) if shadow else None

@@ -20,13 +20,10 @@ class Escapes:
     spreads: dict[complex, float] = field(default_factory=dict)  # of each float, by its value
 
     def branch(self, mark: Mark, taken: bool) -> None:
-        """A truth value that follows from elements with `mark`."""
-        if Mark.MAGNIFIED <= mark <= Mark.MIXED:
-            self.branches += (taken,)
-            self.worst = max(self.worst, Mark.ONE_OF_FEW)
-            self.has_rounding |= mark == Mark.MAGNIFIED
-        else:
-            self.size(mark)
+        """A truth value that follows from an open answer, or that rounding decides."""
+        self.branches += (taken,)
+        self.worst = max(self.worst, Mark.ONE_OF_FEW)
+        self.has_rounding |= mark == Mark.MAGNIFIED
 
     def size(self, mark: Mark) -> None:
         """An integer, on which the perturbed runs agree unless `mark` says otherwise."""
@@ -40,6 +37,12 @@ class Escapes:
 
     def value(self, mark: Mark) -> None:
         """Python may round even an exact one."""
-        is_rounded = mark in (Mark.ROUNDED, Mark.MAGNIFIED)
-        self.has_rounding |= is_rounded
-        self.worst = max(self.worst, Mark.MIXED if is_rounded else mixed(mark), Mark.ROUNDED)
+        self.has_rounding |= mark in (Mark.ROUNDED, Mark.MAGNIFIED)
+        self.worst = max(
+            self.worst, Mark.MIXED if mark == Mark.MAGNIFIED else mixed(mark), Mark.ROUNDED
+        )
+
+    @property
+    def least(self) -> Mark:
+        """Of an element that is not open itself. A rounded float may have gone into it."""
+        return Mark.MIXED if self.worst == Mark.ROUNDED and self.has_rounding else self.worst

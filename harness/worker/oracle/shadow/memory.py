@@ -21,6 +21,7 @@ from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from harness.worker.oracle.arithmetic import distance, is_inexact, roundoff, widen
+from harness.worker.oracle.shadow.detours import Detours
 from harness.worker.oracle.shadow.escapes import Escapes
 from harness.worker.oracle.shadow.marks import Mark, Origin
 from harness.worker.oracle.shadow.noise import MOST_RUNS, Noise
@@ -77,7 +78,7 @@ class Shadow:
     def __init__(self) -> None:
         self.is_coarse = False
         self._entries: dict[int, Entry] = {}
-        self.escapes = Escapes()
+        self.escapes, self.detours = Escapes(), Detours()
         self.splits_gradient = False
         self.met: set[Mark] = set()
         self.written: set[int] = set()  # the keys of storages

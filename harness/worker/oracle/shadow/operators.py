@@ -8,11 +8,19 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._subclasses import FakeTensor
 from torch.utils import _pytree as pytree
 
 from harness.ops.op import Op, Tag, base_label
 from harness.ops.registry import op_named
-from harness.worker.oracle.tensors import has_memory, layout_of, read, storage_key, tensors_in
+from harness.worker.oracle.tensors import (
+    has_memory,
+    is_wrapper,
+    layout_of,
+    read,
+    storage_key,
+    tensors_in,
+)
 
 # Arguments that say where to move, not what.
 SELECTORS = frozenset({"index", "indices", "mask", "condition", "repeats"})
@@ -54,6 +62,14 @@ class Invocation:
     def name(self) -> str:
         """Qualified, and the same for an operator's functional, in-place and out= forms."""
         return base_label(self.op._schema.name)
+
+    @functools.cached_property
+    def tensors(self) -> list[Tensor]:
+        return tensors_in(self.arguments)
+
+    @property
+    def has_wrapper(self) -> bool:
+        return any(is_wrapper(t) and not isinstance(t, FakeTensor) for t in self.tensors)
 
     @functools.cached_property
     def entry(self) -> Op:
@@ -98,7 +114,7 @@ class Invocation:
     @property
     def moves_nothing(self) -> bool:
         """As when Triton's interpreter hands back the bytes that it has written in place."""
-        if self.name != "aten::copy" or not all(map(has_memory, tensors_in(self.arguments))):
+        if self.name != "aten::copy" or not all(map(has_memory, self.tensors)):
             return self.is_view
         sides = (self.arguments["self"], self.arguments["src"])
         places = {(storage_key(x), layout_of(x), x.dtype, x.is_conj(), x.is_neg()) for x in sides}
@@ -137,7 +153,7 @@ class Invocation:
 
     @property
     def may_assert(self) -> bool:
-        return self.has(Tag.ASSERTS) and not all(t.is_cpu for t in tensors_in(self.arguments))
+        return self.has(Tag.ASSERTS) and not all(t.is_cpu for t in self.tensors)
 
     def __call__(self, change: Callable[[str, Any], Any] = lambda _, value: value) -> Any:
         """Run the operator, with `change(name, leaf)` in the place of each argument's leaves."""

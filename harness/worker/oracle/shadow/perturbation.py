@@ -16,7 +16,6 @@ from harness.worker.oracle.shadow.memory import Shadow
 from harness.worker.oracle.shadow.noise import Noise
 from harness.worker.oracle.shadow.operators import REFUSALS, Invocation
 from harness.worker.oracle.shadow.reach import outputs_of
-from harness.worker.oracle.tensors import tensors_in
 
 # With one pair of perturbed runs, it takes larger errors to be sure of crossing each nearby discontinuity.
 _COARSE_GAIN = 4
@@ -57,7 +56,7 @@ class Perturbation:
         # Eager's side of the step is the only right one, unless it rounds to a half on the way there.
         if call.is_discontinuous and self._is_exact and not call.reads_halves:
             return []
-        twins = {id(t): self._shadow.perturbed_to_read(t) for t in tensors_in(call.arguments)}
+        twins = {id(t): self._shadow.perturbed_to_read(t) for t in call.tensors}
         # A user's kernel may take float64 for the type that it was written for.
         for is_wide in (True, False) if call.name.startswith("aten::") else (False,):
             with contextlib.suppress(*REFUSALS):

@@ -24,7 +24,6 @@ from harness.worker.oracle.shadow.reach import Reach, outputs_of
 from harness.worker.oracle.tensors import (
     assign,
     has_memory,
-    is_wrapper,
     layout_of,
     storage_key,
     tensors_in,
@@ -43,41 +42,45 @@ class ShadowRun(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):  # as a DTensor plans
-            return func(*args, **(kwargs or {}))
-        if any(map(is_wrapper, tensors_in((args, kwargs)))):
-            return NotImplemented  # the subclass unwraps them, and its own calls come here
         call = Invocation.bind(func, args, kwargs or {})
+        if call.has_wrapper:
+            return NotImplemented  # the subclass unwraps them, and its own calls come here
         self._leaf_overlaps |= undefined.has_overlapping_leaf(call)
         self._shadow.splits_gradient |= self._leaf_overlaps and call.name.startswith(
             "aten::as_strided"
         )
-        if call.moves_nothing or any(tensor.is_meta for tensor in tensors_in(call.arguments)):
-            with _plain_dispatch():
+        if is_passed_on(call):
+            with plain_dispatch():
                 for tensor in filter(has_memory, tensors_in(args)):
                     self._shadow.entry(tensor)  # before resize_ grows a storage
             return func(*args, **(kwargs or {}))
         self._serial += 1
         if call.may_assert:
-            with _plain_dispatch():
+            with plain_dispatch():
                 call.check_on_cpu()
         try:
-            with _plain_dispatch():
+            with plain_dispatch():
                 trace = _Trace(call, self._shadow, self._choices, self._serial)
         except Exception as error:
             func(*args, **(kwargs or {}))  # arguments that eager rejects are the case's own error
             raise ShadowRunError(f"{func}: {error!r}") from error
         result = func(*args, **(kwargs or {}))
         try:
-            with _plain_dispatch():
+            with plain_dispatch():
                 trace.finish(result)
         except Exception as error:
             raise ShadowRunError(f"{func}: {error!r}") from error
         return result
 
 
+def is_passed_on(call: Invocation) -> bool:
+    """Whether it computes no values. A DTensor plans its calls on fake tensors."""
+    is_faked = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
+    return is_faked or call.moves_nothing or any(t.is_meta for t in call.tensors)
+
+
 @contextlib.contextmanager
-def _plain_dispatch() -> Iterator[None]:
+def plain_dispatch() -> Iterator[None]:
     """A dispatch mode runs below the keys that apply a tensor's conjugate and negative bits."""
     exclude, keys = torch._C._SetExcludeDispatchKeyGuard, torch._C.DispatchKey
     with (
@@ -94,6 +97,7 @@ class _Trace:
 
     def __init__(self, call: Invocation, shadow: Shadow, choices: Choices, serial: int) -> None:
         self.call, self.shadow, self.choices = call, shadow, choices
+        self.place = serial, call.op
         for tensor in (*call.read, *call.written):
             shadow.notice_writes(tensor)
         marks = {id(t): shadow.marks(t) for t in call.read if not self._is_followed(t)}
@@ -125,18 +129,8 @@ class _Trace:
         call, shadow, worst = self.call, self.shadow, self.reach.worst
         outputs = outputs_of(call, result, call.written)
         shadow.work += _WORK_OF_A_CALL + sum(layout_of(output).numel for output in outputs)
-        if not outputs:  # a number or a truth value goes to Python
-            differs = isinstance(result, bool | int) and any(w != result for w, _ in self.runs)
-            mark = max(worst, Mark(Mark.MAGNIFIED * differs))
-            if isinstance(result, bool):
-                shadow.escapes.branch(mark, result)
-            elif isinstance(result, float | complex):
-                shadow.escapes.floats(mark, call.read[0].dtype if call.read else torch.float64)
-                shadow.escapes.spreads[result] = max(
-                    (abs(w - result) for w, _ in self.runs), default=0
-                )
-            elif result is not None:
-                shadow.escapes.size(mark)
+        if isinstance(result, int | float | complex):
+            self._escape(result)
         elif any(is_inexact(output) and not has_memory(output) for output in outputs):
             shadow.escapes.value(worst)  # into a sparse or nested tensor, which has no shadow
         if call.has(Tag.UNTRACKED_VIEWS):
@@ -150,16 +144,34 @@ class _Trace:
         if any(t.shape != o.shape for run in runs for t, o in zip(run, outputs, strict=True)):
             shadow.escapes.size(Mark.MAGNIFIED)  # the shape depends on the values
             runs = []
-        operands = {storage_key(t) for t in tensors_in(call.arguments) if has_memory(t)}
+        operands = {storage_key(t) for t in call.tensors if has_memory(t)}
         for output in filter(has_memory, outputs):
             if storage_key(output) not in operands:
                 shadow.allocate(output, is_blank=call.has(Tag.UNINITIALISED))
+        if not self._is_exact:
+            shadow.detours.note_tensors(self.place, outputs, runs)
         chosen = self._choose(outputs, runs)
         for at, output in enumerate(outputs):
             if has_memory(output):
                 self._record(output, at, [run[at] for run in runs], chosen.marks.get(at))
                 shadow.set_draws(output, self.lineage.of(at, output, chosen.draws.get(at)))
                 shadow.note_write(output, chosen.origins.get(at))
+
+    def _escape(self, result: Any) -> None:
+        """A number or a truth value goes to Python."""
+        escapes, others = self.shadow.escapes, [number for number, _ in self.runs]
+        self.shadow.detours.note_number(self.place, result, others)
+        if isinstance(result, float | complex):
+            read = self.call.read
+            escapes.floats(self.reach.worst, read[0].dtype if read else torch.float64)
+            escapes.spreads[result] = max((abs(other - result) for other in others), default=0)
+            return
+        mark = max(self.reach.worst, Mark(Mark.MAGNIFIED * any(x != result for x in others)))
+        if isinstance(result, bool) and Mark.MAGNIFIED <= mark <= Mark.MIXED:
+            escapes.branch(mark, result)
+            self.shadow.detours.branches.add(self.place)
+        else:
+            escapes.size(mark)
 
     @property
     def _may_change_shape(self) -> bool:

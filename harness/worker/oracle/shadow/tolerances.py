@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from harness.worker.oracle.arithmetic import distance, is_inexact, magnitude, widen
-from harness.worker.oracle.shadow.marks import Mark, Tolerance, combined, worst_of
+from harness.worker.oracle.shadow.marks import Mark, Tolerance, combined, is_open, worst_of
 from harness.worker.oracle.shadow.memory import Shadow
 from harness.worker.oracle.tensors import has_memory, read
 
@@ -18,13 +18,16 @@ def tolerance_of(tensor: Tensor, shadow: Shadow, *, is_padding: bool = False) ->
         floats = tolerance_of(tensor.view(dtype), shadow, is_padding=is_padding)
         return replace(floats, bits_of=dtype)
     entry = shadow.entry(tensor) if has_memory(tensor) else None
-    escaped = Mark.MOVED if is_padding else shadow.escapes.worst
+    worst, escaped = (
+        (Mark.MOVED,) * 2 if is_padding else (shadow.escapes.worst, shadow.escapes.least)
+    )
     if escaped == Mark.ROUNDED and not (is_inexact(tensor) and entry and entry.is_written):
-        escaped = Mark.MOVED
+        worst = escaped = Mark.MOVED
     marks = shadow.marks(tensor).cpu()
-    found = Tolerance(combined(marks, torch.full_like(marks, escaped)), escaped=escaped)
+    marks = combined(marks, torch.full_like(marks, worst))
+    found = Tolerance(marks.where(is_open(marks), marks.clamp(min=escaped)), escaped=escaped)
     if entry:
-        draws = shadow.draws(tensor) if escaped <= Mark.ROUNDED and not is_padding else None
+        draws = shadow.draws(tensor) if worst <= Mark.ROUNDED and not is_padding else None
         found = replace(
             found,
             is_untracked=entry.is_untracked,
@@ -40,7 +43,7 @@ def tolerance_of(tensor: Tensor, shadow: Shadow, *, is_padding: bool = False) ->
 
 def tolerance_of_numbers(numbers: Tensor, shadow: Shadow) -> Tolerance:
     """For what Python or numpy holds."""
-    marks = torch.full_like(numbers, max(shadow.escapes.worst, Mark.ROUNDED), dtype=torch.uint8)
+    marks = torch.full_like(numbers, max(shadow.escapes.least, Mark.ROUNDED), dtype=torch.uint8)
     if not is_inexact(numbers):
         return Tolerance(marks)
     sizes = magnitude(numbers)
@@ -50,6 +53,17 @@ def tolerance_of_numbers(numbers: Tensor, shadow: Shadow) -> Tolerance:
     if not numbers.dim():  # as `item` gave it
         spread += shadow.escapes.spreads.get(numbers.item(), 0)
     return Tolerance(marks, widen(numbers), spread, numbers.isnan())
+
+
+def borrowed(tolerance: Tolerance | None, values: Tensor | None) -> Tolerance | None:
+    """For the `values` of a run with no shadow memory: the widest spread of another run's."""
+    if tolerance is None or values is None or tolerance.bits_of:
+        return None
+    marks = torch.full(values.shape, Mark.ONE_OF_FEW, dtype=torch.uint8)
+    marks = tolerance.marks if tolerance.marks.shape == values.shape else marks
+    if tolerance.spread is None or not is_inexact(values) or not tolerance.spread.numel():
+        return Tolerance(marks)
+    return Tolerance(marks, widen(values), magnitude(tolerance.spread).max(), values.isnan())
 
 
 def _with_spread(tolerance: Tolerance, tensor: Tensor, shadow: Shadow) -> Tolerance:

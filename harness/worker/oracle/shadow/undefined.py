@@ -11,7 +11,7 @@ from harness.ops.op import Tag
 from harness.worker.oracle.arithmetic import is_inexact
 from harness.worker.oracle.shadow.marks import Mark
 from harness.worker.oracle.shadow.operators import Invocation
-from harness.worker.oracle.tensors import has_memory, layout_of, storage_key, tensors_in
+from harness.worker.oracle.tensors import has_memory, layout_of, storage_key
 
 UNCHECKED_INDICES = "unchecked_indices"
 
@@ -24,7 +24,7 @@ def racing_writes(call: Invocation, target: Tensor) -> Tensor | bool:
     if call.read and layout.repeats_addresses and not call.has(Tag.FILLS):
         return True
     for source in call.read:
-        if source is target and sum(t is target for t in tensors_in(call.arguments)) == 1:
+        if source is target and sum(t is target for t in call.tensors) == 1:
             continue  # the operand that an in-place op updates
         if has_memory(source) and storage_key(source) == storage_key(target):
             lockstep = (
@@ -43,7 +43,7 @@ def _overlap(a: Tensor, b: Tensor) -> bool:
 
 def has_overlapping_leaf(call: Invocation) -> bool:
     """The backward of as_strided shares out such a leaf's gradient among elements with one address."""
-    leaves = (t for t in tensors_in(call.arguments) if t.requires_grad and t.is_leaf)
+    leaves = (t for t in call.tensors if t.requires_grad and t.is_leaf)
     return any(layout_of(leaf).repeats_addresses for leaf in leaves)
 
 
