@@ -181,6 +181,11 @@ def flags(run, inputs, graph):
 
 
 @planted
+def flushes_small(run, inputs, graph):
+    return each(run(*inputs), lambda x: x * (x.abs() > 1e-7))
+
+
+@planted
 def precision(run, inputs, graph):
     return each(run(*inputs), lambda x: x * 1.0001)
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+import torch
 
 from harness.campaign.failed_calls import FailedCalls
 from harness.ir.edits.extra_calls import extra_calls
@@ -11,6 +12,7 @@ from harness.protocol.verdict import Status, Verdict
 from harness.store.folder import new_run
 from harness.store.options import Options
 from harness.store.records import Entry, Record
+from harness.worker.extra_calls import _gap, _widest_first
 from tests.examples import case_of, drawn
 
 CASE = case_of("v0 = (a * b).sum(0)", a=(9, 5), b=(9, 5))
@@ -54,6 +56,19 @@ def test_formula_that_fails_only_far_from_one_or_at_zero_is_caught(pool, fault, 
     _, [extra] = failures(pool, case, f"tests.planted:{fault}")
     assert extra.call.storages[0].fill == fill
     assert failures(pool, case, "decompositions")[1] == []
+
+
+@pytest.mark.unit
+def test_error_in_a_small_element_is_judged_as_early_as_one_in_a_large():
+    right = torch.tensor([1.0, 1e-9])
+    errors = [[2e-7, 0]] * 9 + [[0, 1e-9], [0.5, 0]]
+    gaps = {at: _gap(right, right + torch.tensor(error)) for at, error in enumerate(errors)}
+    assert _gap(right, right.clone()) is None and set(_widest_first(gaps)[:2]) == {9, 10}
+
+
+def test_extra_call_that_is_wrong_only_in_tiny_elements_fails(pool):
+    _, [extra] = failures(pool, case_of("v0 = a * 1e-4", a=(9, 5)), "tests.planted:flushes_small")
+    assert extra.call.storages[0].fill == "wide"
 
 
 def test_calls_that_the_guards_refuse_are_not_counted(pool):

@@ -17,6 +17,7 @@ from harness.worker.backends.interface.refusals import declared, lacks_kernel
 from harness.worker.backends.interface.route import Imported, Route
 from harness.worker.oracle.calls.frames import Frame
 from harness.worker.oracle.calls.loading import Loaded
+from harness.worker.oracle.calls.objects import tensors_of
 from harness.worker.oracle.calls.observe import Observation
 from harness.worker.oracle.calls.sequence import Turn
 from harness.worker.oracle.contract import Contract
@@ -82,7 +83,7 @@ class Fake(Backend):
             frame.require_plain()
         if setup.expected[-1].error:
             raise SkipError("eager raises, perhaps because of values, which fake tensors lack")
-        self._faked = False
+        self._faked, self.contract = False, Fake.contract
         super().start(setup)
 
     def __call__(self, turn: Turn, frame: Frame) -> tuple[Any, Frame]:
@@ -106,6 +107,8 @@ class Fake(Backend):
             )
             return with_flags_of(fake, on_storage(storage, fake.dtype, layout_of(fake)))
 
+        if len(tensors_of(result)) > len(tensors_in(result)):  # those inside an object stay fake
+            self.contract = replace(self.contract, aliasing=False)
         after = Frame(frame.with_tensors([*map(real, fakes)]), frame.storages, frame.placed)
         return pytree.tree_map_only(Tensor, real, result), after
 

@@ -54,6 +54,8 @@ class Functionalize(Backend):
             return self._route(on_storages)(*frame.storages), frame
 
     def start(self, setup: Setup) -> None:
+        if any(seen.returns_objects for seen in setup.expected):
+            raise SkipError("it returns an object, whose tensors functionalize leaves wrapped")
         for frame in setup.frames:
             frame.require_plain()
             frame.require_one_type_per_storage()

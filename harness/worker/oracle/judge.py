@@ -13,7 +13,8 @@ from harness.worker.oracle.answers.recovery import recovered
 from harness.worker.oracle.answers.sampling import Rerun, Samples, draw_diffs, narrowed
 from harness.worker.oracle.calls.observe import Key, Observation
 from harness.worker.oracle.calls.snapshots import Snapshot
-from harness.worker.oracle.compare import Comparison
+from harness.worker.oracle.compare import diffs_of
+from harness.worker.oracle.comparison import Comparison
 from harness.worker.oracle.contract import Contract
 from harness.worker.oracle.contradictions import Calls, corrected
 from harness.worker.oracle.shadow.marks import OPEN_ANSWER
@@ -31,9 +32,8 @@ class Outcome:
     diffs: list[Diff] = field(default_factory=list)
     left_out: list[tuple[str, str]] = field(default_factory=list)  # why, and of which field
     has_compared: bool = False
-    elements: dict[tuple[int, str], Tensor] = field(
-        default_factory=dict
-    )  # wrong, by call and field
+    # Those that are wrong, by call and field.
+    elements: dict[tuple[int, str], Tensor] = field(default_factory=dict)
 
     @property
     def wrong(self) -> list[Diff]:
@@ -75,7 +75,7 @@ class Judge:
         for call, (want, got) in enumerate(zip(expected, self.actual, strict=False), 1):
             if not (want.error or got.error):
                 comparison = Comparison(call, want, got, self.contract, self.device)
-                outcome.diffs += comparison.diffs()
+                outcome.diffs += diffs_of(comparison)
                 outcome.left_out += comparison.left_out
                 outcome.elements |= comparison.elements
                 outcome.has_compared |= comparison.has_compared
@@ -117,10 +117,8 @@ class Judge:
         if self._drew_alike(admissions):
             return self._sampled(own, replace(known, keeps_draws=True), reshapes)[0]
         # One draw has one value: the mask that a result shows is that of its gradient too.
-        if (
-            not outcome.wrong
-            and (steps := narrowed(admissions, own.choices.draw_count)) is not None
-        ):
+        steps = None if outcome.wrong else narrowed(admissions, own.choices.draw_count)
+        if steps is not None:
             outcome, _ = self._sampled(own, replace(known, narrowed=steps), reshapes)
         if not (outcome.wrong or reshapes):
             found = draw_diffs(own, self.actual, lambda wanted: self._whole_run(wanted, ()))
@@ -132,8 +130,7 @@ class Judge:
         self, own: Rerun, known: Wanted, reshapes: Collection[int]
     ) -> tuple[Outcome, Admissions]:
         def calls_of(run: Rerun) -> Calls:
-            is_other_program = run.shadow.escapes.branches != own.shadow.escapes.branches
-            return run.calls if reshapes or is_other_program else self._merged(run)
+            return run.calls if reshapes or run.branches != own.branches else self._merged(run)
 
         base = own if known.is_eagers else self._whole_run(known, reshapes) or own
         calls, samples = calls_of(base), Samples(base)
@@ -143,10 +140,7 @@ class Judge:
         for wanted in samples.wanted():
             if sample := self._whole_run(wanted, reshapes):
                 sample = base.lend(sample)
-                if (
-                    not base.is_large
-                    or sample.shadow.escapes.branches != base.shadow.escapes.branches
-                ):
+                if not (base.is_large and sample.branches == base.branches):
                     found = self._compare(calls_of(sample))
                     if not (found.wrong or found.left_out):
                         return found, []

@@ -93,9 +93,7 @@ def _judge_piece(expected: Tensor, actual: Tensor, tolerance: Tolerance, peak: f
     allowed = allowed.masked_fill(marks == Mark.MOVED, 0)
     if (magnified := marks == Mark.MAGNIFIED).any():
         # A few runs show how large a step can be, and not which elements can take it.
-        step = spread[magnified].max()
-        is_step = step > default_tolerances(dtype)[0] * size
-        allowed = allowed.where(~magnified, torch.where(is_step, MARGIN**2 * step, torch.inf))
+        allowed = allowed.where(~magnified, allowed.clamp(min=MARGIN**2 * spread[magnified].max()))
     # Eager may overflow in a narrow type where a backend that keeps wider intermediates does not.
     error = torch.minimum(distance(got, eager), distance(got, widen(truth.to(dtype))))
     error = torch.where(marks == Mark.MOVED, distance(got, eager), error)

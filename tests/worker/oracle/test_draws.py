@@ -69,3 +69,9 @@ def test_gradient_goes_through_the_draws_that_the_result_did(here, layer):
     redrawn = f"a, b = other(lambda: ({layer}, {layer}))\nreturn a.detach() + (b - b.detach())"
     assert here("eager", honest, inputs, extra).status == "match"
     assert here("eager", redrawn, inputs, extra).kinds == "grad"
+
+
+@pytest.mark.parametrize(("options", "kinds"), [({}, ""), ({"fallback_random": True}, "values")])
+def test_fallback_random_is_held_to_eagers_numbers(verdict_of, options, kinds):
+    extra = f"COMPILE = {{'options': {options}}}\nreference = lambda x: x + torch.rand(12).flip(0)"
+    assert verdict_of("inductor", "return x + torch.rand(12)", "s,", extra).kinds == kinds

@@ -86,6 +86,11 @@ def test_draws_beside_a_logged_number_are_tested(judged, any_size, candidate, ki
     assert (verdict.kinds, "left out" in verdict.detail) == (kinds, False)
 
 
+@pytest.mark.parametrize(("factor", "kinds"), [(1, ""), (2, "values")])
+def test_rounding_that_picks_between_equal_values_excuses_nothing(judged, factor, kinds):
+    assert judged("torch.where(x / 10 * 10 >= x, x, x + 0)", f"x * {factor}").kinds == kinds
+
+
 @pytest.mark.parametrize(("shift", "kinds"), [(0, ""), (2, "values")])
 def test_range_of_a_draw_is_tested(judged, any_size, shift, kinds):
     assert judged("x + torch.rand(6)", f"x + torch.rand(6).flip(0) + {shift}").kinds == kinds

@@ -164,6 +164,12 @@ def test_what_cannot_be_looked_into_is_named(judged):
     assert judged("iter([x])", "iter([x + 1])").status == "skipped"
 
 
+@pytest.mark.parametrize("backend", ["fake", "contiguous", "aot_eager"])
+def test_object_that_holds_a_view_matches_on_other_backends(verdict_of, backend):
+    verdict = verdict_of(backend, "return Output((x[1:], x.sin(), x.device))", "s[1::2],", CLASSES)
+    assert verdict.status == "match", verdict.detail
+
+
 def differing(reference, candidate):
     extra = f"{CLASSES}\nimport os\nreference = lambda x: {reference}"
     return file_of(
@@ -194,3 +200,24 @@ def test_script_fails_until_the_fault_is_mended(case, pool, tmp_path):
     script.write_text(pool.ask(PrintScript(case, "eager", worst, "title", 60)).source)
     assert "AssertionError" in WARM.run_file(script).stderr
     assert WARM.run_file(script, {"MENDED": "1"}).returncode == 0
+
+
+DTENSOR = """
+import torch.distributed as dist
+from torch.distributed.tensor import Replicate, Shard, distribute_tensor, init_device_mesh
+if not dist.is_initialized():
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+mesh = init_device_mesh("cpu", (1,))
+BACKWARD = True
+reference = lambda x: x / 3
+"""
+
+
+@pytest.mark.parametrize(
+    ("value", "kinds"),
+    [(RIGHT, ""), (OFF, "grad+values"), ("(x / 3).redistribute(mesh, [Replicate()])", "dtype")],
+)
+def test_dtensor_is_judged_with_its_placements(verdict_of, value, kinds):
+    inputs = "distribute_tensor(s, mesh, [Shard(0)]).requires_grad_(),"
+    verdict = verdict_of("eager", f"return {value}", inputs, DTENSOR)
+    assert (verdict.kinds, verdict.reference_raised) == (kinds, False), verdict.detail

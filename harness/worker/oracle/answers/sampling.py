@@ -19,7 +19,7 @@ from harness.worker.oracle.answers.distribution import (
 )
 from harness.worker.oracle.calls.observe import Key, Observation
 from harness.worker.oracle.calls.snapshots import Snapshot
-from harness.worker.oracle.compare import KINDS
+from harness.worker.oracle.comparison import KINDS
 from harness.worker.oracle.shadow.marks import Mark
 from harness.worker.oracle.shadow.memory import Shadow
 from harness.worker.oracle.shadow.tolerances import borrowed
@@ -43,6 +43,10 @@ class Rerun:
     def is_large(self) -> bool:
         return self.shadow.work > _MOST_WORK
 
+    @property
+    def branches(self) -> tuple[bool, ...]:
+        return self.shadow.escapes.branches
+
     def lend(self, run: "Rerun") -> "Rerun":
         """`run`, with tolerances from this one if it has none."""
         if run.choices.wanted.detours is None:
@@ -57,7 +61,7 @@ class Rerun:
     @property
     def subjects(self) -> set[str]:
         """What it has left open."""
-        rounding = {"a rounding difference that reaches Python or a shape"}
+        rounding = {"a rounding difference in a branch, a shape or a number"}
         return self.choices.subjects | (rounding if self.shadow.escapes.has_rounding else set())
 
 
@@ -67,7 +71,7 @@ class Samples:
     def __init__(self, base: Rerun) -> None:
         self._base, self._choices = base, replace(base.choices)
         self._fields: dict[int, list[dict[Key, Snapshot]]] = {}  # by sample, and then by call
-        self._paths = {base.shadow.escapes.branches}
+        self._paths = {base.branches}
 
     def wanted(self) -> Iterator[Wanted]:
         base, has_rounding = self._base, self._base.shadow.escapes.has_rounding
@@ -84,7 +88,7 @@ class Samples:
         assert run.choices.wanted.sample is not None
         self._fields[run.choices.wanted.sample] = [dict(call.fields) for call in run.calls]
         self._choices.is_bounded &= run.choices.is_bounded
-        self._paths.add(run.shadow.escapes.branches)
+        self._paths.add(run.branches)
 
     def admissions(
         self, calls: Sequence[Observation], actual: Sequence[Observation]

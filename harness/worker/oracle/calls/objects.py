@@ -68,16 +68,9 @@ def state_of(fn: Any, args: Any, scope: Scope, hook: Any = None) -> dict[str, An
 
 def is_plain(value: Any) -> bool:
     """A long list of plain values is one too, since a name for each would be slow."""
-    builtin = (int, float, complex, str, bytes, bytearray, range, slice, enum.Enum, type(None))
-    kinds = (
-        *builtin,
-        np.generic,
-        torch.dtype,
-        torch.device,
-        torch.layout,
-        torch.memory_format,
-        torch.qscheme,
-    )
+    kinds: Any = int | float | complex | str | bytes | bytearray | range | slice | enum.Enum | None
+    kinds |= np.generic | torch.dtype | torch.device | torch.layout
+    kinds |= torch.memory_format | torch.qscheme
     if isinstance(value, set | frozenset) or (type(value) in (list, tuple) and len(value) > 1000):
         return all(isinstance(item, kinds) for item in value)
     return isinstance(value, kinds) or (isinstance(value, np.ndarray) and value.dtype != object)

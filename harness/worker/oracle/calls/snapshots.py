@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from harness.ir.tensors.dtypes import ITEMSIZE
 from harness.ir.tensors.layout import Layout
 from harness.protocol.verdict import Spot
 from harness.worker.oracle.calls.subclasses import tensor_parts, type_of
@@ -108,8 +109,11 @@ def _of_tensor(label: Label, tensor: Tensor, shadow: Shadow | None) -> Snapshot:
 def _of_plain_value(label: Label, value: Any, shadow: Shadow | None) -> Snapshot:
     if isinstance(value, torch.device):  # it is compared as a tensor's is
         return Snapshot(*label, None, type_of(value), device=str(value))
-    numbers = None if isinstance(value, bytearray) else np.asarray(value)
-    if numbers is None or numbers.dtype.kind not in "biufc":
+    may_be_numbers = isinstance(
+        value, int | float | complex | list | tuple | np.ndarray | np.generic
+    )
+    numbers = np.asarray(value) if may_be_numbers else None
+    if numbers is None or numbers.dtype.name not in ITEMSIZE:
         none = torch.zeros((), dtype=torch.uint8, device="cpu")  # only what has escaped decides it
         tolerance = Tolerance(none, escaped=shadow.escapes.least) if shadow else None
         return Snapshot(*label, None, type_of(value), text=text_of(value), tolerance=tolerance)

@@ -5,10 +5,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from harness.worker.oracle.arithmetic import distance, is_inexact, magnitude, widen
+from harness.worker.oracle.arithmetic import distance, is_inexact, magnitude, roundoff, widen
 from harness.worker.oracle.shadow.marks import Mark, Tolerance, combined, is_open, worst_of
 from harness.worker.oracle.shadow.memory import Shadow
 from harness.worker.oracle.tensors import has_memory, read
+
+_LEAST_STEP = 16  # roundings
 
 
 def tolerance_of(tensor: Tensor, shadow: Shadow, *, is_padding: bool = False) -> Tolerance:
@@ -80,8 +82,19 @@ def _with_spread(tolerance: Tolerance, tensor: Tensor, shadow: Shadow) -> Tolera
         finite, size = spread.nan_to_num(0, 0), magnitude(truth)
         widest, relative = float(finite.max()), (finite / size).nan_to_num_(0, 0).max()
         spread = spread.clamp(min=(relative * size).clamp_(max=widest).where(size > 0, widest))
+    marks = tolerance.marks
+    if (magnified := marks == Mark.MAGNIFIED).any():
+        is_step = spread > _LEAST_STEP * roundoff(tensor.dtype) * magnitude(truth)[magnified].max()
+        if not is_step[magnified].any():  # so it takes more runs to tell whether there can be one
+            marks, shadow.escapes.has_rounding = marks.masked_fill(magnified, Mark.MIXED), True
     return replace(
-        tolerance, truth=truth, spread=spread, has_nan=has_nan, has_finite=has_finite, widest=widest
+        tolerance,
+        marks=marks,
+        truth=truth,
+        spread=spread,
+        has_nan=has_nan,
+        has_finite=has_finite,
+        widest=widest,
     )
 
 
