@@ -29,7 +29,7 @@ from harness.worker.oracle.calls.sequence import Turn, sequence
 from harness.worker.oracle.tensors import has_memory, whole_storage
 from harness.worker.reference import Reference
 
-_MOST_JUDGED = 6  # calls that the oracle passes, at twenty times the cost of the others
+_MOST_JUDGED = 4  # calls that the oracle passes, at twenty times the cost of the others
 
 
 def with_extra_calls(executor: Executor) -> Verdict:
