@@ -55,7 +55,8 @@ OPS = (
     ),
     *aten("add sub rsub mul", Tag.CORRECTLY_ROUNDED),
     *aten(
-        "sum cumsum trace index_add scatter_add dot mv mm bmm addmv addmm addbmm baddbmm", Tag.SUMS
+        "sum mean cumsum trace index_add scatter_add dot mv mm bmm addmv addmm addbmm baddbmm",
+        Tag.SUMS,
     ),
     *aten(
         "gelu gelu_backward log_sigmoid_backward _log_softmax logsumexp logcumsumexp", Tag.CANCELS
@@ -143,6 +144,7 @@ OPS = (
         Op(f"aten::{name}", open_answer=name)
         for name in ("bernoulli", "exponential", "log_normal", "geometric", "poisson", "cauchy")
     ),
+    *aten("rrelu_with_noise", open_answer="slopes"),
     *aten(
         """_unsafe_index _unsafe_masked_index _unsafe_masked_index_put_accumulate""",
         undefined="unchecked_indices",

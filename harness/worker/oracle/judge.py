@@ -9,8 +9,9 @@ from torch import Tensor
 from harness.protocol.verdict import Diff, Kind, Severity
 from harness.worker.oracle.answers.admission import Admission
 from harness.worker.oracle.answers.choices import Wanted
+from harness.worker.oracle.answers.randomness import Randomness
 from harness.worker.oracle.answers.recovery import recovered
-from harness.worker.oracle.answers.sampling import Rerun, Samples, draw_diffs, narrowed
+from harness.worker.oracle.answers.sampling import Rerun, Samples, narrowed
 from harness.worker.oracle.calls.observe import Key, Observation
 from harness.worker.oracle.calls.snapshots import Snapshot
 from harness.worker.oracle.compare import diffs_of
@@ -121,9 +122,9 @@ class Judge:
         if steps is not None:
             outcome, _ = self._sampled(own, replace(known, narrowed=steps), reshapes)
         if not (outcome.wrong or reshapes):
-            found = draw_diffs(own, self.actual, lambda wanted: self._whole_run(wanted, ()))
-            outcome.diffs += found or []
-            outcome.has_compared |= found is not None
+            tests = Randomness(own, self.actual, lambda wanted: self._whole_run(wanted, ()))
+            outcome.diffs += tests.diffs()
+            outcome.has_compared |= tests.has_tested
         return outcome
 
     def _sampled(

@@ -26,6 +26,8 @@ def twice(f):
         ("torch.rand(2048)", "torch.rand(2048).sort()[0]", "independent"),
         ("(torch.rand(256), torch.rand(256))", "twice(lambda: torch.rand(256))", "independent"),
         ("torch.randint(10, (2048,))", "torch.randint(8, (2048,))", "distribution"),
+        ("F.dropout(x, 0.5) @ x.t()", "x @ x.t() * 0", "one end"),
+        ("F.dropout(x.abs(), 0.5).sum()", "x.abs().sum() * 2", "one end"),
         ("torch.randperm(512)", "torch.arange(512)", "independent"),
         ("torch.ones(512).cauchy_()", "torch.randn(512) / 4", "distribution"),
     ],
@@ -40,11 +42,13 @@ def test_other_draws_pass_and_uneven_ones_do_not(judged, reference, wrong, why):
     "drawn",
     [
         "F.dropout1d(x, 0.5)",
+        "F.dropout(x, 0.9)[0, 1:4].sum() * torch.rand(())",  # most often, it is as if all were dropped
+        "torch.nn.init.trunc_normal_(torch.empty(40))",  # it draws until all lie near 0
         "torch.rand(1) > torch.linspace(0, 1, 2048)",
         "x.bfloat16() + torch.randn_like(x).bfloat16() / 50",
     ],
 )
-def test_elements_that_share_a_draw_or_round_alike_raise_no_alarm(judged, drawn):
+def test_unusual_use_of_draws_raises_no_alarm(judged, drawn):
     assert judged(drawn, f"other(lambda: {drawn})", SIGNED, SHARED).status == "match"
 
 

@@ -43,6 +43,9 @@ def test_small_gradient_is_compared(here):
             "x**3 / 3",
             "torch.rand(9999).double() / 99,",
         ),
+        ("x * x * 3 + 1", "(x * 3) * x + 1", "x.float() * x * 3 + 1", "s.double() / 7,"),
+        ("(x + 5) - 5", "x + 0", "x * 2", "s.double() / 7e9,"),
+        ("x * 0.9", "(x * 0.9).nextafter(x)", "x * 0.901", "torch.tensor([5.0, 10]),"),
         ("x.round(decimals=1)", "(x * 10).round() * 0.1", "x.round()", "s / 8,"),
         ("x.abs()", "(x * x.conj()).real.sqrt()", "x.real.abs()", "s * (3 + 4j),"),
         ("x * 0.1", "(x.double() * 0.1).float()", "x * 0.11", "torch.arange(40),"),
@@ -61,11 +64,20 @@ def test_another_algorithm_passes_and_a_wrong_one_does_not(judged, reference, ri
         ("x.cumsum(0)", "s / 4,"),
         ("x @ x.t()", "s.view(3, 4),"),
         ("x * 3 + 1", "s,"),
+        ("(x / 2).square().sum()", "s,"),
     ],
 )
 def test_what_is_exact_in_every_order_has_no_tolerance(judged, reference, inputs):
     verdict = judged(reference, f"({reference}).nextafter(torch.tensor(1e9))", inputs)
     assert verdict.kinds == "values" and "must be exact" in verdict.detail
+
+
+@pytest.mark.parametrize(("dropped", "kinds"), [(0, ""), (20, "values")])
+def test_mean_of_whole_numbers_rounds_only_once(judged, dropped, kinds):
+    assert (
+        judged("x.mean()", f"x[{dropped}:].sum() * (1 / 999_999)", "torch.ones(999_999),").kinds
+        == kinds
+    )
 
 
 def test_whole_numbers_round_once_their_sum_outgrows_the_type(judged):

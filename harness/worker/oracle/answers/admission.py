@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from harness.worker.oracle import values
-from harness.worker.oracle.answers.answer import SWEEP
+from harness.worker.oracle.answers.answer import ENDS, SWEEP
 from harness.worker.oracle.arithmetic import distance, magnitude, widen
 from harness.worker.oracle.calls.snapshots import Snapshot
 from harness.worker.oracle.shadow.marks import MARGIN, Mark, is_open
@@ -82,7 +82,7 @@ class _Tests:
         self._own, self._marks, self._got, self._coverage = own, own.tolerance.marks, got, coverage
         self._samples, self._runs = samples, (own, *samples.values())
         self._steps = [number for number in samples if number < SWEEP]  # they come first
-        self._agrees = torch.stack([_agrees(run, got) for run in self._runs])
+        self._agrees = torch.stack([agrees(run, got) for run in self._runs])
         self._seen = torch.stack([run.values for run in self._runs if run.values is not None])
 
     def admission(self) -> Admission:
@@ -100,7 +100,7 @@ class _Tests:
             marks, admitted = marks.masked_fill(is_plausible, weakest), admitted | passed
         where = is_open(self._marks)
         changed = [
-            (~_agrees(self._own, other) & where).sum() for other in self._seen[-_FEWEST + 1 :]
+            (~agrees(self._own, other) & where).sum() for other in self._seen[-_FEWEST + 1 :]
         ]
         theirs, usual = float((~self._agrees[0] & where).sum()), float(sum(changed)) / len(changed)
         marks = marks.masked_fill(admitted, Mark.ADMITTED)
@@ -111,7 +111,7 @@ class _Tests:
 
         Where only the ends of that were run, the other samples must lie between them.
         """
-        if not ranged.any() or not {0, SWEEP - 1} <= {*self._steps} or self._seen.is_complex():
+        if not ranged.any() or not {*ENDS} <= {*self._steps} or self._seen.is_complex():
             return torch.zeros_like(ranged)
         seen = widen(self._seen[:, ranged])
         sweep = seen[1 : 1 + len(self._steps)]
@@ -151,7 +151,7 @@ class _Tests:
 
 
 def _whole_sweep(like: Tensor) -> Tensor:
-    return torch.tensor([0, SWEEP - 1], dtype=torch.int8).view(2, *[1] * like.dim())
+    return torch.tensor(ENDS, dtype=torch.int8).view(2, *[1] * like.dim())
 
 
 def _with_marks(own: Snapshot, marks: Tensor) -> Snapshot:
@@ -159,6 +159,6 @@ def _with_marks(own: Snapshot, marks: Tensor) -> Snapshot:
     return replace(own, tolerance=replace(own.tolerance, marks=marks))
 
 
-def _agrees(run: Snapshot, got: Tensor) -> Tensor:
+def agrees(run: Snapshot, got: Tensor) -> Tensor:
     assert run.values is not None
     return ~values.judge(run.values, got, run.tolerance).wrong.where

@@ -13,6 +13,7 @@ Answer = dict[int, Tensor]  # by position among the operator's outputs
 FEW = 16  # a sweep has this many steps between its two ends
 SWEEP = FEW + 2
 SAMPLES = SWEEP + 6
+ENDS = (0, SWEEP - 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,7 @@ class Sample:
 
     number: int
     serial: int
+    loosened: int = 0
 
     @property
     def sweeps(self) -> bool:

@@ -1,7 +1,8 @@
 """Which answer one shadow run takes wherever several are valid."""
 
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -15,6 +16,7 @@ from harness.worker.oracle.shadow.noise import MOST_RUNS
 from harness.worker.oracle.shadow.operators import Invocation
 from harness.worker.oracle.tensors import assign, has_memory, layout_of
 
+_SPARE_CALLS = 8
 # By the name that the op registry gives.
 _RULES: dict[str, Callable[[Invocation, Shadow], OpenAnswer]] = {
     "ties_along_dim": ties.LaneTies,
@@ -40,6 +42,9 @@ class Wanted:
     # For each draw by its number, the first and the last step of the sweep that it lies between.
     narrowed: Tensor | None = None
     sample: int | None = None  # which of the samples to take where the backend's is not known
+    loosened: int = 0  # if not 0, the seed by which a few draws leave that sample, and are fair
+    # Later calls keep eager's answer, since a rejection loop would never end on a sweep's draws.
+    last_serial: float = math.inf
     followed_run: int | None = None  # the real tensors round as this perturbed run does
 
     detours: Detours | None = None  # of an earlier run; with them, this one has no shadow memory
@@ -80,6 +85,12 @@ class Choices:
     _serials: dict[object, int] = field(default_factory=dict)
     _first_draws: dict[int, int] = field(default_factory=dict)  # by serial
 
+    def sampling(self, number: int) -> Wanted:
+        """For a run like this one, with that sample. It may take a branch with more calls."""
+        return replace(
+            self.wanted, sample=number, last_serial=2 * len(self._serials) + _SPARE_CALLS
+        )
+
     def rule_for(self, call: Invocation, shadow: Shadow) -> OpenAnswer | None:
         rule = draws.rule_for if call.is_random else _RULES.get(call.entry.open_answer)
         if rule is None or not (call.is_random or all(map(has_memory, call.tensors))):
@@ -108,8 +119,8 @@ class Choices:
         answer, is_settled = rule.nearest(outputs, theirs) if theirs else ({}, False)
         is_draw = isinstance(rule, draws.Draws)
         is_settled |= is_draw and wanted.keeps_draws
-        if wanted.sample is not None and not is_settled:
-            answer = rule.sample(outputs, Sample(wanted.sample, self._serial))
+        if wanted.sample is not None and self._serial <= wanted.last_serial and not is_settled:
+            answer = rule.sample(outputs, Sample(wanted.sample, self._serial, wanted.loosened))
         _write(answer, outputs)
         for run, tensors in enumerate(twins):
             for at, values in rule.follow(outputs, tensors, run).items():

@@ -33,11 +33,16 @@ class DrawTests:
     ) -> str:
         """What is wrong with the field `got`, given the fields before it.
 
-        `ends` are those of the sweep, and `fair` is an odd number of runs.
+        `ends` are those of the sweep, and `fair` is an odd number of runs. `own` stands for one that failed.
         """
         numbers, places = draws_in(own)
         runs = (own, got, *ends, *fair)
-        if own.tolerance is None or len({(s.layout.shape, s.dtype) for s in runs}) > 1:
+        is_missing = any(run is own for run in (*ends, *fair))
+        if (
+            own.tolerance is None
+            or is_missing
+            or len({(s.layout.shape, s.dtype) for s in runs}) > 1
+        ):
             return ""
         eager, theirs, low, high, *others = (_picked(s.values, places) for s in runs)
         slack = torch.stack([_slack(s, places) for s in (own, *ends)]).amax(0)

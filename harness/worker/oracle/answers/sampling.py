@@ -1,33 +1,22 @@
 """Runs eager with other choices, and finds what they explain of a backend's results."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from harness.protocol.verdict import Diff
 from harness.worker.oracle.answers.admission import Admission, Coverage, admit
-from harness.worker.oracle.answers.answer import SAMPLES, SWEEP
+from harness.worker.oracle.answers.answer import ENDS, SAMPLES, SWEEP
 from harness.worker.oracle.answers.choices import Choices, Wanted
-from harness.worker.oracle.answers.distribution import (
-    FAIR_DRAWS,
-    FEWEST_DRAWS,
-    DrawTests,
-    draws_in,
-    telling_statistic,
-)
 from harness.worker.oracle.calls.observe import Key, Observation
 from harness.worker.oracle.calls.snapshots import Snapshot
-from harness.worker.oracle.comparison import KINDS
 from harness.worker.oracle.shadow.marks import Mark
 from harness.worker.oracle.shadow.memory import Shadow
 from harness.worker.oracle.shadow.tolerances import borrowed
 
 _MOST_WORK = 4_000_000  # of a run whose samples each get shadow memory
-_ENDS = (0, SWEEP - 1)
 _FEWEST_FREE = 2
-_FAIR, _FEWER_FAIR = 15, 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,14 +64,12 @@ class Samples:
 
     def wanted(self) -> Iterator[Wanted]:
         base, has_rounding = self._base, self._base.shadow.escapes.has_rounding
-        free = max(_FEWEST_FREE, base.shadow.run_count - len(_ENDS) if has_rounding else 0)
-        numbers = (*_ENDS, *range(SWEEP, SWEEP + free)) if base.is_large else range(SAMPLES)
+        free = max(_FEWEST_FREE, base.shadow.run_count - len(ENDS) if has_rounding else 0)
+        numbers = (*ENDS, *range(SWEEP, SWEEP + free)) if base.is_large else range(SAMPLES)
         detours = base.shadow.detours if base.is_large else None
         for count, number in enumerate(numbers):
             followed = count if has_rounding else None
-            yield replace(
-                base.choices.wanted, sample=number, followed_run=followed, detours=detours
-            )
+            yield replace(base.choices.sampling(number), followed_run=followed, detours=detours)
 
     def add(self, run: Rerun) -> None:
         assert run.choices.wanted.sample is not None
@@ -106,7 +93,7 @@ class Samples:
     def _coverage(self) -> Coverage:
         choices, taken = self._choices, self._fields.keys()
         has_sweep = taken >= set(range(SWEEP))
-        has_few = has_sweep or (choices.is_binary and taken >= set(_ENDS))
+        has_few = has_sweep or (choices.is_binary and taken >= set(ENDS))
         has_escaped = self._base.shadow.escapes.worst >= Mark.ONE_OF_FEW
         return Coverage(
             len(taken),
@@ -125,7 +112,7 @@ def _is_whole_tree(paths: set[tuple[bool, ...]]) -> bool:
 
 def narrowed(admissions: Sequence[Mapping[Key, Admission]], draw_count: int) -> Tensor | None:
     """What is known of each draw, from the first element that shows anything of it."""
-    whole = torch.tensor(_ENDS, dtype=torch.int8).view(2, 1)
+    whole = torch.tensor(ENDS, dtype=torch.int8).view(2, 1)
     known = whole.repeat(1, draw_count + 1)
     for found in (found for call in admissions for found in call.values()):
         draws = found.snapshot.tolerance.draws if found.snapshot.tolerance else None
@@ -137,34 +124,3 @@ def narrowed(admissions: Sequence[Mapping[Key, Admission]], draw_count: int) -> 
             first.scatter_reduce_(0, numbers[tells], places, "amin")
             known[:, first < len(numbers)] = steps[:, first[first < len(numbers)]]
     return known if (known != whole).any() else None
-
-
-def draw_diffs(
-    own: Rerun, actual: Sequence[Observation], rerun: Callable[[Wanted], Rerun | None]
-) -> list[Diff] | None:
-    """The first field whose draws are not random as eager's are. None if there is no such test."""
-    fields = [
-        (at, key, snapshot)
-        for at, call in enumerate(own.calls[: len(actual)])
-        for key, snapshot in call.fields
-        if key in dict(actual[at].fields) and len(draws_in(snapshot)[0])
-    ]
-    if not fields or own.choices.draw_count < FEWEST_DRAWS:
-        return None
-    fair = range(SAMPLES, SAMPLES + (_FEWER_FAIR if own.is_large else _FAIR))
-    runs = []
-    for number in (*_ENDS, *fair):
-        if (run := rerun(Wanted(sample=number, detours=own.shadow.detours))) is None:
-            return None
-        calls = own.lend(run).calls
-        runs.append([dict(calls[at].fields).get(key, snapshot) for at, key, snapshot in fields])
-    tests = DrawTests(own.choices.draw_count, len(fields))
-    for (at, key, snapshot), *others in zip(fields, *runs, strict=True):
-        got = dict(actual[at].fields)[key]
-        if fault := tests.fault(snapshot, got, others[:2], others[2:]):
-            sides = FAIR_DRAWS, "others"
-            diff = Diff(KINDS[key[0]], got.name, *sides, at + 1, fault, spots=(got.spot,))
-            tensors = [s.values for s in (got, *others[2:]) if s.values is not None]
-            which, allowed = telling_statistic(tensors[0], tensors[1:])
-            return [replace(diff, element=(which,), allowed=allowed)]
-    return []

@@ -33,6 +33,10 @@ class ShadowRunError(BaseException):
     """The shadow run itself failed. It is no Exception, so that it cannot pass for the case's own."""
 
 
+def in_backward() -> bool:
+    return torch._C._current_graph_task_id() != -1
+
+
 def op_behind(function: Any) -> Op:
     """The registry's entry for what a `TorchFunctionMode` is given."""
     name = getattr(function, "__name__", "")
@@ -97,6 +101,7 @@ class Invocation:
         if self.has(Tag.CONSTANT, Tag.UNINITIALISED):
             return []
         skipped = {a.name for a in self.op._schema.arguments if a.is_out}
+        skipped.add("noise")  # `rrelu` only writes its slopes there
         if self.has(Tag.OVERWRITES) or (
             self.name == "aten::bernoulli" and self.get("p") is not None
         ):

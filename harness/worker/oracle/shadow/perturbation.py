@@ -8,18 +8,16 @@ import torch
 from torch import Tensor
 
 from harness.ops.op import Tag
-from harness.ops.registry import op_named
 from harness.worker.oracle.arithmetic import is_inexact, magnitude, roundoff, underflow, widen
-from harness.worker.oracle.shadow.exact_sums import is_exact_sum
+from harness.worker.oracle.shadow.exactness import is_exact_sum, may_round
 from harness.worker.oracle.shadow.marks import Mark
 from harness.worker.oracle.shadow.memory import Shadow
 from harness.worker.oracle.shadow.noise import Noise
-from harness.worker.oracle.shadow.operators import REFUSALS, Invocation
+from harness.worker.oracle.shadow.operators import REFUSALS, Invocation, in_backward
 from harness.worker.oracle.shadow.reach import outputs_of
 
 # With one pair of perturbed runs, it takes larger errors to be sure of crossing each nearby discontinuity.
 _COARSE_GAIN = 4
-_EXACT = frozenset({Tag.SELECTING, Tag.CORRECTLY_ROUNDED, Tag.CONSTANT})
 # A function of one exact argument is allowed an error in that argument, but not one that grows with it.
 _LARGEST_SCALE = 16
 _NOT_FINITE = (math.nan, math.inf, -math.inf)
@@ -35,18 +33,11 @@ class Perturbation:
         # It has no perturbed runs to carry the errors of its operands.
         self._is_opaque = call.is_random and not self._is_exact
         # Now, before eager overwrites the operands.
-        self.always_rounds = self._may_round() and not (self._is_exact and is_exact_sum(call))
+        self._adds_exactly = self._is_exact and is_exact_sum(call)
+        self.always_rounds = may_round(call) and (
+            call.name == "aten::mean" or not self._adds_exactly
+        )
         self._terms = _size_of_terms(call) if call.has(Tag.CANCELS) else None
-
-    def _may_round(self) -> bool:
-        op = op_named(self._call.name.replace("::_foreach_", "::"))
-        if op.name == "aten::add" and in_backward():
-            return True  # the parts of a gradient may be added up in any order
-        if Tag.CORRECTLY_ROUNDED in op.tags and self._call.get("alpha", 1) != 1:
-            return True  # the product may be rounded before the sum
-        # These take several steps, of which the result does not show whether each was exact.
-        has_steps = self._call.get("decimals") or any(t.is_complex() for t in self._call.read)
-        return not self._call.is_movement and (bool(has_steps) or _EXACT.isdisjoint(op.tags))
 
     def run_all(self) -> list[Run]:
         """Each perturbed run, unless the operator has none."""
@@ -126,7 +117,7 @@ class Perturbation:
     def _with_rounding(self, value: Tensor, output: Tensor, run: int) -> Tensor:
         call, noise, error = self._call, Noise(-self._serial, run), roundoff(output.dtype)
         inside = min(error, roundoff(torch.float32))  # kernels compute halves in float32
-        if not call.is_pointwise and self.always_rounds:  # a long sum, in any order
+        if self.always_rounds and not (call.is_pointwise or self._adds_exactly):  # in any order
             sizes = (max(t.numel() // output.numel(), *t.shape, 1) for t in call.read)
             error += inside * math.sqrt(max(sizes, default=1))
         error *= _COARSE_GAIN if self._shadow.is_coarse else 1
@@ -152,7 +143,3 @@ class Perturbation:
 def _size_of_terms(call: Invocation) -> Tensor:
     sizes = magnitude(call.read[0])
     return sizes if call.is_pointwise or not sizes.numel() else sizes.max()
-
-
-def in_backward() -> bool:
-    return torch._C._current_graph_task_id() != -1

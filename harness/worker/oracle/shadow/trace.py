@@ -12,8 +12,8 @@ from harness.worker.oracle.shadow import undefined
 from harness.worker.oracle.shadow.lineage import Lineage
 from harness.worker.oracle.shadow.marks import UNDEFINED, Mark, is_open, marked
 from harness.worker.oracle.shadow.memory import Shadow, fresh_mark
-from harness.worker.oracle.shadow.operators import Invocation
-from harness.worker.oracle.shadow.perturbation import Perturbation, in_backward
+from harness.worker.oracle.shadow.operators import Invocation, in_backward
+from harness.worker.oracle.shadow.perturbation import Perturbation
 from harness.worker.oracle.shadow.reach import Reach, outputs_of
 from harness.worker.oracle.tensors import (
     assign,
