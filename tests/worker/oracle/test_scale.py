@@ -80,6 +80,12 @@ def test_mean_of_whole_numbers_rounds_only_once(judged, dropped, kinds):
     )
 
 
+@pytest.mark.parametrize(("tail", "kinds"), [(1e-13, ""), (1e-4, "values")])
+def test_tail_of_gelu_cancels_in_its_gradient_too(judged, tail, kinds):
+    reference = "torch.ops.aten.gelu_backward(torch.nn.functional.gelu(x), x)"
+    assert judged(reference, f"x * 0 + {tail}", "torch.tensor([-12.0, -30]),").kinds == kinds
+
+
 def test_whole_numbers_round_once_their_sum_outgrows_the_type(judged):
     inputs = "torch.tensor([2.0**24, 1, 1, -(2.0**24)]),"
     assert judged("x.sum()", "x[0] + x[1] + x[2] + x[3] + 1", inputs).kinds == ""

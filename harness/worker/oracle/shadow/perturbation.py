@@ -37,7 +37,7 @@ class Perturbation:
         self.always_rounds = may_round(call) and (
             call.name == "aten::mean" or not self._adds_exactly
         )
-        self._terms = _size_of_terms(call) if call.has(Tag.CANCELS) else None
+        self._terms = _size_of_terms(call, shadow) if call.has(Tag.CANCELS) else None
 
     def run_all(self) -> list[Run]:
         """Each perturbed run, unless the operator has none."""
@@ -140,6 +140,6 @@ class Perturbation:
         return farthest * peak.view(*peak.shape, *[1] * (output.dim() - 2))
 
 
-def _size_of_terms(call: Invocation) -> Tensor:
-    sizes = magnitude(call.read[0])
+def _size_of_terms(call: Invocation, shadow: Shadow) -> Tensor:
+    sizes = magnitude(call.read[0]) + magnitude(shadow.spread(call.read[0]))
     return sizes if call.is_pointwise or not sizes.numel() else sizes.max()
