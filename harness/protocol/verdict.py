@@ -119,6 +119,7 @@ class Diff:
     marks: str = ""  # the field's first elements, with an X for each that is wrong
     shown_as: Kind | None = None  # how a script sees it, if not by `kind`
     recompiled: bool = False  # it shows only in a second compilation, from the graph caches
+    runs: int = 0  # it shows in the distribution of so many; `allowed` is then relative
     site: str = ""  # where the backend raised, if that tells one bug from another
 
     @property

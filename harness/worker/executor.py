@@ -25,9 +25,11 @@ from harness.worker.oracle.calls.guard_pages import guard
 from harness.worker.oracle.calls.loading import describe_error
 from harness.worker.oracle.calls.observe import Observation, Observer
 from harness.worker.oracle.calls.snapshots import CLOSED
+from harness.worker.oracle.judge import Outcome
 from harness.worker.reached import Reached
 from harness.worker.reference import Reference
 from harness.worker.requirements import ignored_options, require_fit, require_parts
+from harness.worker.resampling import NotRepeatableError, Resampling
 
 _MOST_DIFFS, _MOST_NAMED = 40, 5
 
@@ -202,8 +204,11 @@ class Executor:
         if isinstance(backend, MayBeUnfair) and (reason := backend.unfair()):
             raise SkipError(reason)
         self.judged = judged = judge_calls(self.reference, expected, actual)
+        notes = list(self._notes())  # these two are about the case's own calls
+        untested = self._untested(expected[len(actual) - 1].error)
+        notes += [] if untested else self._resample(judged.outcome)
         diffs, omissions = judged.outcome.diffs, list(_omissions(judged.outcome.left_out))
-        notes = [*self._notes(), *omissions, *_closed(expected)]
+        notes += [*omissions, *_closed(expected)]
         if expected[-1].error and self.error and len(expected) == len(actual):
             notes.append(f"both raise; eager: {describe_error(expected[-1].error)}")
         self.verdict = replace(
@@ -218,12 +223,24 @@ class Executor:
         if worst := self.verdict.worst:
             pictures = judged.pictures(worst.call)
             self.verdict = replace(self.verdict, status=Status.DIVERGED, pictures=pictures)
-        elif reason := self._untested(expected[len(actual) - 1].error):
-            raise SkipError(reason)
+        elif untested:
+            raise SkipError(untested)
         elif (omissions and not judged.outcome.has_compared) or all(
             s.shows_nothing for s in expected
         ):
             raise SkipError("nothing is left to compare")
+
+    def _resample(self, outcome: Outcome) -> list[str]:
+        """Adds to `outcome` what more calls show of random results. Gives notes for the row."""
+        if not (outcome.drawn and self.finished):
+            return []
+        resampling = Resampling(self.reference, self.finished, outcome.drawn)
+        try:
+            diffs = resampling.diffs(is_large=outcome.is_large)
+        except NotRepeatableError as reason:
+            return [f"its random draws were tested in one call only, because {reason}"]
+        outcome.add_resampled(resampling.tested, diffs)
+        return ["what follows from random draws was compared by its distribution"]
 
     def _untested(self, want: BaseException | None) -> str:
         """Why a row without a diff is no match. `want` is what eager raised at the backend's last call."""

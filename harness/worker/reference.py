@@ -65,8 +65,34 @@ class Reference:
         self, modes: Modes = tuple, shadow: Shadow | None = None, *, plain_tensors: bool = False
     ) -> list[Observation]:
         """With `plain_tensors` there are no inference or zero tensors, which a dispatch mode mishandles."""
+        observer, placement = (
+            self.observer(modes, shadow, plain_tensors=plain_tensors),
+            self._placement,
+        )
+        turns = self.schedule.turns(observer.loaded, observer.contract, placement.frames)
+        if plain_tensors:
+            turns = [(turn, frame.without_zero_tensors()) for turn, frame in turns]
+        seen = observer.observe(turns)
+        if (error := seen[-1].error) and machine_fault(error):
+            raise error
+        if not plain_tensors and any(frame.holds_invalid_bool for _, frame in turns):
+            raise SkipError("a bool input holds bytes other than 0 and 1, which is undefined")
+        if error and placement.device != "cpu" and holds_cpu_tensor(error):
+            raise SkipError(f"the case holds a tensor that cannot be moved to {placement.device}")
+        return seen
+
+    def observer(
+        self,
+        modes: Modes = tuple,
+        shadow: Shadow | None = None,
+        *,
+        plain_tensors: bool = False,
+        of_fn: bool = False,  # and not of the case's `reference`
+    ) -> Observer:
         loaded, placement, backend = self.load(), self._placement, self.backend
-        fn = placement.function(loaded.fn if loaded.reference is None else loaded.reference)
+        fn = placement.function(
+            loaded.fn if of_fn or loaded.reference is None else loaded.reference
+        )
 
         @contextlib.contextmanager
         def around() -> Iterator[None]:
@@ -77,19 +103,9 @@ class Reference:
 
         right = backend.as_reference(fn) if isinstance(backend, OwnReference) else fn
         path = Direct(self._imitation(right), around)
-        turns = self.schedule.turns(loaded, backend.contract, placement.frames)
-        if plain_tensors:
-            turns = [(turn, frame.without_zero_tensors()) for turn, frame in turns]
-        seen = Observer(
+        return Observer(
             fn, loaded, path, backend.contract, shadow, around, plain_tensors=plain_tensors
-        ).observe(turns)
-        if (error := seen[-1].error) and machine_fault(error):
-            raise error
-        if not plain_tensors and any(frame.holds_invalid_bool for _, frame in turns):
-            raise SkipError("a bool input holds bytes other than 0 and 1, which is undefined")
-        if error and placement.device != "cpu" and holds_cpu_tensor(error):
-            raise SkipError(f"the case holds a tensor that cannot be moved to {placement.device}")
-        return seen
+        )
 
     def shadow_run(self, wanted: Wanted, reversed_reshapes: Collection[int]) -> Rerun:
         shadow, choices = Shadow(), Choices(wanted)

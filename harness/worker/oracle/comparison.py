@@ -87,7 +87,7 @@ class Comparison:
         elif want.values.shape == got.values.shape and want.dtype == got.dtype:
             actual = got.values if only is None else got.values.where(only, want.values)
             mismatch = values.judge(want.values, actual, want.tolerance)
-            name = f"the gradient of {want.name}" if kind == Kind.GRAD else want.name
+            name = field_name(kind, want.name)
             self.left_out += [(why, name) for why in mismatch.left_out]
             self.has_compared |= _is_compared(kind, want)
             if mismatch.wrong.where.any():
@@ -117,6 +117,10 @@ class Comparison:
         diff = replace(diff, shape=tuple(actual.shape), marks=marks)
         index, allowed = values.worst_element(want.values, actual, excess)
         return diff if excess.plain else replace(diff, element=index, allowed=allowed)
+
+
+def field_name(kind: Kind, name: str) -> str:
+    return f"the gradient of {name}" if kind == Kind.GRAD else name
 
 
 def _is_compared(kind: Kind, want: Snapshot) -> bool:

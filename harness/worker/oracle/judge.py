@@ -9,13 +9,13 @@ from torch import Tensor
 from harness.protocol.verdict import Diff, Kind, Severity
 from harness.worker.oracle.answers.admission import Admission
 from harness.worker.oracle.answers.choices import Wanted
-from harness.worker.oracle.answers.randomness import Randomness
+from harness.worker.oracle.answers.randomness import Drawn, Randomness
 from harness.worker.oracle.answers.recovery import recovered
 from harness.worker.oracle.answers.sampling import Rerun, Samples, narrowed
 from harness.worker.oracle.calls.observe import Key, Observation
 from harness.worker.oracle.calls.snapshots import Snapshot
 from harness.worker.oracle.compare import diffs_of
-from harness.worker.oracle.comparison import Comparison
+from harness.worker.oracle.comparison import KINDS, Comparison, field_name
 from harness.worker.oracle.contract import Contract
 from harness.worker.oracle.contradictions import Calls, corrected
 from harness.worker.oracle.shadow.marks import OPEN_ANSWER
@@ -35,10 +35,22 @@ class Outcome:
     has_compared: bool = False
     # Those that are wrong, by call and field.
     elements: dict[tuple[int, str], Tensor] = field(default_factory=dict)
+    drawn: list[Drawn] = field(default_factory=list)  # if the backend has drawn other numbers
+    is_large: bool = False
 
     @property
     def wrong(self) -> list[Diff]:
         return [diff for diff in self.diffs if diff.severity == Severity.WRONG]
+
+    def add_resampled(self, fields: Collection[Drawn], diffs: list[Diff]) -> None:
+        """These come first, since only a script that compares distributions passes after a fix."""
+        names = {field_name(KINDS[drawn.key[0]], drawn.name) for drawn in fields}
+        self.left_out = [pair for pair in self.left_out if pair[1] not in names]
+        self.has_compared = True
+        told = {(d.kind, d.field, d.call): d.note for d in self.wrong}  # in plainer words
+        self.diffs[:0] = [
+            replace(d, note=told.get((d.kind, d.field, d.call), d.note)) for d in diffs
+        ]
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,11 +133,12 @@ class Judge:
         steps = None if outcome.wrong else narrowed(admissions, own.choices.draw_count)
         if steps is not None:
             outcome, _ = self._sampled(own, replace(known, narrowed=steps), reshapes)
-        if not (outcome.wrong or reshapes):
-            tests = Randomness(own, self.actual, lambda wanted: self._whole_run(wanted, ()))
-            outcome.diffs += tests.diffs()
-            outcome.has_compared |= tests.has_tested
-        return outcome
+        if reshapes:
+            return outcome
+        tests = Randomness(own, self.actual, self._whole_run)
+        outcome.diffs += [] if outcome.wrong else tests.diffs()
+        outcome.has_compared |= tests.has_tested
+        return replace(outcome, drawn=tests.drawn(self.contract.repeats), is_large=own.is_large)
 
     def _sampled(
         self, own: Rerun, known: Wanted, reshapes: Collection[int]

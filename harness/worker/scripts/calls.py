@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from harness.ir.constructs.construct import indented
 from harness.protocol.verdict import Kind
 from harness.worker.backends.interface.route import Imported
-from harness.worker.oracle.calls.objects import tensors_of
+from harness.worker.oracle.answers.two_sample import from_one_state
+from harness.worker.oracle.calls.objects import state_of, tensors_of
 from harness.worker.oracle.calls.sequence import (
     FADING,
     Backward,
@@ -40,6 +41,19 @@ class Calls:
         self._barrier = form.barrier if form.has_barriers else None
 
     def lines(self) -> list[str]:
+        if not self._diff.runs:
+            return self._once()
+        # Twice the worker's, so that what it has only just seen shows for sure.
+        once, count = ["def once():", *indented(self._once())], 2 * self._diff.runs
+        if not self._form.restores_state:
+            return [*once, f"return [once() for _ in range({count})]"]
+        restoring, state = map(self._preamble.name, (from_one_state, state_of))
+        return [
+            *once,
+            f"return {restoring}(once, {count}, lambda: {state}(module, (), globals()), start)",
+        ]
+
+    def _once(self) -> list[str]:
         form, diff = self._form, self._diff
         may_draw = form.case.has_user_code or any(seen.generator for seen in form.expected)
         lines = ["torch.manual_seed(1)"] if may_draw else []
@@ -95,6 +109,7 @@ class Calls:
             line = f"result = {line}"
         contexts = list(self._contexts(turn.call))
         lines = [f"with {', '.join(contexts)}:", *indented([line])] if contexts else [line]
+        lines = ["torch.manual_seed(torch.seed())", *lines] if self._diff.runs else lines
         if self._barrier:
             return [self._preamble.call(self._barrier), *lines, self._preamble.call(self._barrier)]
         return lines

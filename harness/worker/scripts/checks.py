@@ -10,6 +10,7 @@ from harness.ir.tensors.dtypes import ITEMSIZE
 from harness.protocol.verdict import Diff, Kind, Spot
 from harness.worker.backends.interface.route import Imported
 from harness.worker.oracle.answers.distribution import FAIR_DRAWS, statistics
+from harness.worker.oracle.answers.two_sample import picked, surprise
 from harness.worker.oracle.calls.objects import contents, state_of
 from harness.worker.oracle.calls.snapshots import text_of
 from harness.worker.oracle.calls.subclasses import tensor_parts, type_of
@@ -94,13 +95,15 @@ def observed(
         return f"{preamble.name(Imported('torch.utils._pytree:tree_structure'))}({result})"
     if not diff.spots:
         return result
-    spots = (
-        ["gradient"]
-        if diff.kind == Kind.GRAD
-        else [spot_source(s, preamble, names, result) for s in diff.spots]
-    )
-    if part := diff.spots[0].part:
-        spots[0] = f"{preamble.name(tensor_parts)}({spots[0]}).get({part!r})"
+    spots: list[str] = []
+    for spot in diff.spots:
+        is_gradient = diff.kind == Kind.GRAD and not spots
+        source = "gradient" if is_gradient else spot_source(spot, preamble, names, result)
+        spots.append(
+            f"{preamble.name(tensor_parts)}({source}).get({spot.part!r})" if spot.part else source
+        )
+    if diff.runs:
+        return f"[{', '.join(f'{preamble.name(picked)}({source})' for source in spots)}]"
     if diff.expected == FAIR_DRAWS:
         return f"{preamble.name(statistics)}({spots[0]})"
     if diff.kind in (Kind.VALUES, Kind.MUTATION) and not diff.note:  # it is not numeric
@@ -134,6 +137,9 @@ def comparison(
     lines = [f"expected, actual = {expected}, {actual}"]
     if len(lines[0]) > _WIDTH or modes:
         lines = [f"expected = {expected}", *under_modes(f"actual = {actual}")]
+    if diff.runs:
+        limit = f"{preamble.name(surprise)}(expected, actual, {diff.allowed:.3g}) < 14"
+        return [*lines, f'assert {limit}, "actual= has another distribution than expected"']
     if diff.kind not in _NUMERIC or not (diff.note or diff.raised or diff.kind == Kind.GRAD):
         return [*lines, f"assert actual == expected, {_BOTH}"]
     pair, options = (

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import torch
 from torch import Tensor
 
 from harness.ir.case import Case, GeneratedCase
@@ -18,6 +19,7 @@ from harness.worker.oracle.calls.objects import state_of
 from harness.worker.oracle.calls.observe import Observation
 from harness.worker.oracle.calls.sequence import Backward, Turn, sequence
 from harness.worker.oracle.calls.snapshots import STRUCTURE
+from harness.worker.oracle.tensors import read
 from harness.worker.scripts.checks import FAILURES
 from harness.worker.scripts.literals import literal
 from harness.worker.scripts.quoting import Preamble
@@ -138,6 +140,22 @@ class Form:
         own = ("fn.", "args[", f"{STRUCTURE}fn.", f"{STRUCTURE}args[")
         is_shared = any(not f"{name}.".startswith(own) for name in names)
         return is_shared or any(map(self.loaded.hook, ("state", "before_call")))
+
+    @functools.cached_property
+    def restores_state(self) -> bool:
+        """Whether it makes the calls many times, and they change a tensor that `fn` holds."""
+        contract = self.backend.contract
+        if not (self.diff.runs and contract.state and contract.side_effects):
+            return False
+        held = state_of(self.loaded.fn, (), self.loaded.namespace)
+        after = (
+            s for s in self.expected[-1].state if not (s.is_number or s.name.startswith("args["))
+        )
+        return any(
+            not (torch.is_tensor(held.get(s.name)) and torch.equal(read(held[s.name]), s.values))
+            for s in after
+            if s.values is not None
+        )
 
     def defines(self, name: str) -> bool:
         return name in self.loaded.namespace

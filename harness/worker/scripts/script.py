@@ -137,7 +137,8 @@ def _driver(form: Form, route: Route, request: PrintScript) -> list[str]:
             given = {"f": preamble.call(reference, fn) if is_eager else entered(fn)}
         given |= {"device": '"cpu"' if is_eager and moves else device} if form.has_device else {}
         needs_module = any(spot.group in ("fn", "state") for spot in diff.spots)
-        return given | ({"module": fn} if needs_module else {})
+        given |= {"module": fn} if needs_module or form.restores_state else {}
+        return given | ({"start": "start"} if form.restores_state else {})
 
     lines = Calls(form).lines()
     is_short = lines == ["args = make_inputs()", "return f(*args)"]
@@ -153,6 +154,7 @@ def _driver(form: Form, route: Route, request: PrintScript) -> list[str]:
 
     twin = _twin(form, "twin", "reference" if form.loaded.reference is not None else "fn")
     first += twin.statements
+    first += ["start = {}  # the state that every call begins with"] if form.restores_state else []
     first += _moving(form, twin, device) if form.has_device and not moves else []
     if diff.recompiled:
         earlier = _twin(form, "earlier", "fn")

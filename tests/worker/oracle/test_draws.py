@@ -26,8 +26,6 @@ def twice(f):
         ("torch.rand(2048)", "torch.rand(2048).sort()[0]", "independent"),
         ("(torch.rand(256), torch.rand(256))", "twice(lambda: torch.rand(256))", "independent"),
         ("torch.randint(10, (2048,))", "torch.randint(8, (2048,))", "distribution"),
-        ("F.dropout(x, 0.5) @ x.t()", "x @ x.t() * 0", "one end"),
-        ("F.dropout(x.abs(), 0.5).sum()", "x.abs().sum() * 2", "one end"),
         ("torch.randperm(512)", "torch.arange(512)", "independent"),
         ("torch.ones(512).cauchy_()", "torch.randn(512) / 4", "distribution"),
     ],

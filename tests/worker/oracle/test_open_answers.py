@@ -180,8 +180,8 @@ ANSWERS = [
     ),
     *cases("x + torch.rand(3)", ONES, ["x + other(lambda: torch.rand(3))"], ["x + 1.5", "x - 0.1"]),
     *cases("torch.randn(4)", ONES, ["other(lambda: torch.randn(4))"], ["torch.full((4,), 99.0)"]),
-    *cases("torch.randint(2, 5, (3,))", ONES, ["T([2, 4, 3])"], ["T([2, 5, 3])"]),
-    *cases("torch.randperm(4)", ONES, ["T([3, 2, 1, 0])"], ["T([3, 3, 1, 0])"]),
+    *cases("torch.randint(2, 5, (3,))", ONES, ["6 - torch.randint(2, 5, (3,))"], ["T([2, 5, 3])"]),
+    *cases("torch.randperm(4)", ONES, ["torch.randperm(4).flip(0)"], ["T([3, 3, 1, 0])"]),
     *cases(
         "T([0.0, 1, 1]).multinomial(2)",
         ONES,
@@ -215,13 +215,23 @@ ANSWERS = [
         ["torch.cat([other(lambda: torch.rand(1, 3)), x]).softmax(1)"],
         ["torch.cat([other(lambda: torch.rand(1, 3)), x * SIGNS]).softmax(1)"],
     ),
-    *cases("x + 1 if torch.rand(()) < 0.5 else x - 1", ONES, ["x + 1", "x - 1"], ["x + 5", "x[0]"]),
-    *cases("x + torch.rand(3) if torch.rand(()) < 0.5 else x[0]", ONES, ["x[0]"], ["x[:1]"]),
+    *cases(
+        "x + 1 if torch.rand(()) < 0.5 else x - 1",
+        ONES,
+        ["x - 1 if torch.rand(()) < 0.5 else x + 1"],
+        ["x + 1", "x + 5", "x[0]"],
+    ),
+    *cases(
+        "x + torch.rand(3) if torch.rand(()) < 0.5 else x[0]",
+        ONES,
+        ["x[0] if torch.rand(()) < 0.5 else x + torch.rand(3)"],
+        ["x[:1]"],
+    ),
     *cases(
         "x + 1 if torch.rand(()) < 0.5 else x + torch.rand(3)",
         ONES,
-        ["x + 1", "x + 0.3"],
-        ["x * 99"],
+        ["x + torch.rand(3) if torch.rand(()) < 0.5 else x + 1"],
+        ["x * 99", "x + 0.3"],
     ),
     *cases("[bool(torch.rand(()) < 0.5), x * 2][1]", ONES, [], ["x * 3", "x[0] * 2"]),
     *cases(

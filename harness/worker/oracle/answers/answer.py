@@ -22,7 +22,6 @@ class Sample:
 
     number: int
     serial: int
-    loosened: int = 0
 
     @property
     def sweeps(self) -> bool:

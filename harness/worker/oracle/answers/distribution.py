@@ -57,7 +57,7 @@ class DrawTests:
         is_half = own.values is not None and roundoff(own.values.dtype) > roundoff(torch.float32)
         ranks = ranks[varies]
         if self._is_uneven(ranks, len(others) + 1, _MOST_HALVES if is_half else _MOST_DRAWS):
-            ours, backends = (_summary(side[varies]) for side in (others[0], theirs))
+            ours, backends = (summary(side[varies]) for side in (others[0], theirs))
             return f"its {len(ranks)} random draws have another distribution: {backends}, where eager has {ours}"
         if (lag := self._lag(self._signs[1])) and not self._lag(self._signs[0]):
             return f"its random draws are not independent: each follows the one {lag} before it"
@@ -150,6 +150,6 @@ def statistics(x: Tensor) -> Tensor:
     return torch.stack([flat.mean(), flat.abs().mean(), flat.std(), shares, periodicity])
 
 
-def _summary(values: Tensor) -> str:
+def summary(values: Tensor) -> str:
     zeros = (values == 0).double().mean()
     return f"mean {values.mean():.3g}, deviation {values.std():.3g} and {zeros:.0%} zeros"

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from harness.worker.oracle.answers.answer import SAMPLES, Answer, OpenAnswer, Sample
+from harness.worker.oracle.answers.answer import Answer, OpenAnswer, Sample
 from harness.worker.oracle.answers.ranges import InRange, Support
 from harness.worker.oracle.shadow.marks import Mark, marked
 from harness.worker.oracle.shadow.memory import Shadow
@@ -15,7 +15,6 @@ from harness.worker.oracle.tensors import tensors_in
 
 # An unbounded distribution ends where a draw beyond has a chance below 1e-15.
 _DEVIATIONS, _MEANS = 8, 40
-_LOOSE = 1 / 16  # the share of fair draws in a loosened sample
 
 
 def _normal(call: Invocation) -> Support:
@@ -97,11 +96,7 @@ class SupportedDraws(InRange, Draws):
         self.support, self.is_bounded = support, True
 
     def sample(self, outputs: list[Tensor], sample: Sample) -> Answer:
-        if not sample.loosened:
-            return (Draws if sample.is_fair else InRange).sample(self, outputs, sample)
-        fair = Sample(SAMPLES + sample.loosened, sample.serial)
-        drawn = Draws.sample(self, outputs, fair)[self.position].double()
-        return self.answer(drawn.where(fair.uniform(drawn) < _LOOSE, self._point(sample)), outputs)
+        return (Draws if sample.is_fair else InRange).sample(self, outputs, sample)
 
     def narrow(self, outputs: list[Tensor], steps: Tensor, serial: int) -> Answer:
         """Cuts each support down to what lies between two steps of the sweep. Gives an answer there."""
@@ -161,6 +156,12 @@ def rule_for(call: Invocation, shadow: Shadow) -> OpenAnswer:
     if support:
         return SupportedDraws(call, support)
     return {"permutation": Permutation, "categories": Categories}.get(name, Draws)(call)
+
+
+def is_coarse(call: Invocation, outputs: list[Tensor]) -> bool:
+    """Eager makes a half from as few random bits as it holds, which shifts its mean and cuts its tails."""
+    is_half = any(o.is_floating_point() and o.element_size() < 4 for o in outputs)
+    return is_half and call.entry.open_answer not in ("", "dropout", "bernoulli", "integers")
 
 
 def identity_of(call: Invocation) -> object:

@@ -1,6 +1,8 @@
 """Makes a case's calls, and records everything that a user could see."""
 
 import contextlib
+import copy
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -92,6 +94,13 @@ class Observer(Caller):
         self.shadow = shadow
         self._seen: list[Observation] = []
         self._held: list[dict[str, Tensor]] = []  # each call's outputs
+        self._seeds: Iterator[int] = itertools.count(3)  # one for each call
+
+    def again(self, seeds: Iterator[int]) -> "Observer":
+        """For more calls of the same function, with other random numbers."""
+        twin = copy.copy(self)
+        twin._seen, twin._held, twin._seeds = [], [], seeds
+        return twin
 
     def observe(self, turns: Sequence[tuple[Turn, Frame]]) -> list[Observation]:
         """One observation per turn, up to and including the first that raises."""
@@ -120,7 +129,7 @@ class Observer(Caller):
         covered = [frame.covered(number) for number in range(len(frame.storages))]
         self._seen.append(seen := Observation(frame.contents(), covered))
         before = self._before(frame)
-        reseed(2 + len(self._seen))
+        reseed(next(self._seeds))
         labels, versions, start = self._input_labels(frame), _versions(frame), torch.get_rng_state()
         result, frame = super()._forward(step, turn, frame)
         if not torch.equal(end := torch.get_rng_state(), start):
