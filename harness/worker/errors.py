@@ -18,6 +18,7 @@ from harness.worker.oracle.raise_site import site_of
 _FORKED = "autograd's threading in combination with fork"
 _SLIPS = (NameError, AttributeError, KeyError, AssertionError, ImportError, TypeError)
 _PACKAGE = f"{pathlib.Path(__file__).parents[1]}/"
+_CALLS = f"{pathlib.Path(snapshots.__file__).parent}/"
 
 
 def error_diffs(
@@ -71,12 +72,18 @@ def raise_if_ours(error: BaseException | None) -> None:
         raise error
     if isinstance(error, SkipError):
         raise error
-    if isinstance(error, _SLIPS):
-        *outer, place = traceback.extract_tb(error.__traceback__)
+    if error is None or error.__traceback__ is None:
+        return
+    *outer, place = traceback.extract_tb(error.__traceback__)
+    # A backend of ours may raise on purpose, but the code that makes the calls never does.
+    is_slip = isinstance(error, _SLIPS)
+    if is_slip or (
+        isinstance(error, ValueError | LookupError) and place.filename.startswith(_CALLS)
+    ):
         # What a built-in function raises has the frame of its caller.
         passes_on = place.name in ("__torch_function__", "__torch_dispatch__")
-        passes_on |= isinstance(error, TypeError) and "(*" in (place.line or "")
+        passes_on |= "(*" in (place.line or "") and (isinstance(error, TypeError) or not is_slip)
         is_ours = place.filename.startswith(_PACKAGE) and not passes_on
         is_ours &= "cases" not in pathlib.Path(place.filename).parts[-3:]
-        if is_ours or any(frame.filename == snapshots.__file__ for frame in outer):
+        if is_ours or (is_slip and any(frame.filename == snapshots.__file__ for frame in outer)):
             raise error

@@ -29,6 +29,18 @@ def test_type_error_of_ours_is_neither_sides(monkeypatch):
 
 
 @pytest.mark.unit
+def test_value_error_of_ours_is_neither_sides(monkeypatch):
+    monkeypatch.setattr("harness.worker.oracle.calls.caller.Caller._input_labels", lambda *_: [])
+    with pytest.raises(ValueError, match="zip"):
+        in_process(file_of("return x", "s,", "reference = fn"))
+
+
+@pytest.mark.unit
+def test_index_error_of_a_built_in_function_is_its_own():
+    assert in_process(file_of("pass", "s, 3", "fn = reference = torch.squeeze")).reference_raised
+
+
+@pytest.mark.unit
 def test_type_error_of_the_case_is_its_own():
     assert in_process(file_of("return x", "s, s, s", "reference = fn")).reference_raised
 

@@ -99,7 +99,9 @@ def test_training_step_with_dropout_is_compared_from_one_state(rate, kinds):
     assert verdict.kinds == kinds and COMPARED in verdict.detail, verdict.detail
 
 
-@pytest.mark.parametrize("backend", ["inductor", "cudagraph-trees"])
+@pytest.mark.parametrize(
+    "backend", ["inductor", "cudagraph-trees", pytest.param("xla", marks=pytest.mark.xla)]
+)
 def test_compiled_draws_are_compared_without_compiling_again(verdict_of, backend):
     body, inputs = "return F.dropout(x) @ x.t()", "torch.randn(8, 16, requires_grad=True),"
     verdict = verdict_of(backend, body, inputs, f"{SHARED}BACKWARD = True")

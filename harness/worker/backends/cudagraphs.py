@@ -112,7 +112,7 @@ class CudagraphTrees(Inductor):
             first.storages[number].copy_(flat) if number in static else flat
             for number, flat in enumerate(fresh.storages)
         ]
-        return Frame(fresh.with_tensors(tensors), storages, fresh.placed)
+        return fresh.with_tensors(tensors, storages)
 
     def not_executed(self, *, raised: bool) -> str:
         if self._replays:

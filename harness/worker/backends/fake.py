@@ -88,7 +88,8 @@ class Fake(Backend):
 
     def __call__(self, turn: Turn, frame: Frame) -> tuple[Any, Frame]:
         result, frame = super().__call__(turn, frame)
-        mode, fakes = self._function.mode, tensors_in(self._function.args)
+        mode = self._function.mode
+        fakes = map(mode.from_tensor, frame.tensors)  # it remembers those that it has made
         storages: dict[int, torch.UntypedStorage] = {}
         alive = []  # or the next one could be given the address of a storage that has gone
 
@@ -109,7 +110,7 @@ class Fake(Backend):
 
         if len(tensors_of(result)) > len(tensors_in(result)):  # those inside an object stay fake
             self.contract = replace(self.contract, aliasing=False)
-        after = Frame(frame.with_tensors([*map(real, fakes)]), frame.storages, frame.placed)
+        after = frame.with_tensors([*map(real, fakes)], frame.storages)
         return pytree.tree_map_only(Tensor, real, result), after
 
     def not_executed(self, *, raised: bool) -> str:

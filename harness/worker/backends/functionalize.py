@@ -48,7 +48,7 @@ class Functionalize(Backend):
             self._functional = any(map(torch._is_functional_tensor, storages))
             pairs = zip(frame.tensors, frame.placed, strict=True)
             views = [_view(storages[placed.storage], tensor) for tensor, placed in pairs]
-            return self._function(*frame.with_tensors(views))
+            return self._function(*frame.with_tensors(views, frame.storages).arguments)
 
         with self.around():
             return self._route(on_storages)(*frame.storages), frame

@@ -22,8 +22,9 @@ def on_dense_copies(fn: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any) -> Any:
         copies = pytree.tree_map_only(Tensor, dense_copy, args)
         before = pytree.tree_map_only(Tensor, dense_copy, args)
-        result = fn(*copies)
-        for x, new, old in zip(*map(tensors_in, (args, copies, before)), strict=True):
+        inputs = list(zip(*map(tensors_in, (args, copies, before)), strict=True))
+        result = fn(*copies)  # which may change a list among them
+        for x, new, old in inputs:
             with _disable_current_modes():  # or the shadow run takes this for the case's own branch
                 is_copy = new is not x and new.shape == old.shape
                 has_changed = is_copy and bool((new != old)[(new == new) | (old == old)].any())

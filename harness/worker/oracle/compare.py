@@ -49,6 +49,17 @@ def _device_diffs(c: Comparison) -> Iterator[Diff]:
                 yield c.diff(kind, want, want.device, got.device, note * (want.values is not None))
 
 
+def _attribute_diffs(c: Comparison) -> Iterator[Diff]:
+    """Of a tensor that has lost one. Those that both sides have are compared as values."""
+    for group in ("outputs", "inputs", "state") if c.contract.side_effects else ():
+        names = {snapshot.name for snapshot in getattr(c.actual, group)}
+        plain = {got.name for want, got in c.pairs(group) if want.dtype == got.dtype}
+        for want in getattr(c.expected, group):
+            owner = want.name.removesuffix(want.spot.part)
+            if want.spot.part.startswith(".") and owner in plain and want.name not in names:
+                yield c.diff(KINDS[group], want, "an attribute", "none")
+
+
 def _output_diffs(c: Comparison) -> Iterator[Diff]:
     for want, got in c.pairs("outputs"):
         yield from c.value_diffs(Kind.VALUES, want, got)
@@ -160,6 +171,7 @@ _CHECKS: tuple[Callable[[Comparison], Iterator[Diff]], ...] = (
     _shape_diffs,
     _dtype_diffs,
     _device_diffs,
+    _attribute_diffs,
     _output_diffs,
     _mutation_diffs,
     _guard_diffs,

@@ -64,7 +64,7 @@ class Judge:
 
     def outcome(self) -> Outcome:
         exact = self._compare(self.expected)
-        if not exact.wrong:
+        if not (exact.wrong or self._drew_otherwise):
             return exact
         own = self.rerun(Wanted(), ())
         if own.calls[-1].error and not self.expected[len(own.calls) - 1].error:
@@ -76,10 +76,19 @@ class Judge:
         judge = replace(self, rerun=lambda *choices: correct(self.rerun(*choices)))
         return judge._within_tolerance(correct(own))
 
+    @property
+    def _drew_otherwise(self) -> bool:
+        """A few draws may then give eager's results by chance, as when both take one branch."""
+        pairs = zip(self.expected, self.actual, strict=False)
+        differs = (
+            a.generator not in (b"", b.generator) for a, b in pairs if not (a.error or b.error)
+        )
+        return self.contract.values and any(differs)
+
     def _within_tolerance(self, own: Rerun) -> Outcome:
         # Eager takes other routes under a dispatch mode, so the values stay those of the plain run.
         outcome = self._compare(self._merged(own, keep_values=True))
-        if outcome.wrong and own.subjects:
+        if (outcome.wrong or self._drew_otherwise) and own.subjects:
             outcome = self._with_other_answers(own, ())
         return self._with_other_reshapes(own, outcome) if outcome.wrong else outcome
 

@@ -104,3 +104,27 @@ def third(x: torch.Tensor) -> torch.Tensor:
     return (x.view(torch.float32)[: len(x)] / 3).to(x.dtype)
 """
     assert judged("third(x)", f"x * {factor}", extra=op).kinds == kinds
+
+
+WRITTEN = """
+import numpy as np
+def written(values):
+    out = torch.empty(values.shape)
+    out.numpy()[:] = values
+    return out
+"""
+
+
+@pytest.mark.parametrize("mask", ["-1e9", "np.finfo('f').min"])
+@pytest.mark.parametrize(("logits", "kinds"), [("* 0.3 / 0.9", ""), ("* 0.34", "values")])
+def test_mask_that_a_kernel_writes_excuses_no_logit(judged, mask, logits, kinds):
+    masked = f"written(np.where(np.arange(6) < 2, x.numpy() {{}}, {mask}))"
+    assert judged(masked.format("/ 3"), masked.format(logits), extra=WRITTEN).kinds == kinds
+
+
+@pytest.mark.parametrize("holder", ["written({})", "{}"])
+@pytest.mark.parametrize(("rows", "kinds"), [("", ""), ("[200:]", "values")])
+def test_kernel_may_add_up_in_any_order(judged, holder, rows, kinds):
+    pairwise, serial = "x.numpy().T.copy().sum(1)", f"x.numpy(){rows}.sum(0)"
+    inputs = "torch.rand(65536, 16),"
+    assert judged(holder.format(pairwise), holder.format(serial), inputs, WRITTEN).kinds == kinds

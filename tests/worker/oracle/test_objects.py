@@ -9,7 +9,7 @@ from tests.warm import WARM
 from tests.worker.oracle.conftest import in_process
 
 CLASSES = """
-import collections, dataclasses, threading, time, types
+import collections, dataclasses, functools, threading, time, types
 import numpy as np
 from torch.autograd import forward_ad
 @dataclasses.dataclass
@@ -36,6 +36,9 @@ def ring(x):
     first = types.SimpleNamespace(value=x, items=[])
     first.items += [first, first.items]
     return first
+def scaled(x, scale):
+    x.scale, x.itself = scale, x
+    return x
 def jagged(x, cut):
     return torch.nested.nested_tensor_from_jagged(x.view(6, 1), torch.tensor([0, cut, 6]))
 """
@@ -53,6 +56,9 @@ HOLDERS = [
     "{}.as_subclass(Tagged)",
     "Pair(x, {}).sin()",
     "jagged({}, 2).sin()",
+    "(lambda y: lambda g: g * y)({})",
+    "functools.partial(torch.mul, {})",
+    "scaled(x + 1, {})",
 ]
 
 
@@ -71,6 +77,8 @@ DIFFERENCES = [
     ("Output([x, x])", "Output([x])", "shape"),
     ("Output(x)", "types.SimpleNamespace(logits=x, steps=1)", "shape"),
     ("Slotted(x / 3)", "Slotted(x / 2)", "values"),
+    ("scaled(x + 1, 0.125)", "scaled(x + 1, 8.0)", "values"),
+    ("scaled(x + 1, 0.125)", "x + 1", "values"),
     ("x.shape", "x[1:].shape", "values"),
     ("x * 0", "(x * 0).to('meta')", "values"),
     ("(x + 1).as_subclass(Tagged)", "x + 1", "dtype"),
@@ -132,6 +140,7 @@ CHANGES = [
     "given.count += k",
     "given.items += [None] * k",
     "given.note = str(k)",
+    "x.main_grad = x / k",
     "if k == 3: given.extra = x",
     "box.items.append({'key': x / k})",
     "inner.count = x.sum().item() / k",
@@ -221,3 +230,41 @@ def test_dtensor_is_judged_with_its_placements(verdict_of, value, kinds):
     inputs = "distribute_tensor(s, mesh, [Shard(0)]).requires_grad_(),"
     verdict = verdict_of("eager", f"return {value}", inputs, DTENSOR)
     assert (verdict.kinds, verdict.reference_raised) == (kinds, False), verdict.detail
+
+
+GROWING = """
+import collections, torch
+def step(x, cache, k):
+    cache.append(x * (k if len(cache) > 1 else 2))
+    return x + len(cache)
+reference, fn = (lambda x, cache, k=k: step(x, cache, k) for k in (2, {k}))
+make_calls = lambda: [(torch.arange(8.0)[::2], {cache})] * 3
+"""
+
+
+@pytest.mark.unit
+@pytest.mark.parametrize("cache", ["[]", "[torch.ones(2)]", "collections.deque(maxlen=2)"])
+@pytest.mark.parametrize(("k", "kinds"), [(2, ""), (3, "mutation")])
+def test_container_that_grows_from_call_to_call_is_compared(cache, k, kinds):
+    verdict = in_process(FileCase("case", GROWING.format(k=k, cache=cache)))
+    assert (verdict.kinds, verdict.notes) == (kinds, ()), verdict.detail
+
+
+@pytest.mark.parametrize(
+    ("backend", "status"),
+    [
+        ("aot_eager", "match"),
+        ("contiguous", "skipped"),
+        ("functionalize", "skipped"),
+        pytest.param("xla", "match", marks=pytest.mark.xla),
+    ],
+)
+def test_calls_share_a_container_or_are_not_compared(pool, backend, status):
+    case = FileCase("case", GROWING.format(k=2, cache="[torch.ones(2)]"))
+    verdict = pool.ask(Compare(case, backend))
+    assert (verdict.status, verdict.reference_raised) == (status, False), verdict.detail
+
+
+@pytest.mark.parametrize(("backend", "status"), [("dynamo", "match"), ("fake", "skipped")])
+def test_input_keeps_its_attributes_or_is_not_compared(verdict_of, backend, status):
+    assert verdict_of(backend, "return x * x.scale", "scaled(s, 0.5),", CLASSES).status == status

@@ -185,7 +185,7 @@ ANSWERS = [
     *cases(
         "T([0.0, 1, 1]).multinomial(2)",
         ONES,
-        ["T([2, 1])", "T([1, 2])"],
+        ["T([0.0, 1, 1]).multinomial(2).flip(0)"],
         ["T([0, 1])", "T([1, 1])"],
     ),
     *cases("F.dropout(x, 0.5)", ONES, ["other(lambda: F.dropout(x, 0.5))"], ["x.clone()", "x * 3"]),

@@ -16,7 +16,7 @@ TIES = "torch.tensor([3.0, 1, 3, 2]),"
         ("x.sum()", "x.flip(0).cumsum(0)[-1].clone()", LONG, ""),
         ("(x * 3 + x).tanh() - x", "((x.float() * 4).tanh() - x.float()).bfloat16()", HALF, ""),
         ("3**x", "3 ** (x % 64)", "torch.tensor([2, 70]),", "cannot hold"),
-        ("(x / 10 * 10).floor()", "(x - 1e-6).floor()", TIES, "discontinuous"),
+        ("(x / 10 * 10).floor()", "(x - 1e-6).floor()", TIES, "magnifies"),
         ("x.tan()", "(x * (1 + 1.2e-7)).tan()", "torch.tensor([11]),", ""),
         ("x * 0 / 0", "x * float('nan')", TIES, ""),
     ],

@@ -96,3 +96,18 @@ def test_large_case_keeps_each_elements_scale(judged, floor, kinds):
     inputs = "torch.linspace(0, 40, 64), torch.zeros(5_000_000)"
     candidate = f"torch.threshold((x - x.logsumexp(0)).exp(), {floor}, 0)"
     assert judged("x.softmax(0)", candidate, inputs).kinds == kinds
+
+
+@pytest.mark.parametrize(("gain", "kinds"), [(1, ""), (1.2, "values")])
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        "torch.randn(256, 128).bfloat16(), torch.randn(128).bfloat16()",
+        "torch.randn(256, 128) * torch.logspace(4, -4, 256)[:, None], torch.randn(128)",
+    ],
+)
+def test_large_case_keeps_each_rows_scale(judged, monkeypatch, inputs, gain, kinds):
+    monkeypatch.setattr("harness.worker.oracle.shadow.memory._MOST_FINE_BYTES", 0)
+    extra = f"gains = torch.ones(256, 1).index_fill(0, torch.tensor(255), {gain})"
+    candidate = "((x.double() - x.double().mean(1, True)) * y * gains).to(x.dtype)"
+    assert judged("(x - x.mean(1, True)) * y", candidate, inputs, extra).kinds == kinds

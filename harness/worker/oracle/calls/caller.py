@@ -8,7 +8,6 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree as pytree
 
 from harness.errors import InputError
 from harness.protocol.verdict import Spot
@@ -94,17 +93,17 @@ class Caller:
 
     def _take_arguments(self, step: TakeArguments, frame: Frame) -> Frame:
         """The tensors that were meant for the fed places stay in the frame's storages, unused."""
-        if not step.fed:
-            return frame
-        arguments = list(frame.arguments)
+        if not self.contract.side_effects:
+            frame.require_copyable()
+        tensors = list(frame.tensors)
         for at, of in step.fed.items():
-            is_tensor = 0 <= at < len(arguments) and isinstance(arguments[at], Tensor)
-            if not (is_tensor and 0 <= of < len(self.outputs)):
+            if not ((at, "") in frame.paths and 0 <= of < len(self.outputs)):
                 cause = f"argument {at} and output {of} are not both tensors"
                 raise InputError(f"{self.loaded.filename}: `FEED_BACK`: {cause}")
             with self.around_hooks():
-                arguments[at] = self.outputs[of].clone() if step.copies else self.outputs[of]
-        return Frame(tuple(arguments), frame.storages, frame.placed)
+                output = self.outputs[of].clone() if step.copies else self.outputs[of]
+            tensors[frame.paths.index((at, ""))] = output
+        return frame.with_tensors(tensors, frame.storages) if step.fed else frame
 
     def _before_call(self, turn: Turn) -> None:
         reseed(1000 + turn.call)
@@ -177,12 +176,10 @@ class Caller:
             known = []
         return [
             Label(
-                f"input {known[at] if at < len(known) else at}{pytree.keystr(path)}",
-                Spot("arguments", f"[{at}]{pytree.keystr(path)}"),
+                f"input {known[at] if at < len(known) else at}{path}",
+                Spot("arguments", f"[{at}]{path}"),
             )
-            for at, argument in enumerate(frame.arguments)
-            for path, leaf in pytree.tree_flatten_with_path(argument)[0]
-            if isinstance(leaf, Tensor)
+            for at, path in frame.paths
         ]
 
 

@@ -1,6 +1,6 @@
 """The arguments of one call, with the storages under them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 from harness.errors import SkipError
 from harness.ir.tensors.layout import Layout, Placed
 from harness.worker.oracle.calls.loading import Arguments
-from harness.worker.oracle.calls.subclasses import is_unusual, tensor_parts
+from harness.worker.oracle.calls.subclasses import attributes_on, is_unusual, tensor_parts
 from harness.worker.oracle.tensors import (
     byte_view,
     dtype_name,
@@ -35,10 +35,17 @@ class Frame:
     arguments: Arguments
     storages: list[Tensor]  # flat, each in the type of its first view
     placed: list[Placed]  # one for each tensor argument, as the case laid it out
-    tensors: list[Tensor] = field(init=False)  # as they were passed, whatever a call does to a list
+    # These two are as the case made them, whatever a call does to a list.
+    tensors: list[Tensor] = field(init=False)
+    paths: list[tuple[int, str]] = field(init=False)  # the argument, and the subscripts into it
+    _leaves: list[Any] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.tensors = tensors_in(self.arguments)
+        found = pytree.tree_flatten_with_path(self.arguments)[0]
+        self._leaves = [leaf for _, leaf in found]
+        self.tensors = [leaf for leaf in self._leaves if isinstance(leaf, Tensor)]
+        paths: list[Any] = [path for path, leaf in found if isinstance(leaf, Tensor)]
+        self.paths = [(path[0].idx, pytree.keystr(path[1:])) for path in paths]
 
     @classmethod
     def of(cls, arguments: Arguments) -> "Frame":
@@ -60,13 +67,27 @@ class Frame:
         masks = (t for t in self.tensors if t.dtype == torch.bool and has_memory(t))
         return any(bool((mask.view(torch.uint8) > 1).any()) for mask in masks)
 
-    def with_tensors(self, tensors: Sequence[Tensor]) -> Arguments:
-        """The arguments, with `tensors` in the place of their own."""
-        remaining = iter(tensors)
-        arguments: Arguments = pytree.tree_map_only(
-            Tensor, lambda _: next(remaining), self.arguments
-        )
-        return arguments
+    def require_copyable(self) -> None:
+        """For a backend that copies the arguments, and so carries over nothing but their values."""
+        if [*map(id, pytree.tree_leaves(self.arguments))] != [*map(id, self._leaves)]:
+            raise SkipError("a call takes a container that an earlier one has changed")
+        if any(attributes_on(tensor) for tensor in self.tensors if not is_unusual(tensor)):
+            raise SkipError("an input has attributes, which its copy would lack")
+
+    def with_tensors(self, tensors: Sequence[Tensor], storages: list[Tensor]) -> "Frame":
+        """With these in the place of its own. A container is copied only if that changes it."""
+        swaps: dict[int, dict[int, Tensor]] = defaultdict(dict)
+        for (at, _), old, new in zip(self.paths, self.tensors, tensors, strict=True):
+            if new is not old:
+                swaps[at][id(old)] = new
+
+        def swapped(at: int, argument: Any) -> Any:
+            return pytree.tree_map_only(Tensor, lambda x: swaps[at].get(id(x), x), argument)
+
+        arguments = (swapped(at, x) if at in swaps else x for at, x in enumerate(self.arguments))
+        frame = Frame(tuple(arguments), storages, self.placed)
+        frame.tensors, frame.paths = list(tensors), self.paths
+        return frame
 
     def without_zero_tensors(self) -> "Frame":
         """Real zeros in their place: under a dispatch mode, eager cannot combine one with a number."""
@@ -74,7 +95,7 @@ class Frame:
             torch.zeros(t.shape, dtype=t.dtype, device=t.device) if t._is_zerotensor() else t
             for t in self.tensors
         ]
-        return Frame(self.with_tensors(tensors), self.storages, self.placed)
+        return self.with_tensors(tensors, self.storages)
 
     def covered(self, number: int) -> Tensor:
         """For each element of a storage, whether an argument's view reaches it."""
@@ -100,7 +121,7 @@ class Frame:
         for tensor, placed in zip(self.tensors, self.placed, strict=True):
             if placed.storage <= NO_STORAGE:
                 raise SkipError("an input has no plain storage to rebuild it from")
-            if is_unusual(tensor) or tensor_parts(tensor):
+            if is_unusual(tensor) or " tangent" in tensor_parts(tensor):
                 raise SkipError(
                     "an input is of a subclass or has a tangent, which cannot be rebuilt"
                 )
@@ -126,7 +147,7 @@ class Frame:
                 vars(twin).update(vars(tensor))  # as `mark_dynamic` leaves
                 made[id(tensor)] = twin.requires_grad_() if tensor.requires_grad else twin
         tensors = [made[id(tensor)] for tensor in self.tensors]
-        return Frame(self.with_tensors(tensors), storages, self.placed)
+        return self.with_tensors(tensors, storages)
 
 
 def upload(frames: Sequence[Frame], device: Any) -> list[list[Tensor]]:

@@ -18,7 +18,7 @@ Scope = dict[str, Any]  # the definitions of a case file
 
 
 def contents(roots: dict[str, Any], scope: Scope | None = None) -> dict[str, Any]:
-    """By name. With a `scope`, also gradients and what functions close over.
+    """By name. With a `scope`, also gradients, classes and globals.
 
     What holds others is there as "the structure of" it, and what is closed to us as "the type of" it.
     """
@@ -40,9 +40,11 @@ def contents(roots: dict[str, Any], scope: Scope | None = None) -> dict[str, Any
             seen[id(value)] = name, value
             labels = [f"{key.removeprefix(name)} {kind_of(x)}".strip() for key, x in parts.items()]
             in_order = labels if kind == "container" else sorted(labels)
-            found[f"the structure of {name}"] = f"{kind}({', '.join(in_order)})"
+            is_code = not scope and is_function(value)  # two may name their variables differently
+            structure = "code" if is_code else f"{kind}({', '.join(in_order)})"
+            found[f"the structure of {name}"] = structure
             pending += list(parts.items())[::-1]
-        elif callable(value) or inspect.ismodule(value):
+        elif (callable(value) and not is_function(value)) or inspect.ismodule(value):
             found[f"the structure of {name}"] = "code"
         else:
             found[f"the type of {name}"] = type(value).__name__
@@ -66,6 +68,10 @@ def state_of(fn: Any, args: Any, scope: Scope, hook: Any = None) -> dict[str, An
     return contents(roots | {"fn": fn} | {f"args[{at}]": x for at, x in enumerate(args)}, scope)
 
 
+def is_function(value: Any) -> bool:
+    return inspect.isfunction(value) or isinstance(value, functools.partial)
+
+
 def is_plain(value: Any) -> bool:
     """A long list of plain values is one too, since a name for each would be slow."""
     kinds: Any = int | float | complex | str | bytes | bytearray | range | slice | enum.Enum | None
@@ -78,6 +84,9 @@ def is_plain(value: Any) -> bool:
 
 def parts_of(name: str, value: Any, scope: Scope | None) -> dict[str, Any] | None:
     """None if it cannot be looked into."""
+    if not scope and is_function(value):
+        is_closed = getattr(value, "__closure__", None) and is_library(value.__module__)
+        return None if is_closed else captured_by(name, value, {})
     if isinstance(value, type | functools.partial) or inspect.isroutine(value):
         return captured_by(name, value, scope) if scope else None
     attributes, items = attributes_of(value), {}
@@ -153,7 +162,7 @@ def captured_by(name: str, code: Any, scope: Scope) -> dict[str, Any] | None:
     else:
         return None
     found = {f"{name}'s {key}": item for key, item in found.items()}
-    codes = [code.__code__] if inspect.isfunction(code) and is_own(code) else []
+    codes = [code.__code__] if scope and inspect.isfunction(code) and is_own(code) else []
     for inner in codes:
         codes += filter(inspect.iscode, inner.co_consts)
         found |= {key: code.__globals__[key] for key in inner.co_names if key in code.__globals__}

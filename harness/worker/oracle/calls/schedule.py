@@ -23,7 +23,9 @@ class Schedule:
         self.contents = [frame.contents() for frame in frames]
 
     def turns(self, loaded: Loaded, contract: Contract, place: Place) -> list[tuple[Turn, Frame]]:
-        rounds = [place(self._frames(loaded, repeat)) for repeat in range(contract.repeats)]
+        rounds = [
+            _placed(self._frames(loaded, repeat), place) for repeat in range(contract.repeats)
+        ]
         turns = sequence(loaded, contract, len(self.placed))
         return [(turn, rounds[turn.repeat][turn.call]) for turn in turns]
 
@@ -39,6 +41,18 @@ class Schedule:
         for frame, contents in zip(frames, self.contents, strict=True):
             frame.fill(_freshened(frame, contents, repeat) if repeat else contents)
         return frames
+
+
+def _placed(frames: list[Frame], place: Place) -> list[Frame]:
+    """Calls that shared a container, such as a cache, still do."""
+    copies: dict[int, object] = {}
+
+    def sharing(old: Frame, new: Frame) -> Frame:
+        pairs = zip(old.arguments, new.arguments, strict=True)
+        arguments = (b if isinstance(a, Tensor) else copies.setdefault(id(a), b) for a, b in pairs)
+        return old if new is old else Frame(tuple(arguments), new.storages, new.placed)
+
+    return list(map(sharing, frames, place(frames)))
 
 
 def _freshened(frame: Frame, contents: Sequence[Tensor], repeat: int) -> list[Tensor]:

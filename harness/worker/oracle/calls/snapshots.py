@@ -99,7 +99,8 @@ def _of_tensor(label: Label, tensor: Tensor, shadow: Shadow | None) -> Snapshot:
             tensor._is_view() or tensor.is_inference(),  # which keep no record of it
             device=str(tensor.device),
         )
-        if is_wrapper(tensor) and any(suffix[0] == "." for suffix in tensor_parts(tensor)):
+        parts = tensor_parts(tensor).items() if is_wrapper(tensor) else ()
+        if any(suffix[0] == "." and isinstance(part, Tensor) for suffix, part in parts):
             return found
         is_padding = label.spot.group == "storage"
         tolerance = tolerance_of(tensor, shadow, is_padding=is_padding) if shadow else None

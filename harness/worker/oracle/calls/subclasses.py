@@ -23,7 +23,7 @@ def is_unusual(x: Tensor) -> bool:
 
 
 def tensor_parts(x: Any) -> dict[str, Any]:
-    """By a suffix for its name: its tangent, the shapes of its rows, and the tensors inside it."""
+    """By a suffix for its name: its tangent, its rows' shapes, its inner tensors and its attributes."""
     parts: dict[str, Any] = {}
     if not isinstance(x, Tensor):
         return parts
@@ -40,4 +40,12 @@ def tensor_parts(x: Any) -> dict[str, Any]:
         parts |= {f".{name}": item for name, item in vars(x).items() if isinstance(item, Tensor)}
     for name, part in list(parts.items()):
         parts |= {name + suffix: item for suffix, item in tensor_parts(part).items()}
-    return parts
+    return parts | attributes_on(x)
+
+
+def attributes_on(x: Tensor) -> dict[str, Any]:
+    """Those that its user has set, such as a scale."""
+    public = {name: item for name, item in vars(x).items() if name[0] != "_"}
+    return {
+        f".{k}": item for k, item in public.items() if isinstance(item, Tensor | int | float | str)
+    }

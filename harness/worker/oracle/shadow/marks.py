@@ -41,7 +41,7 @@ class Mark(enum.IntEnum):
 
 
 OPEN_ANSWER = "an open answer"
-MAGNIFIED = "a rounding difference that a discontinuous op magnifies"
+MAGNIFIED = "a rounding difference that a step or a cancellation magnifies"
 UNDEFINED = {
     Mark.PLAUSIBLE: f"all but the range of what follows from {OPEN_ANSWER}",
     Mark.UNTESTED: f"what follows from {OPEN_ANSWER}",

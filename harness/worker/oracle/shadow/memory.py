@@ -12,6 +12,7 @@ larger errors.
 
 import functools
 import itertools
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -20,7 +21,7 @@ import torch.utils.deterministic
 from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from harness.worker.oracle.arithmetic import distance, is_inexact, roundoff, widen
+from harness.worker.oracle.arithmetic import distance, is_inexact, magnitude, roundoff, widen
 from harness.worker.oracle.shadow.detours import Detours
 from harness.worker.oracle.shadow.escapes import Escapes
 from harness.worker.oracle.shadow.marks import Mark, Origin
@@ -41,6 +42,8 @@ from harness.worker.oracle.tensors import (
 _COARSE_RUNS = 3
 _MOST_FINE_BYTES = 16 << 20  # of the live storages
 _OUTSIDE_ROUNDINGS = 2  # what a result is allowed that no operator has computed
+_FLOAT32 = roundoff(torch.float32)  # kernels add up halves in float32
+_LEAST_MASK = 9000
 _PATTERN = 0xA5  # in fresh memory, so that any write shows
 
 
@@ -74,6 +77,19 @@ def _has_other_bits(view: Tensor, dtype: torch.dtype) -> Tensor:
     return byte_view(where, layout_of(view), view.element_size()).any(-1)
 
 
+def _scale_of(values: Tensor) -> Tensor:
+    """The largest magnitude. A mask, such as -1e9 among logits, sets only its own."""
+    sizes = magnitude(values)
+    if not values.numel():
+        return sizes
+    if not values.is_complex():
+        is_mask = (values <= -_LEAST_MASK) & (sizes >= sizes.max() * 0.99)
+        rest = sizes.masked_fill(is_mask, 0).max()
+        if is_mask.sum() > 1 and rest < sizes.max() / 100:
+            return sizes.clamp(min=rest)
+    return sizes.max().expand_as(sizes)
+
+
 class Shadow:
     def __init__(self) -> None:
         self.is_coarse = False
@@ -83,6 +99,7 @@ class Shadow:
         self.met: set[Mark] = set()
         self.written: set[int] = set()  # the keys of storages
         self.work = 0  # what the run has cost, in elements
+        self._most_elements = 0  # of a storage
         self._families = itertools.count(1)
 
     @property
@@ -117,12 +134,18 @@ class Shadow:
         self.set_marks(flat, self.marks(flat).masked_fill(where, mark))
         if is_inexact(flat):
             values = widen(flat[where])
-            error = _OUTSIDE_ROUNDINGS * max(roundoff(flat.dtype), self.escapes.roundoff)
+            error = self.outside_error(values, max(roundoff(flat.dtype), self.escapes.roundoff))
             for run, twin in enumerate(self.perturbed(flat)):
-                twin[where] = Noise(self.work, run).normwise(values, error)
+                twin[where] = Noise(self.work, run).absolute(values, error)
         else:
             self.forget_perturbed(flat)
         self.note_write(flat, None)
+
+    def outside_error(self, values: Tensor, roundoff: float) -> Tensor:
+        """Of each of the values that a kernel has computed, perhaps as a sum over its largest input."""
+        terms = max(self._most_elements / max(values.numel(), 1), math.sqrt(self._most_elements))
+        error = _OUTSIDE_ROUNDINGS * roundoff + min(roundoff, _FLOAT32) * math.sqrt(terms)
+        return error * _scale_of(values)
 
     def marks(self, tensor: Tensor) -> Tensor:
         if not has_memory(tensor):
@@ -235,6 +258,7 @@ class Shadow:
             marks = torch.full_like(contents, Mark.COMPUTED if mark is None else mark)
             entry = Entry(StorageWeakRef(tensor.untyped_storage()), marks, contents, tensor.dtype)
             self._entries[storage_key(tensor)] = entry
+            self._most_elements = max(self._most_elements, len(contents) // tensor.element_size())
             self._stay_small()
             if mark is None and self.escapes.worst >= Mark.ROUNDED:
                 flat = whole_storage(tensor)

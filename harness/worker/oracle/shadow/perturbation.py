@@ -9,6 +9,7 @@ from torch import Tensor
 
 from harness.ops.op import Tag
 from harness.worker.oracle.arithmetic import is_inexact, magnitude, roundoff, underflow, widen
+from harness.worker.oracle.shadow.coarse import GAIN
 from harness.worker.oracle.shadow.exactness import is_exact_sum, may_round
 from harness.worker.oracle.shadow.marks import Mark
 from harness.worker.oracle.shadow.memory import Shadow
@@ -16,8 +17,6 @@ from harness.worker.oracle.shadow.noise import Noise
 from harness.worker.oracle.shadow.operators import REFUSALS, Invocation, in_backward
 from harness.worker.oracle.shadow.reach import outputs_of
 
-# With one pair of perturbed runs, it takes larger errors to be sure of crossing each nearby discontinuity.
-_COARSE_GAIN = 4
 # A function of one exact argument is allowed an error in that argument, but not one that grows with it.
 _LARGEST_SCALE = 16
 _NOT_FINITE = (math.nan, math.inf, -math.inf)
@@ -120,7 +119,7 @@ class Perturbation:
         if self.always_rounds and not (call.is_pointwise or self._adds_exactly):  # in any order
             sizes = (max(t.numel() // output.numel(), *t.shape, 1) for t in call.read)
             error += inside * math.sqrt(max(sizes, default=1))
-        error *= _COARSE_GAIN if self._shadow.is_coarse else 1
+        error *= GAIN if self._shadow.is_coarse else 1
         size = value.abs()
         if (is_tiny := (size > 0) & (size * error < underflow(output.dtype))).any():
             value = noise.absolute(value, size.clamp(max=underflow(output.dtype)).where(is_tiny, 0))

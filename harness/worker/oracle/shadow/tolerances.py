@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from harness.worker.oracle.arithmetic import distance, is_inexact, magnitude, roundoff, widen
+from harness.worker.oracle.shadow.coarse import pooled
 from harness.worker.oracle.shadow.marks import Mark, Tolerance, combined, is_open, worst_of
 from harness.worker.oracle.shadow.memory import Shadow
 from harness.worker.oracle.tensors import has_memory, read
@@ -48,12 +49,9 @@ def tolerance_of_numbers(numbers: Tensor, shadow: Shadow) -> Tolerance:
     marks = torch.full_like(numbers, max(shadow.escapes.least, Mark.ROUNDED), dtype=torch.uint8)
     if not is_inexact(numbers):
         return Tolerance(marks)
-    sizes = magnitude(numbers)
-    spread = torch.full_like(
-        sizes, shadow.escapes.roundoff * float(sizes.max()) if sizes.numel() else 0
-    )
-    if not numbers.dim():  # as `item` gave it
-        spread += shadow.escapes.spreads.get(numbers.item(), 0)
+    spread = shadow.outside_error(numbers, shadow.escapes.roundoff) / 2
+    if not numbers.dim() and (known := shadow.escapes.spreads.get(numbers.item())) is not None:
+        spread = shadow.escapes.roundoff * magnitude(numbers) + known  # as `item` gave it
     return Tolerance(marks, widen(numbers), spread, numbers.isnan())
 
 
@@ -77,11 +75,7 @@ def _with_spread(tolerance: Tolerance, tensor: Tensor, shadow: Shadow) -> Tolera
         has_finite |= run.isfinite()
         spread, has_nan = torch.maximum(spread, distance(run, truth)), has_nan | run.isnan()
     if shadow.is_coarse and is_inexact(tensor) and truth.numel():
-        # The errors of one pair of runs may cancel in an element. So it gets the tensor's widest
-        # spread, or the widest relative one if that is less.
-        finite, size = spread.nan_to_num(0, 0), magnitude(truth)
-        widest, relative = float(finite.max()), (finite / size).nan_to_num_(0, 0).max()
-        spread = spread.clamp(min=(relative * size).clamp_(max=widest).where(size > 0, widest))
+        spread, widest = pooled(spread, magnitude(truth))
     marks = tolerance.marks
     if (magnified := marks == Mark.MAGNIFIED).any():
         is_step = spread > _LEAST_STEP * roundoff(tensor.dtype) * magnitude(truth)[magnified].max()
