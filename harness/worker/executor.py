@@ -236,7 +236,7 @@ class Executor:
             return []
         resampling = Resampling(self.reference, self.finished, outcome.drawn)
         try:
-            diffs = resampling.diffs(is_large=outcome.is_large)
+            diffs = resampling.diffs(is_costly=outcome.is_large or self.backend.emulated)
         except NotRepeatableError as reason:
             return [f"its random draws were tested in one call only, because {reason}"]
         outcome.add_resampled(resampling.tested, diffs)

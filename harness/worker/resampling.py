@@ -47,12 +47,12 @@ class Resampling:
         self._start: dict[str, Tensor] = {}
         self.tested: list[Drawn] = []
 
-    def diffs(self, *, is_large: bool) -> list[Diff]:
+    def diffs(self, *, is_costly: bool) -> list[Diff]:
         self._require_fresh_draws()
         eager, theirs = self._reference.observer(), self._reference.backend.placement.frames
         expected: list[list[Tensor]] = []
         actual: list[list[Tensor]] = []
-        for count in (_FEWEST_RUNS,) if is_large else (_RUNS, _MOST_RUNS):
+        for count in (_FEWEST_RUNS,) if is_costly else (_RUNS, _MOST_RUNS):
             more = count - len(expected)
             expected += self._runs(eager, more, count * _SEEDS)
             groups = self._groups(self._repeatable(eager))
