@@ -3,9 +3,10 @@
 One call says little about a few draws, or about a sum of many.
 """
 
+import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -48,14 +49,24 @@ class Resampling:
         self.tested: list[Drawn] = []
 
     def diffs(self, *, is_costly: bool) -> list[Diff]:
-        self._require_fresh_draws()
-        eager, theirs = self._reference.observer(), self._reference.backend.placement.frames
+        """Where eager's draws are coarse, a backend may have those or exact ones."""
+        is_coarse = self._watch_draws()
+        counts = (_FEWEST_RUNS,) if is_costly else (_RUNS, _MOST_RUNS)
+        found = self._against(self._reference.observer, counts)
+        if found and is_coarse:
+            modes = _Draws().modes  # type: ignore[no-untyped-call]
+            exact = functools.partial(self._reference.observer, modes, plain_tensors=True)
+            return found if self._against(exact, counts) else []
+        return found
+
+    def _against(self, observer: Callable[[], Observer], counts: Sequence[int]) -> list[Diff]:
+        eager, theirs = observer(), self._reference.backend.placement.frames
         expected: list[list[Tensor]] = []
         actual: list[list[Tensor]] = []
-        for count in (_FEWEST_RUNS,) if is_costly else (_RUNS, _MOST_RUNS):
+        for count in counts:
             more = count - len(expected)
             expected += self._runs(eager, more, count * _SEEDS)
-            groups = self._groups(self._repeatable(eager))
+            groups = self._groups(self._repeatable(eager, observer()))
             actual += self._runs(self._backend, more, (count + 1) * _SEEDS, theirs)
             found = {group: self._surprise(group, expected, actual) for group in groups}
             for group, amount in found.items():
@@ -65,24 +76,24 @@ class Resampling:
                 break
         return []
 
-    def _require_fresh_draws(self) -> None:
-        """A `reference` and an `fn` may each seed a generator in their own way."""
+    def _watch_draws(self) -> bool:
+        """Whether any are coarse. A `reference` and an `fn` may each seed a generator."""
+        watch = _Draws()  # type: ignore[no-untyped-call]
         for of_fn in {False, self._reference.loaded.reference is not None}:
-            watch, drawn = _Draws(), []  # type: ignore[no-untyped-call]
             side = self._reference.observer(watch.modes, plain_tensors=True, of_fn=of_fn)
+            drawn = []
             for seed in (_SEEDS, 2 * _SEEDS):
                 watch.identities = set()
                 self._once(side, itertools.count(seed))
                 drawn.append(watch.identities)
             if drawn[0] & drawn[1]:
                 raise NotRepeatableError("the case seeds a generator itself")
-            if watch.is_coarse:
-                raise NotRepeatableError("eager's own draws of halves are too coarse")
+        return watch.is_coarse
 
-    def _repeatable(self, used: Observer) -> list[int]:
+    def _repeatable(self, used: Observer, fresh: Observer) -> list[int]:
         """The fields that depend on nothing but the seed, whichever calls came before."""
         runs: list[list[Tensor]] = []
-        for side in (used, self._reference.observer()):
+        for side in (used, fresh):
             self._runs(side, 0, (3 + len(runs)) * _SEEDS)
             runs += self._runs(side, 1, 5 * _SEEDS)
         pairs = enumerate(zip(*runs, strict=True))
@@ -164,9 +175,9 @@ class Resampling:
 
 
 class _Draws(TorchDispatchMode):
-    """Notes which numbers are drawn."""
+    """Notes which numbers are drawn, and draws the coarse ones again in float32."""
 
-    identities: set[object]
+    identities: set[object] | None = None
     is_coarse = False
 
     def modes(self) -> Sequence[Any]:
@@ -176,8 +187,16 @@ class _Draws(TorchDispatchMode):
         call = Invocation.bind(op, args, kwargs or {})
         if call.has_wrapper:
             return NotImplemented
-        if call.is_random:
+        if call.is_random and self.identities is not None:
             self.identities.add(identity_of(call))
         result = op(*args, **(kwargs or {}))
-        self.is_coarse |= call.is_random and is_coarse(call, tensors_in(result))
+        if call.is_random and is_coarse(call, outputs := tensors_in(result)):
+            self.is_coarse = True
+            outputs[0].copy_(tensors_in(call(_in_float32))[0])
         return result
+
+
+def _in_float32(_: str, leaf: Any) -> Any:
+    if isinstance(leaf, Tensor) and leaf.is_floating_point():
+        return leaf.float()
+    return torch.float32 if isinstance(leaf, torch.dtype) else leaf

@@ -7,13 +7,13 @@ import torch
 
 from harness.protocol.requests import Compare
 from harness.store.finding import unreduced_finding
-from harness.triage.repros import with_tried_script
+from harness.triage.repros import with_script, with_tried_script
 from harness.worker.oracle.answers.two_sample import surprise
 from tests.examples import file_of
 from tests.worker.oracle.conftest import in_process
 
 INPUTS = "torch.randn(8, 16),"
-SHARED = "F = torch.nn.functional\n"
+SHARED = "F, own = torch.nn.functional, torch.Generator()\n"
 COMPARED = "compared by its distribution"
 TRAINING = """
 def step(rate, shifts):
@@ -54,6 +54,8 @@ def case_of(reference, candidate, inputs=INPUTS, extra=""):
         ("F.dropout(x, 0.1) @ x.t()", "F.dropout(x, 0.2) @ x.t()"),
         ("F.dropout(x.bfloat16()) @ x.t().bfloat16()", "(x @ x.t()).bfloat16()"),
         ("F.max_pool1d(F.dropout(x.relu()), 4).sum(1)", "F.max_pool1d(x.relu(), 4).sum(1)"),
+        ("torch.randn_like(x.half()) @ x.t().half()", "x.new_zeros(8, 8).half()"),
+        ("torch.randn(8, generator=own) @ x", "torch.randn(8, generator=own) @ x / 2"),
         ("torch.rand(())", "torch.rand(()) ** 2"),
         ("torch.rand(3)", "torch.rand(1).repeat(3)"),
         ("torch.randperm(5)", "torch.arange(5)"),
@@ -77,7 +79,10 @@ def test_other_draws_pass_and_another_distribution_does_not(reference, wrong):
             "F.dropout(x[0, 1].bfloat16().float(), 0.9)",
         ),
         ("torch.randint(3, (20,)).sort()[1]", "19 - torch.randint(3, (20,)).flip(0).sort()[1]"),
-        ("torch.rand(9000, dtype=torch.bfloat16).float().mean()", "torch.rand(9000).mean()"),
+        (
+            "(torch.rand(90000, dtype=torch.bfloat16) - 0.5).float().mean()",
+            "torch.rand(90000).mean() - 0.5",
+        ),
         ("(torch.manual_seed(1), F.dropout(x).sum())[1]", "F.dropout(x).sum()"),
         ("F.dropout(x).sum()", "(torch.manual_seed(1), F.dropout(x).sum())[1]"),
         ("cached('ours') + F.dropout(x).sum() / 99", "cached('its') + F.dropout(x).sum() / 99"),
@@ -106,6 +111,17 @@ def test_compiled_draws_are_compared_without_compiling_again(verdict_of, backend
     body, inputs = "return F.dropout(x) @ x.t()", "torch.randn(8, 16, requires_grad=True),"
     verdict = verdict_of(backend, body, inputs, f"{SHARED}BACKWARD = True")
     assert verdict.status == "match" and COMPARED in verdict.detail, verdict.detail
+
+
+def test_numpy_draws_what_it_does_in_eager_also_in_a_script(pool):
+    body = "return x + torch.from_numpy(numpy.random.rand(6)) * random.choice(range(99))"
+    extra = "import numpy, random\nreference = lambda x: fn(x) + 1"
+    assert (
+        pool.ask(Compare(file_of(body, extra="import numpy, random"), "dynamo")).status == "match"
+    )
+    case = file_of(body, extra=extra)
+    script = with_script(pool, unreduced_finding(case, pool.ask(Compare(case, "dynamo")))).script
+    assert pool.run_script(script.replace("fn(x) + 1", "fn(x)"), "dynamo")[0] == 0
 
 
 REDRAWN = "(lambda a, b: a.detach() + (b - b.detach()))(F.dropout(x), F.dropout(x))"

@@ -57,6 +57,10 @@ class Calls:
         form, diff = self._form, self._diff
         may_draw = form.case.has_user_code or any(seen.generator for seen in form.expected)
         lines = ["torch.manual_seed(1)"] if may_draw else []
+        for name in form.other_generators:  # the case may use that name for something else
+            lines.append(
+                f"{self._preamble.name(Imported('importlib:import_module'))}({name!r}).seed(1)"
+            )
         lines += self._as_a_loop() if self._calls_are_alike else self._one_by_one()
         lines += self._waiting() if self._must_wait else []
         if self._returns_at_once:

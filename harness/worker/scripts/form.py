@@ -1,6 +1,7 @@
 """What a script has to show, and the form that this allows it to take."""
 
 import functools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -156,6 +157,12 @@ class Form:
             for s in after
             if s.values is not None
         )
+
+    @property
+    def other_generators(self) -> list[str]:
+        """The modules besides torch whose random numbers the case may take."""
+        words = set(re.findall(r"\w+", self.case.code))
+        return [name for name in ("random", "numpy.random") if words >= set(name.split("."))]
 
     def defines(self, name: str) -> bool:
         return name in self.loaded.namespace

@@ -16,6 +16,7 @@ from harness.ops.op import base_label
 from harness.ops.registry import dispatched
 from harness.protocol.requests import PrintScript
 from harness.protocol.verdict import Kind
+from harness.worker.backends.compiler.compiled import NUMPY_DRAWS
 from harness.worker.backends.interface.capabilities import ShortRoutes
 from harness.worker.backends.interface.devices import FULL_PRECISION
 from harness.worker.backends.interface.route import Route
@@ -72,6 +73,8 @@ def _definitions(form: Form, case: GeneratedCase) -> list[str]:
 def _settings(form: Form) -> dict[str, object]:
     """Those for a GPU's precision mean nothing to a program without a product of matrices."""
     settings, case = form.backend.settings, form.case
+    if "numpy.random" not in form.other_generators:
+        settings = {name: value for name, value in settings.items() if name not in NUMPY_DRAWS}
     if not (case.has_user_code or case.externals):
         reached = (name for op in case.ops for name in dispatched().get(base_label(op), [op]))
         if not any(map(_PRODUCT.search, reached)):

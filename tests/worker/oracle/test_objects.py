@@ -127,6 +127,7 @@ class Model(torch.nn.Module):
         self.box = Box()
 box, model, count = Box(), Model(), 0
 def closing(inner):
+    seen = []
     def step(x, given, k):
         global count
         {change}
@@ -143,6 +144,7 @@ CHANGES = [
     "x.main_grad = x / k",
     "if k == 3: given.extra = x",
     "box.items.append({'key': x / k})",
+    "seen.extend([x] * (k == 3))",
     "inner.count = x.sum().item() / k",
     "model.box.count += k",
     "model.train(k == 3)",

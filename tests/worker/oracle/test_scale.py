@@ -111,3 +111,12 @@ def test_large_case_keeps_each_rows_scale(judged, monkeypatch, inputs, gain, kin
     extra = f"gains = torch.ones(256, 1).index_fill(0, torch.tensor(255), {gain})"
     candidate = "((x.double() - x.double().mean(1, True)) * y * gains).to(x.dtype)"
     assert judged("(x - x.mean(1, True)) * y", candidate, inputs, extra).kinds == kinds
+
+
+@pytest.mark.parametrize(("scale", "kinds"), [(32**-0.5, ""), (0.1, "values")])
+def test_large_attention_in_halves_keeps_each_head(judged, monkeypatch, scale, kinds):
+    monkeypatch.setattr("harness.worker.oracle.shadow.memory._MOST_FINE_BYTES", 0)
+    extra = f"scales = torch.tensor([32**-0.5] * 15 + [{scale}]).view(16, 1, 1)"
+    inputs = "torch.randn(16, 256, 32).bfloat16(), torch.randn(16, 256, 32).bfloat16()"
+    candidate = "((x.float() @ y.float().mT * scales).softmax(-1) @ x.float()).bfloat16()"
+    assert judged("(x @ y.mT * 32**-0.5).softmax(-1) @ x", candidate, inputs, extra).kinds == kinds

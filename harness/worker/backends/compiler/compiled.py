@@ -37,6 +37,8 @@ from harness.worker.patches import patch, wrap
 
 # The one place that every backend's artifact passes through.
 _COMPILE_GRAPH = "torch._dynamo.output_graph:OutputGraph.call_user_compiler"
+# Or dynamo takes torch's random numbers for numpy's, and nothing after them can be compared.
+NUMPY_DRAWS: dict[str, object] = {"torch._dynamo.config.use_numpy_random_stream": True}
 _BISECTOR = "torch._inductor.compiler_bisector:CompilerBisector"
 
 
@@ -54,6 +56,7 @@ class Compiled(Backend):
     _artifacts: Path | None = None
 
     def prepare(self) -> None:
+        self.settings |= NUMPY_DRAWS
         super().prepare()
         self.empty_caches(used=False)
         skip_guard_timing()

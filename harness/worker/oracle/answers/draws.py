@@ -161,7 +161,7 @@ def rule_for(call: Invocation, shadow: Shadow) -> OpenAnswer:
 def is_coarse(call: Invocation, outputs: list[Tensor]) -> bool:
     """Eager makes a half from as few random bits as it holds, which shifts its mean and cuts its tails."""
     is_half = any(o.is_floating_point() and o.element_size() < 4 for o in outputs)
-    return is_half and call.entry.open_answer not in ("", "dropout", "bernoulli", "integers")
+    return is_half and call.entry.open_answer in ("uniform", "normal", "log_normal", "exponential")
 
 
 def identity_of(call: Invocation) -> object:

@@ -165,7 +165,8 @@ class Caller:
         elsewhere = {label.name for label in self._members()}
         elsewhere |= {f"args[{at}]" for at, x in enumerate(frame.arguments) if torch.is_tensor(x)}
         if self.loaded.reference is not None:  # it need not be built like `fn`
-            elsewhere |= {name for name in found if name.startswith(f"{STRUCTURE}fn")}
+            built = (name for name in found if name.startswith(f"{STRUCTURE}fn"))
+            elsewhere |= {name for name in built if not found[name].startswith("container")}
         return {Label(n, Spot("state", n)): x for n, x in found.items() if n not in elsewhere}
 
     def _input_labels(self, frame: Frame) -> list[Label]:

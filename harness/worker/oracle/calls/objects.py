@@ -76,7 +76,7 @@ def is_plain(value: Any) -> bool:
     """A long list of plain values is one too, since a name for each would be slow."""
     kinds: Any = int | float | complex | str | bytes | bytearray | range | slice | enum.Enum | None
     kinds |= np.generic | torch.dtype | torch.device | torch.layout
-    kinds |= torch.memory_format | torch.qscheme
+    kinds |= torch.memory_format | torch.qscheme | torch.Generator
     if isinstance(value, set | frozenset) or (type(value) in (list, tuple) and len(value) > 1000):
         return all(isinstance(item, kinds) for item in value)
     return isinstance(value, kinds) or (isinstance(value, np.ndarray) and value.dtype != object)

@@ -95,11 +95,13 @@ class Observer(Caller):
         self._seen: list[Observation] = []
         self._held: list[dict[str, Tensor]] = []  # each call's outputs
         self._seeds: Iterator[int] = itertools.count(3)  # one for each call
+        self._seeds_generators = False  # the case's own too
 
     def again(self, seeds: Iterator[int]) -> "Observer":
         """For more calls of the same function, with other random numbers."""
         twin = copy.copy(self)
         twin._seen, twin._held, twin._seeds = [], [], seeds
+        twin._seeds_generators = True
         return twin
 
     def observe(self, turns: Sequence[tuple[Turn, Frame]]) -> list[Observation]:
@@ -171,6 +173,9 @@ class Observer(Caller):
 
     def _before(self, frame: Frame) -> set[tuple[str, str]]:
         found = self._reachable(frame)
+        for value in found.values() if self._seeds_generators else ():
+            if isinstance(value, torch.Generator):
+                value.manual_seed(next(self._seeds))
         if self.shadow:
             with unobserved():
                 self.shadow.adopt(x for x in found.values() if isinstance(x, Tensor))

@@ -68,6 +68,8 @@ def text_of(value: Any) -> str:
     """Equal for equal plain values of one type."""
     if isinstance(value, str):
         return value
+    if isinstance(value, torch.Generator):  # a backend may take more numbers from it, or fewer
+        return "a generator"
     if isinstance(value, set | frozenset):
         return f"{{{', '.join(sorted(map(repr, value)))}}}"
     return repr(value.tolist() if hasattr(value, "tolist") else value)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 GAIN = 4  # it takes larger errors for one pair to cross each nearby discontinuity
 _FEWEST = 64  # elements whose mean spread can be trusted
-_USUAL, _MOST = 3, 10  # times the typical spread
+_LEAST, _USUAL, _MOST = 3, 5, 32  # times the typical spread
 
 
 def pooled(spread: Tensor, size: Tensor) -> tuple[Tensor, float]:
@@ -17,8 +17,10 @@ def pooled(spread: Tensor, size: Tensor) -> tuple[Tensor, float]:
     most = (relative.max() * size).clamp_(max=widest).where(size > 0, widest)
     if (finite > 0).sum() >= _FEWEST:
         typical = _typical(finite).maximum(size * relative[finite > 0].median())
-        if (finite <= _MOST * typical).all():
-            return spread.maximum(most.minimum(_USUAL * typical)) / GAIN, 0.0
+        if (tail := float((finite / typical).max())) <= _MOST:
+            # The longer the tail, the further an element may lie beyond what its own pair shows.
+            least = max(_LEAST, (tail / _USUAL) ** 2) * typical
+            return spread.maximum(most.minimum(least)) / GAIN, 0.0
     return spread.maximum(most), widest  # some lie at a step or a pole, and so may others
 
 
