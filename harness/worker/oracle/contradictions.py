@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from harness.worker.oracle import values
-from harness.worker.oracle.arithmetic import differing, is_inexact, widen
+from harness.worker.oracle.arithmetic import differing, is_inexact, magnitude, widen
 from harness.worker.oracle.calls.observe import Observation
 from harness.worker.oracle.calls.snapshots import Snapshot
 from harness.worker.oracle.shadow.marks import Mark, Tolerance
@@ -57,13 +57,15 @@ def _is_unrepeatable(plain: Snapshot, own: Snapshot) -> bool:
 
 
 def _with_values(snapshot: Snapshot, plain: Tensor, where: Tensor) -> Snapshot:
-    """Those elements are allowed one rounding of the largest."""
+    """Those elements keep their spread, or their relative spread if that is less."""
     old, tolerance = snapshot.values, snapshot.tolerance
     if old is None or tolerance is None or (old.shape, old.dtype) != (plain.shape, plain.dtype):
         return snapshot
     mark = Mark.ROUNDED if is_inexact(plain) else Mark.MOVED
     tolerance = replace(tolerance, marks=tolerance.marks.masked_fill(where, mark))
     if tolerance.truth is not None and tolerance.spread is not None and not tolerance.bits_of:
+        share = (magnitude(plain) / magnitude(tolerance.truth)).nan_to_num(0).clamp(max=1)
+        spread = torch.where(where, share * magnitude(tolerance.spread), tolerance.spread)
         truth = torch.where(where, widen(plain), tolerance.truth)
-        tolerance = replace(tolerance, truth=truth, spread=tolerance.spread.where(~where, 0))
+        tolerance = replace(tolerance, truth=truth, spread=spread)
     return replace(snapshot, values=torch.where(where, plain, old), tolerance=tolerance)

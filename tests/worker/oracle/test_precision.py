@@ -273,3 +273,29 @@ def test_interpolation_may_round_its_coordinates_but_not_move_them(judged, scale
     candidate = f"{decomposed}(x, (30, 30), False, {scale}, {scale})"
     inputs = "torch.randn(8, 8, 12, 12) * 30,"
     assert judged(reference, candidate, inputs, "import torch._decomp").kinds == kinds
+
+
+@pytest.mark.parametrize(
+    ("candidate", "kinds"),
+    [
+        ("(x.double() / 3 * 3 - y).float()", ""),
+        ("(x - y) * 3", "values"),
+        ("(x - y) * 1.1", "values"),
+    ],
+)
+def test_plain_eager_may_still_round_where_the_shadow_run_contradicts_it(judged, candidate, kinds):
+    tripled = "(3 if torch._C._len_torch_dispatch_stack() else 1)"
+    inputs = "torch.arange(1e4, 1e4 + 64), torch.arange(1e4, 1e4 + 64) - 1"
+    assert judged(f"(x.sqrt().square() - y) * {tripled}", candidate, inputs).kinds == kinds
+
+
+@pytest.mark.parametrize(("gain", "kinds"), [(1, ""), (1.3, "values")])
+def test_custom_op_under_autocast_may_compute_in_either_type(judged, gain, kinds):
+    extra = """
+@torch.library.custom_op("precision::gram", mutates_args=())
+def gram(x: torch.Tensor) -> torch.Tensor:
+    return (x @ x.t()).float()
+CONTEXT = lambda: torch.autocast("cpu", torch.bfloat16)
+"""
+    exact = f"(x.double() @ x.double().t() * {gain}).float()"
+    assert judged("gram(x)", exact, "torch.randn(8, 16),", extra).kinds == kinds
