@@ -299,3 +299,21 @@ CONTEXT = lambda: torch.autocast("cpu", torch.bfloat16)
 """
     exact = f"(x.double() @ x.double().t() * {gain}).float()"
     assert judged("gram(x)", exact, "torch.randn(8, 16),", extra).kinds == kinds
+
+
+@pytest.mark.parametrize(("gain", "kinds"), [(1, ""), (1.01, "values")])
+def test_view_that_autograd_disowns_is_judged(judged, gain, kinds):
+    extra = """
+def through_view(x):
+    y = x * 2
+    with torch.no_grad():
+        view = y[1:]
+    y.add_(1)
+    with torch.no_grad():
+        return view / 3
+"""
+    inputs, candidate = (
+        "torch.arange(40.0).requires_grad_(),",
+        f"through_view(x) * 0.1 * {gain * 10}",
+    )
+    assert judged("through_view(x)", candidate, inputs, extra).kinds == kinds

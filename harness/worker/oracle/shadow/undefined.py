@@ -43,7 +43,9 @@ def _overlap(a: Tensor, b: Tensor) -> bool:
 
 def has_overlapping_leaf(call: Invocation) -> bool:
     """The backward of as_strided shares out such a leaf's gradient among elements with one address."""
-    leaves = (t for t in call.tensors if t.requires_grad and t.is_leaf)
+    # Of a view that was made under no_grad, `is_leaf` raises once its base has been written to.
+    own = (t for t in call.tensors if t._base is None or not t._base.requires_grad)
+    leaves = (t for t in own if t.requires_grad and t.is_leaf)
     return any(layout_of(leaf).repeats_addresses for leaf in leaves)
 
 
