@@ -21,7 +21,6 @@ from harness.worker.oracle.calls.loading import Loaded, describe_error, load
 from harness.worker.oracle.calls.observe import Observation, Observer
 from harness.worker.oracle.calls.schedule import Schedule
 from harness.worker.oracle.shadow.attention import attention_in_its_own_type
-from harness.worker.oracle.shadow.autocast import AutocastInside
 from harness.worker.oracle.shadow.exports import Exports
 from harness.worker.oracle.shadow.higher_order import uncompiled
 from harness.worker.oracle.shadow.light import LightRun
@@ -112,12 +111,7 @@ class Reference:
         shadow, choices = Shadow(), Choices(wanted)
         reshapes = Reshapes(shadow, reversed_reshapes)
         if wanted.detours is None:
-            modes: list[Any] = [
-                ShadowRun(shadow, choices),
-                reshapes,
-                Exports(shadow),
-                AutocastInside(shadow),
-            ]
+            modes: list[Any] = [ShadowRun(shadow, choices), reshapes, Exports(shadow)]
         else:
             modes = [LightRun(shadow, choices, wanted.detours)]
         calls = self.run(

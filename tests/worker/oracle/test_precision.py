@@ -289,8 +289,8 @@ def test_plain_eager_may_still_round_where_the_shadow_run_contradicts_it(judged,
     assert judged(f"(x.sqrt().square() - y) * {tripled}", candidate, inputs).kinds == kinds
 
 
-@pytest.mark.parametrize(("gain", "kinds"), [(1, ""), (1.3, "values")])
-def test_custom_op_under_autocast_may_compute_in_either_type(judged, gain, kinds):
+@pytest.mark.parametrize(("gain", "kinds"), [(1, "values"), (1.3, "values")])
+def test_custom_op_that_loses_autocast_is_wrong_in_its_values_too(judged, gain, kinds):
     extra = """
 @torch.library.custom_op("precision::gram", mutates_args=())
 def gram(x: torch.Tensor) -> torch.Tensor:

@@ -96,7 +96,6 @@ class Shadow:
         self._entries: dict[int, Entry] = {}
         self.escapes, self.detours = Escapes(), Detours()
         self.splits_gradient = False
-        self.inner_roundoff = 0.0  # of the current operator's kernel, if autocast reaches into it
         self.met: set[Mark] = set()
         self.written: set[int] = set()  # the keys of storages
         self.work = 0  # what the run has cost, in elements

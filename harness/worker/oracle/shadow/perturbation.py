@@ -77,16 +77,13 @@ class Perturbation:
             if name == "n":  # the degree of a polynomial
                 return twins[id(leaf)][run]
             if id(leaf) not in given:
-                twin = self._with_error(twins[id(leaf)][run], self._roundoff(leaf), noise)
+                twin = self._with_error(twins[id(leaf)][run], roundoff(leaf.dtype), noise)
                 twin = twin if is_wide else twin.to(leaf.dtype)
                 given[id(leaf)] = twin.clone() if id(leaf) in written else twin
             return given[id(leaf)]
 
         result = call(change)
         return result, outputs_of(call, result, [given[id(target)] for target in call.written])
-
-    def _roundoff(self, tensor: Tensor) -> float:
-        return max(roundoff(tensor.dtype), self._shadow.inner_roundoff)
 
     def _with_error(self, operand: Tensor, size: float, noise: Noise) -> Tensor:
         """Another algorithm's error, as an error in the operand."""
@@ -117,7 +114,7 @@ class Perturbation:
         return value
 
     def _with_rounding(self, value: Tensor, output: Tensor, run: int) -> Tensor:
-        call, noise, error = self._call, Noise(-self._serial, run), self._roundoff(output)
+        call, noise, error = self._call, Noise(-self._serial, run), roundoff(output.dtype)
         inside = min(error, roundoff(torch.float32))  # kernels compute halves in float32
         if self.always_rounds and not (call.is_pointwise or self._adds_exactly):  # in any order
             sizes = (max(t.numel() // output.numel(), *t.shape, 1) for t in call.read)
