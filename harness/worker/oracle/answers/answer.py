@@ -22,6 +22,7 @@ class Sample:
 
     number: int
     serial: int
+    loosened: int = 0
 
     @property
     def sweeps(self) -> bool:

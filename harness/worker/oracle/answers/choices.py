@@ -42,6 +42,7 @@ class Wanted:
     # For each draw by its number, the first and the last step of the sweep that it lies between.
     narrowed: Tensor | None = None
     sample: int | None = None  # which of the samples to take where the backend's is not known
+    loosened: int = 0  # if not 0, the seed by which a few draws leave that sample, and are fair
     # Later calls keep eager's answer, since a rejection loop would never end on a sweep's draws.
     last_serial: float = math.inf
     followed_run: int | None = None  # the real tensors round as this perturbed run does
@@ -119,7 +120,7 @@ class Choices:
         is_draw = isinstance(rule, draws.Draws)
         is_settled |= is_draw and wanted.keeps_draws
         if wanted.sample is not None and self._serial <= wanted.last_serial and not is_settled:
-            answer = rule.sample(outputs, Sample(wanted.sample, self._serial))
+            answer = rule.sample(outputs, Sample(wanted.sample, self._serial, wanted.loosened))
         _write(answer, outputs)
         for run, tensors in enumerate(twins):
             for at, values in rule.follow(outputs, tensors, run).items():

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from harness.worker.oracle.answers.answer import Answer, OpenAnswer, Sample
+from harness.worker.oracle.answers.answer import SAMPLES, Answer, OpenAnswer, Sample
 from harness.worker.oracle.answers.ranges import InRange, Support
 from harness.worker.oracle.shadow.marks import Mark, marked
 from harness.worker.oracle.shadow.memory import Shadow
@@ -15,6 +15,7 @@ from harness.worker.oracle.tensors import tensors_in
 
 # An unbounded distribution ends where a draw beyond has a chance below 1e-15.
 _DEVIATIONS, _MEANS = 8, 40
+_LOOSE = 1 / 16  # the share of fair draws in a loosened sample
 
 
 def _normal(call: Invocation) -> Support:
@@ -96,7 +97,11 @@ class SupportedDraws(InRange, Draws):
         self.support, self.is_bounded = support, True
 
     def sample(self, outputs: list[Tensor], sample: Sample) -> Answer:
-        return (Draws if sample.is_fair else InRange).sample(self, outputs, sample)
+        if not sample.loosened:
+            return (Draws if sample.is_fair else InRange).sample(self, outputs, sample)
+        fair = Sample(SAMPLES + sample.loosened, sample.serial)
+        drawn = Draws.sample(self, outputs, fair)[self.position].double()
+        return self.answer(drawn.where(fair.uniform(drawn) < _LOOSE, self._point(sample)), outputs)
 
     def narrow(self, outputs: list[Tensor], steps: Tensor, serial: int) -> Answer:
         """Cuts each support down to what lies between two steps of the sweep. Gives an answer there."""

@@ -25,7 +25,7 @@ from harness.worker.oracle.calls.snapshots import Snapshot
 from harness.worker.oracle.comparison import KINDS
 from harness.worker.oracle.shadow.marks import MARGIN, Mark, is_open, worst_of
 
-_FAIR, _FEWER_FAIR = 15, 3  # runs
+_FAIR, _FEWER_FAIR, _LOOSENED = 15, 3, 15  # runs
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,12 +76,25 @@ class Randomness:
         tests = DrawTests(count, max(len(self._fields), 1))
         numbers = range(SAMPLES, SAMPLES + (_FEWER_FAIR if self._own.is_large else _FAIR))
         for field in self._fields if count >= FEWEST_DRAWS else ():
+            ends, fault = [field.of(self._sample(number)) for number in ENDS], ""
             if len(draws_in(field.own)[0]):
-                ends, fair = ([field.of(self._sample(n)) for n in of] for of in (ENDS, numbers))
-                self.has_tested = True
-                if fault := tests.fault(field.own, field.got, ends, fair):
-                    return [_diff(field, fault, fair)]
+                fair, self.has_tested = [field.of(self._sample(n)) for n in numbers], True
+                fault = tests.fault(field.own, field.got, ends, fair)
+            if not fault and any(self._is_extreme(field, number) for number in ENDS):
+                fault = "it takes nearly all of its random draws to lie at one end of their distribution"
+            if fault:
+                return [_diff(field, fault, [field.of(self._sample(n)) for n in numbers])]
         return []
+
+    def _is_extreme(self, field: _Field, end: int) -> bool:
+        """Whether it is that end's result, as after a dropout that keeps nothing, and too unlikely.
+
+        What has a chance q has at least its 16th root once 15 in 16 draws are held at that end.
+        """
+        if not _is_same(field.of(self._sample(end)), field.got) or _is_same(field.own, field.got):
+            return False
+        loosened = (field.of(self._sample(end, seed)) for seed in range(1, 1 + _LOOSENED))
+        return not any(other is field.own or _is_same(other, field.got) for other in loosened)
 
     def drawn(self, repeats: int) -> list[Drawn]:
         """At a tie or a reshape, a backend may make the same other choice in every call."""
@@ -102,16 +115,18 @@ class Randomness:
             if is_defined and all(_is_settled(field, run) for run in kept):
                 usual = (own, *kept, *(others if own.choices.is_binary else ()))
                 spread = max(_spread(field.of(run)) for run in usual)
-                dtype = torch.float32 if field.own.is_number else _values(field.own).dtype
+                assert field.own.values is not None
+                dtype = torch.float32 if field.own.is_number else field.own.values.dtype
                 call = field.call // repeats
                 found.append(Drawn(call, field.key, field.got.spot, spread, roundoff(dtype)))
         return found
 
-    def _run(self, number: int) -> Rerun | None:
-        """The fair runs are many, and get no shadow memory."""
+    def _run(self, number: int, loosened: int = 0) -> Rerun | None:
+        """The fair and the loosened runs are many, and get no shadow memory."""
         own = self._own
-        detours = own.shadow.detours if number >= SAMPLES or own.is_large else None
-        run = self._rerun(replace(own.choices.sampling(number), detours=detours), ())
+        detours = own.shadow.detours if number >= SAMPLES or loosened or own.is_large else None
+        wanted = replace(own.choices.sampling(number), loosened=loosened, detours=detours)
+        run = self._rerun(wanted, ())
         return run and own.lend(run)
 
 
@@ -124,11 +139,6 @@ def _open_fields(own: Rerun, actual: Sequence[Observation]) -> Iterator[_Field]:
                 yield _Field(at, key, snapshot, results[key])
 
 
-def _values(snapshot: Snapshot) -> torch.Tensor:
-    assert snapshot.values is not None
-    return snapshot.values
-
-
 def _worst(snapshot: Snapshot) -> Mark:
     return worst_of(snapshot.tolerance.marks) if snapshot.tolerance else Mark.MOVED
 
@@ -138,13 +148,18 @@ def _spread(snapshot: Snapshot) -> float:
     return float(magnitude(spread).max()) if spread is not None and spread.numel() else 0.0
 
 
+def _is_same(run: Snapshot, got: Snapshot) -> bool:
+    is_alike = (run.layout.shape, run.dtype) == (got.layout.shape, got.dtype)
+    return is_alike and got.values is not None and bool(agrees(run, got.values).all())
+
+
 def _is_settled(field: _Field, kept: Rerun | None) -> bool:
     """Whether a run with eager's draws leaves nothing open in it, and has eager's values."""
-    run, own = field.of(kept), field.own
-    if kept is None or (run.layout.shape, run.dtype) != (own.layout.shape, own.dtype):
+    if kept is None:
         return False
+    run = field.of(kept)
     is_closed = _worst(run) <= Mark.MAGNIFIED or not (kept.choices.subjects or kept.branches)
-    return is_closed and bool(agrees(run, _values(own)).all())
+    return is_closed and _is_same(run, field.own)
 
 
 def _diff(field: _Field, fault: str, fair: Sequence[Snapshot]) -> Diff:
