@@ -65,10 +65,8 @@ class Reference:
         self, modes: Modes = tuple, shadow: Shadow | None = None, *, plain_tensors: bool = False
     ) -> list[Observation]:
         """With `plain_tensors` there are no inference or zero tensors, which a dispatch mode mishandles."""
-        observer, placement = (
-            self.observer(modes, shadow, plain_tensors=plain_tensors),
-            self._placement,
-        )
+        placement = self._placement
+        observer = self.observer(modes, shadow, plain_tensors=plain_tensors)
         turns = self.schedule.turns(observer.loaded, observer.contract, placement.frames)
         if plain_tensors:
             turns = [(turn, frame.without_zero_tensors()) for turn, frame in turns]

@@ -23,7 +23,6 @@ from harness.worker.oracle.answers.two_sample import from_one_state, picked, sur
 from harness.worker.oracle.calls.loading import describe_error
 from harness.worker.oracle.calls.objects import state_of
 from harness.worker.oracle.calls.observe import Observer
-from harness.worker.oracle.calls.schedule import Place
 from harness.worker.oracle.comparison import KINDS
 from harness.worker.oracle.shadow.higher_order import uncompiled
 from harness.worker.oracle.shadow.operators import Invocation
@@ -60,14 +59,14 @@ class Resampling:
         return found
 
     def _against(self, observer: Callable[[], Observer], counts: Sequence[int]) -> list[Diff]:
-        eager, theirs = observer(), self._reference.backend.placement.frames
+        eager = observer()
         expected: list[list[Tensor]] = []
         actual: list[list[Tensor]] = []
         for count in counts:
             more = count - len(expected)
             expected += self._runs(eager, more, count * _SEEDS)
             groups = self._groups(self._repeatable(eager, observer()))
-            actual += self._runs(self._backend, more, (count + 1) * _SEEDS, theirs)
+            actual += self._runs(self._backend, more, (count + 1) * _SEEDS)
             found = {group: self._surprise(group, expected, actual) for group in groups}
             for group, amount in found.items():
                 if amount > math.log(2 * len(groups) / _FALSE_ALARMS):
@@ -112,23 +111,19 @@ class Resampling:
         pairs = ((at, firsts.get(self._fields[at].call, at)) for at in positions)
         return [*((at,) for at in positions), *(pair for pair in pairs if pair[0] != pair[1])]
 
-    def _runs(
-        self, side: Observer, count: int, seed: int, place: Place | None = None
-    ) -> list[list[Tensor]]:
-        contract, seeds = side.contract, itertools.count(seed)
-        shares_state = contract.state and contract.side_effects  # or the backend has copies
+    def _runs(self, side: Observer, count: int, seed: int) -> list[list[Tensor]]:
+        seeds, shares_state = itertools.count(seed), side.contract.shares_state
         return from_one_state(
-            lambda: self._once(side, seeds, place),
+            lambda: self._once(side, seeds),
             count,
             lambda: state_of(side.fn, (), side.loaded.namespace) if shares_state else {},
             self._start,
         )
 
-    def _once(
-        self, side: Observer, seeds: Iterator[int], place: Place | None = None
-    ) -> list[Tensor]:
+    def _once(self, side: Observer, seeds: Iterator[int]) -> list[Tensor]:
         reference, once = self._reference, replace(side.contract, repeats=1)
-        place = place or reference.backend.placement.of_reference.frames
+        placement = reference.backend.placement
+        place = (placement if side is self._backend else placement.of_reference).frames
         calls = side.again(seeds).observe(reference.schedule.turns(side.loaded, once, place))
         if error := calls[-1].error:
             raise_if_ours(error)

@@ -53,11 +53,11 @@ def _attribute_diffs(c: Comparison) -> Iterator[Diff]:
     """Of a tensor that has lost one. Those that both sides have are compared as values."""
     for group in ("outputs", "inputs", "state") if c.contract.side_effects else ():
         names = {snapshot.name for snapshot in getattr(c.actual, group)}
-        plain = {got.name for want, got in c.pairs(group) if want.dtype == got.dtype}
         for want in getattr(c.expected, group):
-            owner = want.name.removesuffix(want.spot.part)
-            if want.spot.part.startswith(".") and owner in plain and want.name not in names:
-                yield c.diff(KINDS[group], want, "an attribute", "none")
+            if want.spot.part.startswith(".") and want.name not in names:
+                owner = want.name.removesuffix(want.spot.part)
+                if any(a.name == owner and a.dtype == b.dtype for a, b in c.pairs(group)):
+                    yield c.diff(KINDS[group], want, "an attribute", "none")
 
 
 def _output_diffs(c: Comparison) -> Iterator[Diff]:

@@ -22,3 +22,8 @@ class Contract:
     keeps_outputs: bool = True  # a later call leaves earlier outputs alone
     same_draws: bool = False  # it draws the very random numbers that eager does
     repeats: int = 1  # calls in a row with each layout, with fresh values each time
+
+    @property
+    def shares_state(self) -> bool:
+        """Whether a write to a tensor that `fn` holds reaches the backend, which may have copies."""
+        return self.state and self.side_effects

@@ -145,8 +145,7 @@ class Form:
     @functools.cached_property
     def restores_state(self) -> bool:
         """Whether it makes the calls many times, and they change a tensor that `fn` holds."""
-        contract = self.backend.contract
-        if not (self.diff.runs and contract.state and contract.side_effects):
+        if not (self.diff.runs and self.backend.contract.shares_state):
             return False
         held = state_of(self.loaded.fn, (), self.loaded.namespace)
         after = (
