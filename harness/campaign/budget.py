@@ -14,7 +14,6 @@ _TRIAGE_FACTOR = 3
 _ROUNDS = 6  # of generating and triage, in a run with a budget
 _LEAST_ROUND_SECONDS = 60
 _LAST_TRIAGE_SECONDS = 90  # to reduce what the last cases find
-_LEAST_DATING_SECONDS = 60
 _SCRIPT_SECONDS = 6  # to run one repro script
 
 
@@ -74,17 +73,13 @@ class Budget:
         usual = max(_LEAST_TRIAGE_SECONDS, _TRIAGE_FACTOR * self.used)
         return self._in(self._options.findings.triage_budget or usual, self.end)
 
-    def for_extras(self, within: Deadline) -> Deadline:
-        """For each of the jobs that follow reduction in a round."""
-        return self._in(self.seconds / 60, within)
+    def for_replays(self, within: Deadline) -> Deadline:
+        """For the shipped known findings that no row has met, in each round."""
+        return self._in(self.seconds / 300, within)
 
     def for_passing_cases(self) -> Deadline:
         """Those of the baseline."""
         return self._in(self.seconds / 10)
-
-    def for_dating(self) -> Deadline:
-        """For trying new findings in the baseline's environment."""
-        return self._in(max(_LEAST_DATING_SECONDS, self.seconds / 30))
 
     def before_scripts(self, deadline: Deadline, scripts: float) -> Deadline:
         """Early enough for each worker to run that many repro scripts."""

@@ -21,6 +21,7 @@ from harness.store.folder import RESUME_ADVICE, Store
 from harness.store.known import Known
 from harness.store.records import Entry, Record
 from harness.triage.deadlines import NEVER, Deadline
+from harness.triage.good_build import GoodBuild
 from harness.triage.session import Triage
 
 _CLOCK_SECONDS = 5
@@ -43,6 +44,7 @@ class Execution:
         watcher: Watcher,
         budget: Budget,
         earlier: Earlier | None = None,
+        good: GoodBuild | None = None,
     ) -> None:
         self._pool, self._store, self._watcher, self._budget = pool, store, watcher, budget
         self._run, self._options = store.run, store.run.header.options
@@ -55,6 +57,7 @@ class Execution:
             watcher.say,
             matched_before=earlier.matched if earlier else (),
             untriaged_before=earlier.untriaged if earlier else None,
+            good=good,
         )
         # A default backend that is missing is mentioned once. A named one gets its skipped rows.
         available = self._run.backends.items()
@@ -116,7 +119,7 @@ class Execution:
             self._execute(itertools.product(entries, usable), NEVER, aiming.note)
             if count is None and self._options.findings.triage:
                 with self._budget.counting_triage():
-                    self._triage.deduplicate(aiming.is_suspect)
+                    self._triage.deduplicate(aiming.is_suspect, end)
                     self._triage.reduce(end, end)
                     self._tick()
         if count is None:
@@ -164,16 +167,12 @@ class Execution:
         with budget.counting_triage():
             if rows := len(self._run.unassigned):
                 self._watcher.stage(f"triage of {rows} divergent rows")
-            triage.deduplicate()
+            triage.deduplicate(deadline=finishing if budget.is_limited else NEVER)
             if options.findings.triage:
                 triage.reduce(starting, finishing)
             # The shipped file is long, and a short run should not pay for all of it.
             if options.findings.known or budget.is_limited:
                 triage.replay_known(
-                    NEVER if options.findings.known else budget.for_extras(starting)
+                    NEVER if options.findings.known else budget.for_replays(starting)
                 )
-            if options.findings.triage:
-                triage.locate(budget.for_extras(starting))
-            if options.findings.triage and budget.is_limited:
-                triage.sample_known(budget.for_extras(starting))
             self._tick()

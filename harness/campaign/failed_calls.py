@@ -8,7 +8,7 @@ from harness.protocol.verdict import Verdict
 from harness.store.finding import Signature
 from harness.store.records import Entry
 from harness.store.run import Run
-from harness.triage.dedup.ablation import could_have
+from harness.triage.ablation import could_have
 
 _MOST_IN_A_ROUND = 12  # for each kind of change, since triage has yet to say what they show
 

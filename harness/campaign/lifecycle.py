@@ -44,7 +44,9 @@ def execute_run(
         _require_trust(earlier, options, Trust(options.trust, files))
     baseline = Baseline(options, Trust(options.trust, files)) if options.baseline else None
     patch = read_patch(options.selection.changed) if options.selection.changed else None
-    with plan.open_pool(options.workers) as pool:
+    with plan.open_pool(options.workers) as pool, contextlib.ExitStack() as stack:
+        if good := plan.good_build(options):
+            stack.enter_context(good.trials.pool)
         watcher.stage("loading the cases")
         generation = Generation.of(options, pool)
         next(generation.entries(), None)  # raises if no case can have what was asked for
@@ -58,9 +60,11 @@ def execute_run(
             _begin(store, backends, is_resumed=earlier is not None)
             if changes:
                 store.add(Record(changes=changes))
-            known = baseline.added_to(known) if baseline else known
+            if baseline and not good:
+                good = stack.enter_context(baseline.good_build(backends))
+            everything = baseline.added_to(known) if baseline else known
             before, interrupted = baseline.earlier if baseline else None, False
-            execution = Execution(pool, store, known, watcher, budget, before)
+            execution = Execution(pool, store, everything, watcher, budget, before, good)
             try:
                 execution.note_earlier_rows()
                 if baseline:
@@ -69,7 +73,7 @@ def execute_run(
                 own = [entry for at, entry in enumerate(entries) if options.selection.owns(at)]
                 execution.run(own, generation, hints)
                 if baseline:
-                    baseline.conclude(store, budget.for_dating())
+                    baseline.conclude(store, known)
             except KeyboardInterrupt:
                 interrupted = True
             seconds = (round(budget.used, 1), round(budget.triage_seconds, 1))

@@ -1,6 +1,7 @@
 """Which backends and case files a run holds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from harness.campaign import op_files
 from harness.campaign.generation import is_default
@@ -15,6 +16,8 @@ from harness.runner.supervise import Limits
 from harness.store.case_files import corpus_folder, read_cases
 from harness.store.options import Options, WorkerOptions
 from harness.store.records import Entry
+from harness.triage.good_build import GoodBuild
+from harness.triage.trials import Trials
 
 _LOADER = "eager"  # it needs nothing but torch
 
@@ -24,6 +27,14 @@ def open_pool(options: WorkerOptions) -> Pool:
     if options.scheduler:
         return ClusterPool(options.scheduler, limits, options.python, options.preload)
     return Pool(options.jobs, limits, options.python, preload=options.preload)
+
+
+def good_build(options: Options) -> GoodBuild | None:
+    """That of `--against`. Its workers start when a row needs them, and its pool is the caller's to close."""
+    if not options.findings.against:
+        return None
+    workers = replace(options.workers, python=(options.findings.against,), imports=())
+    return GoodBuild(Trials(open_pool(workers), batch=workers.batch))
 
 
 def backends_of(options: Options) -> tuple[str, ...]:

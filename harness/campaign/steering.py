@@ -9,8 +9,8 @@ from harness.protocol.names import BackendName, stages_through
 from harness.protocol.verdict import Verdict
 from harness.store.finding import Signature
 from harness.store.records import Entry
+from harness.triage.ablation import could_have
 from harness.triage.deadlines import Deadline
-from harness.triage.dedup.ablation import could_have
 
 _CHOICES = {True: 2, False: 6}  # candidates for each case that runs, by whether it is cheap
 _MOST_CHOICES = 12  # while none has any promise

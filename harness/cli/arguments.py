@@ -152,11 +152,21 @@ def finding_options(
         float | None, seconds("The time for reducing; by default 3 times the run's, or 300.")
     ] = None,
     fail_on: Drift = None,
+    against: Annotated[
+        str | None,
+        typer.Option(
+            metavar="EXE",
+            help="The interpreter of a good build. Only what is right there fails the run.",
+        ),
+    ] = None,
 ) -> FindingOptions:
+    from harness.runner.launch import find_interpreter
+
     if known and no_known:
         raise InputError("--known and --no-known exclude each other")
     file = "" if no_known else str(known) if known else None
-    return FindingOptions(file, not no_triage, triage_budget, fail_on is not None)
+    good = None if against is None else find_interpreter(against, "--against")
+    return FindingOptions(file, not no_triage, triage_budget, fail_on is not None, good)
 
 
 @dataclass(frozen=True, slots=True)

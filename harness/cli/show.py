@@ -72,7 +72,7 @@ def _finding_text(finding: Finding, folder: Path, source: Sequence[str]) -> str:
     lines = [
         f"{finding.id}  {finding.title} ({finding.diff.kind}, {finding.severity})"
         + (f" [{finding.standing}]" if finding.standing else ""),
-        *([f"in inductor's {finding.location}"] if finding.location else []),
+        *([f"location: {finding.location}"] if finding.location else []),
         *finding.case.outline(),
         str(finding.diff),
     ]

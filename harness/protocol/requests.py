@@ -18,9 +18,6 @@ AsIf = Literal[
     "it copies its outputs",
     "it makes its outputs contiguous",
 ]
-# Subsystems that CompilerBisector does not have.
-LOOP_TAILS = "vectorised loop tails"
-BACKWARD_AUTOCAST = "autocast of the backward pass"
 
 
 @dataclass(frozen=True)
@@ -66,6 +63,8 @@ class Compare(Comparison[Verdict]):
     batched: bool = False  # its kernels are built with those of others, if its backend can
     extra_calls: bool = False  # if it matches, what was compiled gets other inputs too
     as_if: AsIf = ""  # the reference imitates a backend of which this is true
+    # Parts of the compiler to switch off. With any tuple, the verdict lists those that it met.
+    without: tuple[str, ...] | None = None
 
     reply: ClassVar[Any] = Verdict
 
@@ -92,29 +91,6 @@ class Inspect(Comparison[Inspection]):
     artifacts: str = ""  # a folder for the generated kernels or HLO
 
     reply: ClassVar[Any] = Inspection
-    leaves_traces: ClassVar[bool] = True
-
-
-@dataclass(frozen=True, slots=True)
-class Switch:
-    """Turns off one of CompilerBisector's subsystems, after its first `keep` applications."""
-
-    subsystem: str
-    keep: int = 0
-
-
-@dataclass(frozen=True)
-class SwitchedOff(Verdict):
-    applied: tuple[str, ...] = ()  # what the subsystem was asked to do, in order
-
-
-@dataclass(frozen=True, kw_only=True)
-class SwitchOff(Comparison[SwitchedOff]):
-    """The verdict without a part of the compiler."""
-
-    switch: Switch
-
-    reply: ClassVar[Any] = SwitchedOff
     leaves_traces: ClassVar[bool] = True
 
 
@@ -190,7 +166,7 @@ class CaptureGraphs(Request[Graphs]):
     reply: ClassVar[Any] = Graphs
 
 
-REQUESTS = (Compare, Inspect, SwitchOff, Load, RunEager, PrintScript, ReadSamples, CaptureGraphs)
+REQUESTS = (Compare, Inspect, Load, RunEager, PrintScript, ReadSamples, CaptureGraphs)
 
 
 def is_batched(request: Request[Any]) -> bool:

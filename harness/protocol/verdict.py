@@ -116,6 +116,7 @@ class Diff:
     element: tuple[int, ...] | None = None
     allowed: float = 0.0
     shape: tuple[int, ...] = ()
+    count: int = 0  # of wrong elements
     marks: str = ""  # the field's first elements, with an X for each that is wrong
     shown_as: Kind | None = None  # how a script sees it, if not by `kind`
     recompiled: bool = False  # it shows only in a second compilation, from the graph caches
@@ -172,6 +173,7 @@ class Verdict:
     reference_raised: bool = False
     pictures: tuple[Picture, ...] = ()
     reached: tuple[str, ...] = ()  # those of the watched functions that were executed
+    switches: tuple[str, ...] = ()  # if asked for: the parts of the compiler that it met, in order
     fallbacks: tuple[str, ...] = ()  # where dynamo left the function to eager, and why
 
     def __post_init__(self) -> None:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from harness.campaign.budget import Budget
 from harness.campaign.conformance import shortfall
-from harness.campaign.plan import open_pool
+from harness.campaign.plan import good_build, open_pool
 from harness.campaign.scheduler import Scheduler
 from harness.protocol.names import stages_through
 from harness.protocol.verdict import Status, Verdict
@@ -21,6 +21,7 @@ from harness.store.run import Run
 from harness.triage.session import Triage
 
 TestStatus = Literal["passed", "failed", "skipped", "xfailed"]
+_REGRESSION = "A regression: the good build is right here, or wrong in another way."
 
 
 @dataclass(slots=True)
@@ -55,17 +56,23 @@ class PytestAdapter:
         self._journal = _Forwarding(self._run)
         self._scheduler = Scheduler(self.pool, self._run, self._journal.add)
         known = known_for(options.findings.known)
-        self._triage = Triage(self.pool, self._journal, known, Budget(options), scripts=has_folder)
+        good = good_build(options)
+        self._pools = [self.pool, *([good.trials.pool] if good else [])]
+        self._triage = Triage(
+            self.pool, self._journal, known, Budget(options), good=good, scripts=has_folder
+        )
 
     def close(self) -> None:
-        self.pool.close()
+        for pool in self._pools:
+            pool.close()
 
     def run_row(
         self, entry: Entry, backend: str, again: str, following: Sequence[Entry]
     ) -> Outcome:
         """The tests of `following` come next, and run now if that lets them share a build."""
         # Every pytest worker has its own fork servers, so it keeps only those that it needs now.
-        self.pool.keep_only(stages_through(backend))
+        for pool in self._pools:
+            pool.keep_only(stages_through(backend))
         found, row = self.pool.availability(backend), (entry.case.id, backend)
         unavailable, records = f"{backend} is unavailable: {found.missing}", [Record(backend=found)]
         if found.missing and not self._options.backends:
@@ -114,8 +121,15 @@ class PytestAdapter:
         names = self._run.assignments[verdict.case_id, verdict.backend]
         findings = [self._run.findings[name] for name in names]
         if any(map(self._run.fails, findings)):
-            hints = self._triage.known.near_misses(entry.case, verdict)
+            is_regression = any(finding.standing == "regression" for finding in findings)
+            hints = (
+                [_REGRESSION]
+                if is_regression
+                else self._triage.known.near_misses(entry.case, verdict)
+            )
             return "failed", "\n  ".join([failure_text(entry.case, verdict, again), *hints])
+        if any(finding.standing == "newly found" for finding in findings):
+            return "xfailed", f"{label}: the good build is wrong in the same way: {verdict.detail}"
         if any(finding.state == "new" for finding in findings):
             return "xfailed", f"{label}: drift, which fails only on request: {verdict.detail}"
         return "xfailed", f"{label}: {_why(findings)}"

@@ -13,6 +13,7 @@ from harness.errors import InputError
 from harness.protocol.names import parse_backends
 from harness.pytest_plugin.adapter import PytestAdapter
 from harness.report import summary
+from harness.runner.launch import find_interpreter
 from harness.runner.trust import vouch_for
 from harness.store.folder import Store, load_run, new_run, require_unused
 from harness.store.known import known_for
@@ -30,7 +31,7 @@ def configure(config: pytest.Config) -> None:
     known = "" if option.stridediff_no_known else option.stridediff_known
     if option.stridediff_timeout <= 0 or (option.stridediff_cases or 0) < 0:
         raise InputError("--stridediff-timeout and --stridediff-cases cannot be negative")
-    names = option.stridediff_backend
+    names, good = option.stridediff_backend, option.stridediff_against
     options = Options(
         parse_backends(",".join(names)) if names else (),
         CaseOptions(seed=option.stridediff_seed or 0, cases=option.stridediff_cases),
@@ -39,6 +40,7 @@ def configure(config: pytest.Config) -> None:
             str(config.invocation_params.dir / known) if known else known,
             triage=False,
             fail_on_drift=option.stridediff_fail_on is not None,
+            against=None if good is None else find_interpreter(good, "--stridediff-against"),
         ),
     )
     config.stash[_STATE] = state = State(options, has_folder=bool(option.stridediff_out))
@@ -105,6 +107,8 @@ class Controller:
         """Keeps one backend for each unreduced finding, the same whichever worker was first."""
         assert record.finding is not None
         old, new = self._run.findings.get(record.finding.id), record.finding
+        if old and self._run.fails(old) != self._run.fails(new):
+            return self._run.fails(old)
         return bool(old and new.state == "new" and old.stage <= new.stage)
 
     def _add(self, record: Record) -> None:

@@ -118,7 +118,9 @@ def _with_code(text: str) -> str:
 def _releases(run: Run, finding: Finding) -> list[tuple[str, str]]:
     found = [(run.build_for(finding.stage) or run.torch_for(finding.stage), "fails")]
     outcome = {"regression": "passes", "newly found": "fails", "still there": "fails"}
-    if run.baseline and finding.standing in outcome:
+    if run.header.options.findings.against and finding.standing in outcome:
+        found.append(("the good build", outcome[finding.standing]))
+    elif run.baseline and finding.standing in outcome and not finding.regressed:
         found.append((f"{run.baseline.trend[-1].torch} (the baseline)", outcome[finding.standing]))
     return found
 
@@ -147,14 +149,14 @@ def draft(run: Run, finding: Finding) -> str:
             _pairs(["stage", "outcome"], ((t.backend, t.outcome) for t in finding.trials)),
         ]
     if finding.location:
-        parts.append(f"It goes away without inductor's {escaped(finding.location)}.")
+        parts.append(f"It goes away with this switched off: {escaped(finding.location)}.")
     if others := run.duplicates_of(finding.id):
         parts += ["With the same cause:", "\n".join(f"- {_with_code(f.title)}" for f in others)]
     parts += [fenced("\n".join([str(diff), *picture_lines(finding.pictures, finding.stage)]))]
     facts = {
         k: v
         for k, v in summary.environment(run).items()
-        if k not in ("started", "duration", "seed", "shard", "baseline")
+        if k not in ("started", "duration", "seed", "shard", "baseline", "good build")
     }
     parts += [
         "### Error logs",

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from harness.protocol.verdict import Status
+from harness.protocol.verdict import Severity, Status
 from harness.report.changed import reach_warnings
 from harness.report.support import declarations
 from harness.report.untested import absent_backends, not_replayed, unfollowed_calls
@@ -17,8 +17,11 @@ def count(number: int, noun: str) -> str:
 def outcome(run: Run) -> str:
     listed = [finding for finding in run.listed_findings() if not finding.duplicate_of]
     states = Counter(finding.state for finding in listed)
-    drift = sum(f.state == "new" and not run.fails(f) for f in listed)
-    parts = [count(states["new"], "new finding") + (f" ({drift} only drift)" if drift else "")]
+    passing = [f for f in listed if f.state == "new" and not run.fails(f)]
+    drift = sum(f.severity == Severity.DRIFT for f in passing)
+    numbers = {"only drift": drift, "in the good build too": len(passing) - drift}
+    among = ", ".join(f"{number} {text}" for text, number in numbers.items() if number)
+    parts = [count(states["new"], "new finding") + (f" ({among})" if among else "")]
     unplayed = sum(finding.standing == "not replayed" for finding in listed)
     parts.append(f"{count(states['known'] - unplayed, 'known bug')} met")
     if unplayed:
@@ -40,7 +43,8 @@ def headline(run: Run) -> tuple[str, str]:
         return "Did not finish", f"{found} so far" if failing else "nothing has failed so far"
     if obstacles := run.obstacles():
         return "Could not test", "; ".join([obstacles[0], *([found] if failing else [])])
-    return ("Failed", found) if failing else ("Passed", "no new finding is wrong or broken")
+    subject = "regression" if run.header.options.findings.against else "new finding"
+    return ("Failed", found) if failing else ("Passed", f"no {subject} is wrong or broken")
 
 
 def warnings(run: Run) -> list[str]:
@@ -68,6 +72,8 @@ def environment(run: Run) -> dict[str, str]:
     facts["seed"] = str(options.selection.seed)
     if options.selection.shards > 1:
         facts["shard"] = f"{options.selection.shard}/{options.selection.shards}"
+    if options.findings.against:
+        facts["good build"] = options.findings.against
     if run.baseline:
         before = run.baseline.trend[-1]
         facts["baseline"] = f"{run.baseline.folder}, of {before.started}, on torch {before.torch}"

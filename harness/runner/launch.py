@@ -13,14 +13,14 @@ from harness.protocol.names import BackendName
 from harness.runner.cache import kernel_folder
 
 
-def find_interpreter(python: str) -> str:
+def find_interpreter(python: str, option: str = "--python") -> str:
     """An executable, or the one of a virtual environment."""
     path = Path(python).expanduser()
     found = shutil.which(
         path / "bin/python" if (path / "pyvenv.cfg").exists() else os.path.expanduser(python)
     )
     if found is None:
-        raise InputError(f"--python {python}: no such executable")
+        raise InputError(f"{option} {python}: no such executable")
     return os.path.abspath(found)
 
 

@@ -16,6 +16,7 @@ from harness.store.case_files import read_text
 from harness.store.known import Known, KnownCase, KnownFinding, applies, parse_known
 from harness.store.known_entries import Entry, entries_for, release_of
 from harness.store.migrations import KNOWN_VERSION
+from harness.store.results import uncovered
 from harness.store.run import Run
 
 _HEAD = f"# Known findings for stridediff. Edit `note`, `upstream` and `torch` freely.\nversion = {KNOWN_VERSION}\n"
@@ -36,7 +37,7 @@ def accept(run: Run, path: Path) -> Acceptance:
     entries = [entry for entry in entries_for(run) if not _is_listed(entry, known, run)]
     if os.path.lexists(path) and not (entries or closed):
         return Acceptance(0, 0, tuple(stale))
-    if any(isinstance(entry, KnownFinding) for entry in entries):  # only those have changed
+    if entries:
         document["version"] = KNOWN_VERSION
     text = document.as_string().rstrip("\n") + "\n" + "".join(map(_toml, entries))
     parse_known(text, str(path))
@@ -81,7 +82,7 @@ def _is_listed(entry: Entry, known: Known, run: Run) -> bool:
     return all(
         any(
             backend in old.backends
-            and {d.kind for d in run.verdicts[entry.id, name].diffs} <= set(old.kinds)
+            and not uncovered(run.verdicts[entry.id, name].diffs, old.results)
             for old in same
         )
         for name in run.backends
@@ -99,9 +100,10 @@ def _toml(entry: Entry) -> str:
     if case := fields.pop("case", None):
         fields |= {f"case.program.{name}": value for name, value in case.pop("program").items()}
         fields |= {f"case.{name}": value for name, value in case.items()}
+    results = "".join(f"  {_inline(result)},\n" for result in fields.pop("results", ()))
     lines = [f"{name} = {_inline(value)}\n" for name, value in (first | fields).items()]
     if isinstance(entry, KnownCase):
-        return "\n[[case]]\n" + "".join(lines)
+        return f"\n[[case]]\n{''.join(lines)}results = [\n{results}]\n"
     program = "".join(f"#   {line}\n" for line in entry.case.program.body)  # for whoever reviews it
     return f"\n[[finding]]\n{program}" + "".join(lines)
 

@@ -11,10 +11,11 @@ from harness.protocol.error_text import REWORDED, are_alike
 from harness.protocol.names import without_device
 from harness.protocol.verdict import Diff, Kind, Picture, Severity, Verdict, backend_label
 
-WITHOUT_TRAIT, WITHOUT_OP = "without trait ", "without op "
+WITHOUT_TRAIT, WITHOUT_ARGUMENT, WITHOUT_OP = "without trait ", "without argument ", "without op "
 NO_ABLATION = "none"  # the plainest case shows the bug, so nothing can be taken away
 State = Literal["new", "known", "fixed"]
-# Against a baseline. The first two qualify a new finding, and the others one that the baseline had.
+# Against a good build or a baseline. The first two qualify a new finding, and the others one that
+# the baseline had.
 Standing = Literal[
     "", "regression", "newly found", "still there", "not replayed", "symptom changed", "duplicate"
 ]
@@ -69,11 +70,12 @@ def check_id(name: str) -> None:
         raise ValueError(f"the id {name!r:.80} may hold only letters, digits, '-' and '_'")
 
 
-def symptom_of(diff: Diff) -> Kind:
+def symptom_of(shown: Diff | Kind) -> Kind:
     """The kind of failure that triage holds fixed."""
-    if diff.kind in _CONTENTS:
+    kind = shown.kind if isinstance(shown, Diff) else shown
+    if kind in _CONTENTS:
         return Kind.VALUES
-    return Kind.STRIDE if diff.kind in _PLACEMENT else diff.kind
+    return Kind.STRIDE if kind in _PLACEMENT else kind
 
 
 def diff_showing(verdict: Verdict, symptom: Kind) -> Diff | None:
@@ -92,10 +94,13 @@ class Signature:
     file: str = ""  # the id of the case file, whose ops we cannot take apart
     error: str = ""  # an exception's type and words
     site: str = ""  # where it is raised. With one, any op that leads there is the same bug
+    arguments: tuple[str, ...] = ()  # of its ops, as in `mode="linear"` or `alpha`
+    dtypes: tuple[str, ...] = ()  # if it needs a family of dtypes, and some of those will not do
 
     @property
     def id(self) -> str:
-        return digest(replace(self, ops=(), traits=()) if self.site else self)[:8]
+        general = replace(self, ops=(), traits=(), arguments=(), dtypes=())
+        return digest(general if self.site else self)[:8]
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,13 +125,14 @@ class Finding:
     diff: Diff | None = None
     pictures: tuple[Picture, ...] = ()
     emulated: bool = False
-    location: str = ""  # the pass or lowering inside the stage
+    location: str = ""  # the part of the compiler without which its case is right
     trials: tuple[Trial, ...] = ()
     upstream: str = ""
     script: str = ""
     script_state: str = ""
     script_output: str = ""  # the end of it
     standing: Standing = ""
+    regressed: bool = False  # and nobody has accepted it, whatever its standing is tonight
     first_seen: str = ""  # when an earlier run started; empty if this one is the first
     seen_on: tuple[str, ...] = ()  # the backends that showed it then
     duplicate_of: str = ""  # the finding that has taken over its rows

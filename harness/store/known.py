@@ -14,10 +14,18 @@ from harness.errors import InputError
 from harness.ir.case import GeneratedCase
 from harness.ir.programs.labels import is_label, labels
 from harness.ir.properties.traits import TRAITS
+from harness.ir.tensors.dtypes import ALL
 from harness.protocol.names import reject_misspelling
 from harness.protocol.verdict import Kind
 from harness.store.case_files import read_text
-from harness.store.finding import NO_ABLATION, WITHOUT_OP, WITHOUT_TRAIT, Signature, check_id
+from harness.store.finding import (
+    NO_ABLATION,
+    WITHOUT_ARGUMENT,
+    WITHOUT_OP,
+    WITHOUT_TRAIT,
+    Signature,
+    check_id,
+)
 from harness.store.migrations import (
     EARLIER_NAMES,
     KNOWN_VERSION,
@@ -25,6 +33,7 @@ from harness.store.migrations import (
     require_readable,
     upgraded_entry,
 )
+from harness.store.results import WrongResult
 from harness.store.toml import parse_toml
 
 SHIPPED = Path(__file__).with_name("known.toml")
@@ -43,6 +52,7 @@ class KnownFinding:
     upstream: str = ""
     torch: str = ""
     duplicate_of: str = ""  # the entry with the same cause, under whose id its rows are shown
+    location: str = ""  # the part of the compiler without which its case is right
 
     def __post_init__(self) -> None:
         _check(self.id, self.torch, self.signature.stage)
@@ -50,11 +60,13 @@ class KnownFinding:
         traits, ablation = list(self.signature.traits), self.ablation
         if ablation.startswith(WITHOUT_TRAIT):
             traits.append(ablation.removeprefix(WITHOUT_TRAIT))
-        elif ablation != NO_ABLATION and not ablation.startswith(WITHOUT_OP):
-            forms = f"'{WITHOUT_TRAIT}NAME', '{WITHOUT_OP}NAME' or '{NO_ABLATION}'"
+        elif ablation != NO_ABLATION and not ablation.startswith((WITHOUT_OP, WITHOUT_ARGUMENT)):
+            forms = f"'{WITHOUT_TRAIT}NAME', '{WITHOUT_ARGUMENT}NAME', '{WITHOUT_OP}NAME' or '{NO_ABLATION}'"
             raise ValueError(f"the ablation {ablation!r} must be {forms}")
         if unknown := [name for name in traits if name not in TRAITS]:
             raise ValueError(f"unknown trait {unknown[0]!r} (choose from {', '.join(TRAITS)})")
+        if unknown := [name for name in self.signature.dtypes if name not in ALL]:
+            raise ValueError(f"the signature names the unknown dtype {unknown[0]!r}")
         self._check_ops()
 
     def _check_ops(self) -> None:
@@ -83,6 +95,7 @@ class KnownCase:
     note: str = ""
     upstream: str = ""
     torch: str = ""
+    results: tuple[WrongResult, ...] = ()  # version 2 has none, which stands for any of its kinds
 
     def __post_init__(self) -> None:
         _check(self.finding, self.torch, self.stage, *self.backends)

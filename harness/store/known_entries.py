@@ -7,6 +7,7 @@ from packaging.version import Version
 
 from harness.store.finding import Finding
 from harness.store.known import KnownCase, KnownFinding
+from harness.store.results import results_of
 from harness.store.run import Run
 
 Entry = KnownFinding | KnownCase
@@ -14,6 +15,13 @@ Entry = KnownFinding | KnownCase
 
 def release_of(run: Run, stage: str) -> Version:
     return Version(".".join(map(str, Version(run.torch_for(stage)).release[:2])))
+
+
+def entry_for(f: Finding) -> KnownFinding:
+    """For every release."""
+    assert f.signature is not None and f.data is not None
+    texts = f.explanation, f.upstream, "", f.duplicate_of, f.location
+    return KnownFinding(f.id, f.signature, f.ablation, f.data, *texts)
 
 
 def entries_for(run: Run) -> Iterator[Entry]:
@@ -26,12 +34,8 @@ def entries_for(run: Run) -> Iterator[Entry]:
         note = finding.explanation
         for f in (finding, *run.duplicates_of(finding.id)):
             if f.signature and f.data:
-                entry = KnownFinding(
-                    f.id, f.signature, f.ablation, f.data, f.explanation, f.upstream
-                )
-                yield replace(
-                    entry, torch=releases, duplicate_of=finding.id if f is not finding else ""
-                )
+                original = finding.id if f is not finding else ""
+                yield replace(entry_for(f), torch=releases, duplicate_of=original)
         # Where no ablation explains a row, as when only reduction did, the case itself is listed.
         by_case = [
             row for row in rows[finding.id] if not finding.ablation or row in run.reduced_only
@@ -54,4 +58,5 @@ def _case_entries(
             note,
             finding.upstream,
             releases,
+            results_of(diff for verdict in verdicts for diff in verdict.diffs),
         )

@@ -1,7 +1,8 @@
 """The versions of the stored formats, and all that it takes to read the earlier ones.
 
 Version 1 had a program as `lines`, which is still how people write one. It had other names for
-some fields, and `accept` keeps the entries that use those in a file of any version.
+some fields, and `accept` keeps the entries that use those in a file of any version. Version 3 only
+adds fields: what a signature or a `[[case]]` entry does not say, it does not ask for.
 """
 
 from dataclasses import replace
@@ -11,8 +12,8 @@ from harness.codec import digest
 from harness.store.finding import Finding
 
 CASE_VERSION = 2
-RECORDS_VERSION = 2
-KNOWN_VERSION = 2
+RECORDS_VERSION = 3
+KNOWN_VERSION = 3
 RUN_JSON_VERSION = 1
 SIGNATURE_VERSION = 1  # it is part of every finding's id
 EARLIER_NAMES = {"signature": "key", "ablation": "cure", "by_ablation": "by_cure"}

@@ -62,6 +62,7 @@ class FindingOptions:
     triage: bool = True
     triage_budget: float | None = None
     fail_on_drift: bool = False
+    against: str | None = None  # the interpreter of a good build
 
 
 @dataclass(frozen=True, slots=True)

@@ -184,7 +184,10 @@ class Run:
         listed = [
             f
             for f in self.findings.values()
-            if rows[f.id] or f.state == "fixed" or (f.state == "known" and f.standing)
+            if rows[f.id]
+            or f.state == "fixed"
+            or f.regressed
+            or (f.state == "known" and f.standing)
         ]
         states = ("new", "fixed", "known")
         return sorted(listed, key=lambda f: (states.index(f.state), f.severity.rank, f.stage, f.id))
@@ -251,8 +254,10 @@ class Run:
                 )
 
     def fails(self, finding: Finding) -> bool:
-        counts = finding.severity != Severity.DRIFT or self.header.options.findings.fail_on_drift
-        return finding.state == "new" and counts
+        options = self.header.options.findings
+        counts = finding.severity != Severity.DRIFT or options.fail_on_drift
+        is_old = bool(options.against) and finding.standing == "newly found"
+        return finding.state == "new" and counts and not is_old
 
     @property
     def exit_status(self) -> int:

@@ -11,7 +11,7 @@ from harness.ir.properties.property import Topic
 from harness.ir.properties.registry import traits_in
 from harness.ir.properties.traits import SECOND_CALL, TRAITS
 from harness.store.finding import Signature
-from harness.triage.dedup.signature import odd_layouts
+from harness.triage.signature import odd_layouts
 
 _LONGEST_STEP = 60
 _CHANGES = {"relaid": " with other strides", "moved": " at another offset"}

@@ -8,7 +8,7 @@ from harness.protocol.names import BackendName
 from harness.protocol.verdict import Severity
 from harness.store.finding import symptom_of
 from harness.store.run import Row
-from harness.triage.dedup.deduplicator import Failure
+from harness.triage.dedup.deduplicator import NEWLY_FOUND, REGRESSION, Failure
 
 _MOST_OF_A_GROUP = 3
 
@@ -28,7 +28,7 @@ def row_of(failure: Failure) -> Row:
 
 class FailureQueue:
     """Regressions come first, with what reached a changed function. Then the gravest, and among
-    those what the baseline left unreduced.
+    those what the baseline left unreduced. What the good build has too comes last.
 
     After that the groups take turns, by what each has cost so far, and each offers its shortest case.
     """
@@ -61,19 +61,19 @@ class FailureQueue:
     def group_count(self) -> int:
         return len(set(map(_group_of, self._failures.values())))
 
-    @property
-    def holds_serious(self) -> bool:
-        return any(map(_is_serious, self._failures.values()))
+    def holds_serious(self, *, newly_found: bool = True) -> bool:
+        counted = (f for f in self._failures.values() if newly_found or f.standing != NEWLY_FOUND)
+        return any(map(_is_serious, counted))
 
     def start(self) -> Failure | None:
         """It stays in the queue. What is like it waits until `finish`."""
         busy = list(self._busy.values())
         # Under a budget, drift gets no time while anything graver is open.
-        waits = self._by_share and self.holds_serious
+        waits = self._by_share and self.holds_serious()
         free = (
             f
             for f in self._failures.values()
-            if not waits or _is_serious(f) or not self._urgency(f)[0]
+            if not waits or _is_serious(f) or self._urgency(f)[0] < 0
         )
         failure = min((f for f in free if _is_apart(f, busy)), key=self._priority, default=None)
         if failure:
@@ -84,10 +84,11 @@ class FailureQueue:
         self._busy.pop(row_of(failure), None)
         self._spent[_group_of(failure)] += cost
 
-    def _urgency(self, failure: Failure) -> tuple[bool, int, bool]:
+    def _urgency(self, failure: Failure) -> tuple[int, int, bool]:
         row = row_of(failure)
-        is_suspect = row in self._regressed or bool(failure.row.reached)
-        return not is_suspect, _group_of(failure).severity, row not in self._carried
+        is_suspect = failure.standing == REGRESSION or row in self._regressed or failure.row.reached
+        order = 1 if failure.standing == NEWLY_FOUND else -1 if is_suspect else 0
+        return order, _group_of(failure).severity, row not in self._carried
 
     def _priority(self, failure: Failure) -> tuple[object, ...]:
         group = _group_of(failure)

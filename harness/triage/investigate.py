@@ -7,21 +7,32 @@ from harness.ir.case import Case
 from harness.protocol.names import BackendName, without_device
 from harness.protocol.verdict import Kind, Verdict
 from harness.store.finding import Finding, diff_showing, finding_from, symptom_of, unreduced_finding
-from harness.triage.dedup.eager_faults import eager_fault
-from harness.triage.dedup.signature import Needs, file_signature, with_error
-from harness.triage.dedup.switches import SWITCHES, mending_switch
+from harness.triage.ablation import named_ops
 from harness.triage.description import describe, describe_file
-from harness.triage.locate import first_stage, stops_to
+from harness.triage.eager_faults import eager_fault
+from harness.triage.locate import SITES, culprit, first_stage, stops_to
 from harness.triage.reduce.reducer import Reducer
+from harness.triage.signature import Needs, file_signature, with_error
 from harness.triage.trials import SymptomTest, Trials
 
-Deduplicate = Callable[[Case, SymptomTest], Finding | None]
+
+def shortened(trials: Trials, case: Case, verdict: Verdict) -> Case:
+    """With the fewest calls and steps. `investigate` begins with the same trials."""
+    assert verdict.worst is not None
+    original = trials.test_for(verdict.backend, verdict.worst)
+    for stop in stops_to(trials.pool.located(verdict.backend)):
+        if diff := original.on(stop).diff(case):
+            reducer = Reducer(case, trials.test_for(stop, diff))
+            reducer.shorten()
+            if original.on(verdict.backend)(reducer.case):
+                return reducer.case
+    return case
 
 
 def investigate(
-    trials: Trials, case: Case, verdict: Verdict, deduplicate: Deduplicate = lambda *_: None
+    trials: Trials, case: Case, verdict: Verdict, is_ours: Callable[[Case], bool] | None = None
 ) -> Finding | None:
-    """None if the failure does not repeat. `deduplicate` may name a half-reduced case's finding."""
+    """None if the failure does not repeat. Reduction keeps to the cases that `is_ours` admits."""
     case, verdict = _starting_point(trials, case, verdict)
     assert verdict.worst is not None
     original = trials.test_for(verdict.backend, verdict.worst)
@@ -30,12 +41,10 @@ def investigate(
         if diff is None:
             continue
         # A trial that corrupts its process misleads the later ones. Then take a process for each.
-        shared = trials.test_for(stop, diff)
+        shared = replace(trials.test_for(stop, diff), is_ours=is_ours)
         for test in (shared, replace(shared, isolation="fresh")):
             reducer = Reducer(case, test)
             reducer.shorten()
-            if reducer.case != case and (finding := deduplicate(reducer.case, original)):
-                return finding
             reducer.simplify()
             if diff_showing(trials.alone(reducer.case, stop), original.symptom):
                 break
@@ -43,7 +52,7 @@ def investigate(
             continue
         if original.on(verdict.backend)(reducer.case):  # or it is another bug
             if own := eager_fault(trials, reducer.case, original.verdict(reducer.case)):
-                return investigate(trials, reducer.case, own)
+                return investigate(trials, reducer.case, own, is_ours)
             return _finding(reducer, test, original, is_variant=case != case.as_written)
     return None
 
@@ -92,8 +101,9 @@ def _finding(
         needs = Needs(case.data, reducer.named_ops, test)
         signature = with_error(needs.signature(stage), diff)
         ablation, explanation = needs.ablation(signature), describe(signature, case.data)
-        if switch := mending_switch(case, original.on(stage)):
-            signature = replace(signature, site=switch)
-            location = switch if SWITCHES[switch].stage == "inductor" else location
+    of_any_op = bool(case.data) and not named_ops(signature)
+    location = culprit(case, original.on(stage), location, of_any_op=of_any_op)
+    if location in SITES and case.data:
+        signature = replace(signature, site=location)
     finding = finding_from(case, verdict, diff, signature.id, explanation)
     return replace(finding, signature=signature, ablation=ablation, location=location, trials=tried)

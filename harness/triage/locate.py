@@ -1,22 +1,28 @@
-"""Where a bug starts: the first stage that shows it, and inside inductor the pass or lowering."""
+"""Where a bug starts: the first stage that shows it, and the part of the compiler that is at fault."""
 
-import re
+from collections.abc import Sequence
 
 from harness.ir.case import Case
+from harness.ir.properties.registry import has
 from harness.protocol.names import BackendName, stages_through
-from harness.protocol.requests import Switch
+from harness.protocol.switches import (
+    BACKWARD_AUTOCAST,
+    DECOMPOSITION,
+    FUSION,
+    KINDS,
+    LOOP_TAILS,
+    LOWERING,
+    PASSES,
+    PATTERN,
+    VECTOR_CODE,
+)
+from harness.protocol.verdict import Kind
 from harness.store.finding import Trial
-from harness.triage.trials import SymptomTest
+from harness.triage.trials import Shows, SymptomTest
 
 _DECOMPOSITIONS = "decompositions"
-# CompilerBisector's names, in the order in which inductor runs them.
-_SUBSYSTEMS = {
-    "pre_grad_passes": "pre-grad pass",
-    "decomposition": "decomposition",
-    "joint_graph_passes": "joint-graph pass",
-    "post_grad_passes": "post-grad pass",
-    "lowerings": "lowering",
-}
+# What one of these mends is one bug, whichever op leads there. So a signature has it as its site.
+SITES = (LOOP_TAILS, BACKWARD_AUTOCAST)
 
 
 def stops_to(backend: str) -> list[str]:
@@ -47,20 +53,66 @@ def first_stage(case: Case, test: SymptomTest) -> tuple[str, str, tuple[Trial, .
     return first, "", tuple(trials)
 
 
-def culprit(case: Case, test: SymptomTest) -> str:
-    """The first pass or lowering of inductor without which the case passes; empty if none."""
-    if BackendName.parse(test.backend).path != "inductor":
+def is_narrow(location: str) -> bool:
+    """Whether it is one decomposition, pattern, pass or lowering."""
+    return location.startswith(KINDS)
+
+
+def is_mended(case: Case, test: SymptomTest, switch: str) -> bool:
+    """Whether `case` shows the symptom, and does not with `switch` off."""
+    if switch.startswith(DECOMPOSITION):  # in inductor, that would change the lowerings too
+        test = test.on(str(BackendName(_DECOMPOSITIONS, BackendName.parse(test.backend).device)))
+    if not test(case):
+        return False
+    met = [switch] if switch in SITES else test.switched(case).switches
+    return (not met or switch in met) and _mends(case, test, [switch])
+
+
+def culprit(case: Case, test: SymptomTest, place: str = "", *, of_any_op: bool = False) -> str:
+    """The narrowest part of the compiler without which the case is right. `place` if there is none."""
+    stage = BackendName.parse(test.backend)
+    is_inductor = stage.path.startswith("inductor")
+    if is_inductor and test.symptom == Kind.OUT_OF_BOUNDS and _mends(case, test, [LOOP_TAILS]):
+        return LOOP_TAILS
+    if has(case, "autocast") and has(case, "backward") and stage.path == "aot_eager":
+        return BACKWARD_AUTOCAST if _mends(case, test, [BACKWARD_AUTOCAST]) else place
+    if _DECOMPOSITIONS in (place, stage.path):
+        test = test.on(str(BackendName(_DECOMPOSITIONS, stage.device)))
+        # One decomposition calls another, so the last that mends is the one at fault.
+        return [place, *_mending(case, test, _suspects(case, test, DECOMPOSITION))][-1]
+    if not is_inductor:
+        return place
+    for kind in (PATTERN, *PASSES.values()):
+        if found := _bisected(case, test, _suspects(case, test, kind)):
+            return found
+    lowerings = [] if of_any_op else _mending(case, test, _suspects(case, test, LOWERING))
+    # A fallback changes what is fused with what, so several lowerings point at none of them.
+    if len(lowerings) == 1:
+        return lowerings[0]
+    return next(iter(_mending(case, test, [VECTOR_CODE, FUSION])), place)
+
+
+def _suspects(case: Case, test: SymptomTest, kind: str) -> list[str]:
+    """A case that crashes lists nothing, unless it gets by without the whole kind."""
+    met = test.switched(case).switches or test.switched(case, [kind]).switches
+    return [name for name in met if name.startswith(kind)]
+
+
+def _mends(case: Case, test: SymptomTest, switches: Sequence[str]) -> bool:
+    return test.judge(test.switched(case, switches)) is Shows.NO
+
+
+def _mending(case: Case, test: SymptomTest, switches: Sequence[str]) -> list[str]:
+    """Those that do it alone. The trials run at once, and so share a build."""
+    pool = test.trials.pool
+    found = dict(pool.each(lambda name: (name, _mends(case, test, [name])), switches, pool.width))
+    return [name for name in switches if found[name]]
+
+
+def _bisected(case: Case, test: SymptomTest, switches: Sequence[str]) -> str:
+    if not switches or not _mends(case, test, switches):
         return ""
-    for subsystem, noun in _SUBSYSTEMS.items():
-        passes, applied = test.without(case, Switch(subsystem))
-        if not passes:
-            continue
-        good, bad, names = 0, len(applied), applied
-        while bad - good > 1:
-            middle = (good + bad) // 2
-            passes, applied = test.without(case, Switch(subsystem, middle))
-            good, bad, names = (middle, bad, applied) if passes else (good, middle, names)
-        name = names[good] if good < len(names) else subsystem
-        name = re.sub(r"<OpOverload\(op='(.*)', overload='(.*)'\)>", r"\1.\2", name)
-        return noun if name == subsystem else f"{noun} {name:.120}"
-    return ""
+    if len(switches) == 1:
+        return switches[0]
+    middle = len(switches) // 2
+    return _bisected(case, test, switches[:middle]) or _bisected(case, test, switches[middle:])

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from harness.codec import digest
 from harness.protocol.names import stages_through
 from harness.protocol.verdict import Status, Verdict
 from harness.runner.pool import Pool
@@ -14,18 +15,18 @@ from harness.store.known import Known
 from harness.store.records import Record
 from harness.store.run import Row
 from harness.store.untriaged import grouped
-from harness.triage.deadlines import Deadline, OutOfTimeError, TimeBudget
-from harness.triage.dedup.ablation import signature_of
-from harness.triage.dedup.deduplicator import Deduplicator, Failure
+from harness.triage.ablation import signature_of
+from harness.triage.deadlines import NEVER, Deadline, OutOfTimeError, TimeBudget
+from harness.triage.dedup.deduplicator import REGRESSION, Deduplicator, Failure
 from harness.triage.dedup.known_findings import KnownFindings
 from harness.triage.dedup.merging import merge_findings
-from harness.triage.dedup.switches import SWITCHES
 from harness.triage.failure_queue import FailureQueue, row_of
-from harness.triage.investigate import investigate, left_unreduced
-from harness.triage.locate import culprit
+from harness.triage.good_build import GoodBuild
+from harness.triage.investigate import left_unreduced
 from harness.triage.repros import with_script, with_tried_script
 from harness.triage.trials import Trials
 
+_MOST_FINDINGS = 5  # in a row that has a new one
 _FEW_ROWS = 4000  # in a short run, triage is likely to ask about a match again
 _MOST_AT_ONCE = 8  # reductions; their trials share builds
 
@@ -49,14 +50,22 @@ class Triage:
         *,
         matched_before: Container[Row] = (),
         untriaged_before: Mapping[Row, Finding] | None = None,
+        good: GoodBuild | None = None,
         scripts: bool = True,
     ) -> None:
         """Two of these tell of the baseline. Without `scripts`, known findings get none."""
         self._pool, self._journal, self._run = pool, journal, journal.run
         self._budget, self._tell = budget, tell
-        self._trials = Trials(pool, batch=journal.run.header.options.workers.batch)
+        self._options = options = journal.run.header.options
+        self._trials = Trials(pool, batch=options.workers.batch)
         self.known = KnownFindings(self._trials, known, self._record, scripts=scripts)
-        self._dedup = Deduplicator(self._trials, self.known, lambda: [*self._run.findings.values()])
+        self._dedup = Deduplicator(
+            self._trials,
+            self.known,
+            lambda: [*self._run.findings.values()],
+            good,
+            options.findings.fail_on_drift,
+        )
         self._carried = untriaged_before or {}
         self._queue = FailureQueue(
             by_share=budget.is_limited,
@@ -64,12 +73,11 @@ class Triage:
             carried=self._carried,
         )
         self._to_confirm = 0  # rows, if the run were to end now
-        self._located: set[str] = set()
-        self._sampled: set[Row] = set()
 
     def is_behind(self) -> bool:
         """Whether more than drift is waiting to be reduced."""
-        return self._queue.holds_serious and self._run.header.options.findings.triage
+        findings = self._options.findings
+        return findings.triage and self._queue.holds_serious(newly_found=not findings.against)
 
     def signatures(self) -> list[Signature]:
         return [signature_of(finding) for finding in self._dedup.findings()]
@@ -81,11 +89,23 @@ class Triage:
         if row.diffs or (row.executed and len(self._run.verdicts) < _FEW_ROWS):
             self._trials.remember(row)
 
-    def deduplicate(self, chosen: Callable[[Verdict], bool] = lambda _: True) -> None:
-        """Confirms the new divergent rows, and assigns those of the findings that we have."""
+    def deduplicate(
+        self, chosen: Callable[[Verdict], bool] = lambda _: True, deadline: Deadline = NEVER
+    ) -> None:
+        """Confirms the new divergent rows, and assigns those of the findings that we have.
+
+        After `deadline` it no longer shortens a case for that.
+        """
+        in_time = replace(self._dedup, trials=self._trials.limited(deadline.require, 1))
+
+        def examined(row: Verdict) -> Failure:
+            failure = self._dedup.examine(self._run.entries[row.case_id].case, row)
+            with contextlib.suppress(OutOfTimeError):
+                return in_time.explained_in_part(failure)
+            return failure
+
         rows = [v for v in self._run.unassigned if (v.case_id, v.backend) not in self._queue]
-        cases = ((self._run.entries[row.case_id].case, row) for row in filter(chosen, rows))
-        for failure in self._pool.each(lambda p: self._dedup.examine(*p), cases, self._pool.width):
+        for failure in self._pool.each(examined, filter(chosen, rows), self._pool.width):
             self._update(failure)
 
     def reduce(self, starting: Deadline, finishing: Deadline) -> None:
@@ -115,42 +135,6 @@ class Triage:
         in_time = itertools.takewhile(lambda _: not deadline.has_passed, names)
         list(self._pool.each(self.known.replay, in_time, self._pool.width))
 
-    def locate(self, deadline: Deadline) -> None:
-        """Names the passes and lowerings at fault, for as long as there is time."""
-        trials = self._trials.limited(deadline.require)
-
-        def located(finding: Finding) -> Finding:
-            assert finding.case is not None and finding.diff is not None
-            if finding.location in SWITCHES:
-                return finding
-            found = culprit(finding.case, trials.test_for(finding.stage, finding.diff))
-            return replace(finding, location=found or finding.location)
-
-        new = (f for f in self._run.listed_findings() if f.state == "new" and f.signature)
-        with contextlib.suppress(OutOfTimeError):
-            for finding in self._pool.each(located, [f for f in new if f.id not in self._located]):
-                self._located.add(finding.id)
-                self._record(finding)
-        self._merge(deadline)
-
-    def sample_known(self, deadline: Deadline) -> None:
-        """Reduces a row of each known finding in turn, in case a new bug hides behind its ablation."""
-        dedup = replace(self._dedup, trials=self._trials.limited(deadline.require))
-        rows = [
-            [row for row in rows if row not in self._sampled]
-            for name, rows in self._run.rows_by_finding().items()
-            if self._run.findings[name].state == "known" and self._run.findings[name].ablation
-        ]
-        with contextlib.suppress(OutOfTimeError):
-            for row in filter(None, itertools.chain(*itertools.zip_longest(*rows))):
-                self._sampled.add(row)
-                case, verdict = self._run.entries[row[0]].case, self._run.verdicts[row]
-                if finding := investigate(dedup.trials, case, verdict):
-                    ops = signature_of(finding).ops
-                    if all(signature_of(other).ops != ops for other in dedup.originals(finding)):
-                        name = self._add(with_tried_script(self._pool, finding))
-                        self._journal.assign(row, (name, *self._run.assignments[row]))
-
     def finish(self) -> None:
         self.close_open_rows()
         for hint in sorted(set(self._hints())):
@@ -164,8 +148,9 @@ class Triage:
             if failure.is_opaque:
                 self._leave(failure, left_unreduced(*failure.unexplained[0]))
         fresh = self._queue.all()
-        for at, finding in grouped(failure.unexplained[0] for failure in fresh):
-            self._leave(fresh[at], finding)
+        for alike in _by_standing(fresh):
+            for at, finding in grouped(failure.unexplained[0] for failure in alike):
+                self._leave(alike[at], finding)
 
     def _close_carried(self) -> None:
         """What the baseline left unreduced too keeps the finding that it had there."""
@@ -175,8 +160,10 @@ class Triage:
             verdict, old = failure.unexplained[0][1], self._carried.get(row_of(failure))
             # An id goes with its own case. Once that is reduced or fixed, the rest get another.
             stays = old and old.case and old.diff and (old.case.id, symptom_of(old.diff)) in samples
-            if old and stays and is_alike(old, verdict):
-                self._close(failure, self._add(replace(old, id=old.lasting_id, state="known")))
+            if old and stays and is_alike(old, verdict) and failure.standing != REGRESSION:
+                if old.lasting_id not in self._run.findings:
+                    self._record(replace(old, id=old.lasting_id, state="known"))
+                self._close(failure, old.lasting_id)
 
     def _confirm(self) -> None:
         """No finding rests on a batch alone, so the row that stands for each runs again."""
@@ -186,8 +173,11 @@ class Triage:
 
     def _unconfirmed(self) -> list[Failure]:
         failures = self._queue.all()
-        data = [f.unexplained[0] for f in failures if not f.is_opaque]
-        chosen = {(finding.case, finding.stage) for _, finding in grouped(data)}
+        chosen = {
+            (finding.case, finding.stage)
+            for alike in _by_standing([f for f in failures if not f.is_opaque])
+            for _, finding in grouped(failure.unexplained[0] for failure in alike)
+        }
         return [
             failure
             for failure in failures
@@ -196,19 +186,22 @@ class Triage:
         ]
 
     def _hints(self) -> Iterator[str]:
-        rows = self._run.rows_by_finding()
-        for finding in filter(self._run.fails, self._run.listed_findings()):
+        good, rows = self._dedup.good, self._run.rows_by_finding()
+        for backend, why in good.obstacles.items() if good else ():
+            yield f"The good build could not run some rows of {backend}, so those stand alone: {why}."
+        failing = filter(self._run.fails, self._run.listed_findings())
+        for finding in (f for f in failing if f.standing != REGRESSION):
             yield from self.known.out_of_range(finding)
             for row in rows[finding.id]:
                 case, verdict = self._run.entries[row[0]].case, self._run.verdicts[row]
                 yield from self.known.near_misses(case, verdict)
 
     def _leave(self, failure: Failure, finding: Finding) -> None:
-        """Nothing explains it, so it is new even if a known or fixed finding has its id."""
-        old = self._run.findings.get(finding.id)
         is_carried = any(finding.id == other.lasting_id for other in self._carried.values())
-        if old is None or not (old.state == "new" or is_carried):
-            self._record(with_script(self._pool, finding))
+        if not (is_carried and finding.id in self._run.findings) or failure.standing == REGRESSION:
+            finding = self._named(finding, failure)
+            if self._is_missing(finding):
+                self._record(with_script(self._pool, finding))
         self._close(failure, finding.id)
 
     def _turns(self, starting: Deadline, finishing: Deadline) -> Iterator[tuple[Failure, Trials]]:
@@ -233,11 +226,9 @@ class Triage:
 
     def _attempt(self, failure: Failure, trials: Trials) -> _Attempt:
         began = self._budget.used
-        dedup = replace(self._dedup, trials=trials, is_patched=bool(failure.row.reached))
         finding, is_finished = None, True
         try:
-            case, verdict = dedup.without_known(*failure.unexplained[0])
-            finding = investigate(trials, case, verdict, dedup.sole_cause)
+            finding = replace(self._dedup, trials=trials).identified(failure)
         except OutOfTimeError:
             is_finished = False
         except (ValueError, LookupError, AssertionError) as error:
@@ -252,19 +243,31 @@ class Triage:
     def _conclude(self, attempt: _Attempt) -> None:
         """It has no deadline, because the reduction is paid for."""
         self._queue.finish(attempt.failure, attempt.cost)
-        finding = attempt.finding
-        if finding and finding.ablation:
-            finding = next(self._dedup.originals(finding), finding)
-        names = [self._add(finding)] if finding else []
+        failure, finding = attempt.failure, attempt.finding
+        if finding and finding.state == "new":
+            finding = self._named(finding, failure)
+            if self._is_missing(finding):
+                self._record(finding)
         if finding and finding.ablation:
             explain = lambda failure: self._dedup.explained(failure, finding)  # noqa: E731
-            for failure in list(self._pool.each(explain, self._queue.all(), self._pool.width)):
-                self._update(failure)
-        if attempt.is_finished and (left := self._queue.discard(attempt.failure)):
-            if left == attempt.failure:  # no ablation has reached it
-                self._close(left, *names)
-            else:
-                self._queue.put(left)
+            for other in list(self._pool.each(explain, self._queue.all(), self._pool.width)):
+                self._update(other)
+        if not attempt.is_finished or (left := self._queue.discard(failure)) is None:
+            return
+        if left != failure:
+            self._queue.put(left)
+        elif finding is None:
+            self._update(replace(left, unexplained=left.unexplained[1:], by_ablation=False))
+        elif finding.state == "new" and not self._is_worth_following(left, finding):
+            self._close(left, finding.id)
+        else:  # only reduction has tied the two, and the rest of the row may hold another bug
+            found = self._dedup.evidence_for(finding, left.unexplained[0][1])
+            rest = self._dedup.without(replace(left, by_ablation=False), found)
+            self._update(self._dedup.explained(rest))
+
+    def _is_worth_following(self, failure: Failure, finding: Finding) -> bool:
+        is_first = finding.id not in failure.findings and len(failure.findings) < _MOST_FINDINGS
+        return is_first and bool(finding.ablation) and not failure.is_opaque
 
     def _merge(self, deadline: Deadline) -> None:
         """Each cause keeps one finding, whatever the order in which they were reduced."""
@@ -272,17 +275,30 @@ class Triage:
         with contextlib.suppress(OutOfTimeError):
             merge_findings(dedup, self._journal)
 
-    def _add(self, finding: Finding) -> str:
+    def _named(self, finding: Finding, failure: Failure) -> Finding:
+        """A known finding that has not explained it cannot share its id, nor can one of another standing."""
+
+        def is_taken(name: str) -> bool:
+            old = self._run.findings.get(name)
+            if old and old.state == "new":
+                return old.standing != failure.standing
+            return self.known.holds(name, finding.stage)
+
+        name = finding.id
+        while is_taken(name):
+            name = digest(name)[:8]
+        return replace(finding, id=name, standing=failure.standing)
+
+    def _is_missing(self, finding: Finding) -> bool:
+        """If an entry's stored case is fixed, its bug may still not be."""
         old = self._run.findings.get(finding.id)
-        if old is None or old.state == "fixed":  # the stored case is fixed, but not the bug
-            self._record(finding)
-        return finding.id
+        return old is None or old.state != "new"
 
     def _record(self, finding: Finding) -> None:
         self._journal.add(Record(finding=finding))
 
     def _update(self, failure: Failure) -> None:
-        if failure.is_untriaged:
+        if failure.unexplained:
             self._queue.put(failure)
         else:
             self._close(failure)
@@ -290,4 +306,10 @@ class Triage:
     def _close(self, failure: Failure, *names: str) -> None:
         self._queue.discard(failure)
         findings = (*failure.findings, *names)
-        self._journal.assign(row_of(failure), findings, by_ablation=not failure.unexplained)
+        by_ablation = failure.by_ablation and not failure.unexplained
+        self._journal.assign(row_of(failure), findings, by_ablation=by_ablation)
+
+
+def _by_standing(failures: list[Failure]) -> Iterator[list[Failure]]:
+    for standing in sorted({failure.standing for failure in failures}):
+        yield [failure for failure in failures if failure.standing == standing]

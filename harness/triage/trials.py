@@ -10,7 +10,7 @@ from typing import TypeVar
 from harness.ir.case import Case, GeneratedCase
 from harness.ir.tensors.layout import Placed
 from harness.protocol.error_text import gist
-from harness.protocol.requests import AsIf, Compare, RunEager, Switch, SwitchedOff, SwitchOff
+from harness.protocol.requests import AsIf, Compare, RunEager
 from harness.protocol.verdict import Diff, Kind, Status, Verdict
 from harness.runner.pool import Isolation, Pool
 from harness.store.finding import diff_showing, symptom_of
@@ -28,7 +28,7 @@ class Trials:
         self.width = pool.jobs  # cases that are tried at once
         self._before_each: Callable[[], None] = lambda: None
         self._outputs: dict[GeneratedCase, tuple[Placed, ...]] = {}
-        self._verdicts: dict[tuple[str, str], Verdict] = {}
+        self._verdicts: dict[tuple[object, ...], Verdict] = {}
 
     def limited(self, before_each: Callable[[], None], width: int = 0) -> "Trials":
         """With the same memory. `before_each` may raise, to stop a trial from running."""
@@ -39,10 +39,10 @@ class Trials:
     def test_for(self, backend: str, diff: Diff) -> "SymptomTest":
         return SymptomTest(self, backend, symptom_of(diff), _gist(diff))
 
-    def remember(self, verdict: Verdict) -> None:
-        if len(self._verdicts) > _MOST_REMEMBERED:
-            self._verdicts.clear()
-        self._verdicts[verdict.case_id, verdict.backend] = verdict
+    def remember(self, verdict: Verdict, *intervention: object) -> None:
+        if len(self._verdicts) > _MOST_REMEMBERED:  # the older half goes
+            self._verdicts = dict(list(self._verdicts.items())[_MOST_REMEMBERED // 2 :])
+        self._verdicts[(verdict.case_id, verdict.backend, *intervention)] = verdict
 
     def alone(self, case: Case, backend: str) -> Verdict:
         """In a process of its own, whatever earlier trials said."""
@@ -50,28 +50,21 @@ class Trials:
         self.remember(verdict)
         return verdict
 
-    def run(self, request: Compare, isolation: Isolation = "clean") -> Verdict:
-        self._before_each()
-        batched = self._batch and isolation != "fresh"
-        return self.pool.ask_again(replace(request, batched=batched), isolation)
-
     def verdict(self, request: Compare, isolation: Isolation = "clean") -> Verdict:
-        known = self._verdicts.get((request.case.id, request.backend))
+        is_plain = not request.as_if and request.without is None
+        intervention = () if is_plain else (request.as_if, request.without)
+        known = self._verdicts.get((request.case.id, request.backend, *intervention))
         cut_short = known and known.reference_raised and known.status == Status.SKIPPED
         if known and isolation != "fresh" and (request.needs_result or not cut_short):
             return known
-        self.remember(verdict := self.run(request, isolation))
-        return verdict
-
-    def without(self, case: Case, backend: str, switch: Switch) -> SwitchedOff:
         self._before_each()
-        return self.pool.ask_again(SwitchOff(case, backend, switch=switch))
+        batched = self._batch and isolation != "fresh"
+        verdict = self.pool.ask_again(replace(request, batched=batched), isolation)
+        self.remember(verdict, *intervention)
+        return verdict
 
     def as_if(self, case: Case, backend: str, as_if: AsIf) -> Verdict:
-        key = (case.id, f"{backend} {as_if}")
-        if (verdict := self._verdicts.get(key)) is None:
-            verdict = self._verdicts[key] = self.run(Compare(case, backend, as_if=as_if))
-        return verdict
+        return self.verdict(Compare(case, backend, as_if=as_if))
 
     def batches(self, backend: str) -> bool:
         return self._batch and self.pool.availability(backend).batches
@@ -86,7 +79,7 @@ class Trials:
 class Shows(enum.Enum):
     YES = enum.auto()
     NO = enum.auto()
-    UNRESOLVED = enum.auto()  # the edit broke the case, so it says nothing about the bug
+    UNRESOLVED = enum.auto()  # it was skipped, or the edit broke it, so it says nothing
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,28 +89,33 @@ class SymptomTest:
     symptom: Kind
     message: str = ""  # of an error, so that reduction cannot drift to another one
     isolation: Isolation = "any"
+    is_ours: Callable[[Case], bool] | None = None  # if not, the symptom is that of another bug
 
     def on(self, backend: str) -> "SymptomTest":
         """The same symptom on another backend, which may word an error differently."""
         return replace(self, backend=backend, message="")
 
     def __call__(self, case: Case, /) -> bool:
-        return self.judge(self.verdict(case)) is Shows.YES
+        return self.shows(case) is Shows.YES
 
     def is_gone(self, case: Case) -> bool:
-        return self.judge(self.verdict(case)) is Shows.NO
+        return self.shows(case) is Shows.NO
+
+    def shows(self, case: Case) -> Shows:
+        shown = self.judge(self.verdict(case))
+        is_another = shown is Shows.YES and self.is_ours and not self.is_ours(case)
+        return Shows.NO if is_another else shown
 
     def is_imitated(self, case: Case, as_if: AsIf) -> bool:
         """Whether the symptom goes when eager does to `case` what `as_if` says."""
         verdict = self.trials.as_if(case, self.backend, as_if)
         if self.symptom == Kind.ERROR:  # both must raise
             return verdict.status == Status.MATCH
-        return verdict.executed and self.judge(verdict) is Shows.NO
+        return self.judge(verdict) is Shows.NO
 
-    def without(self, case: Case, switch: Switch) -> tuple[bool, tuple[str, ...]]:
-        """Whether the symptom goes with that subsystem off, and what the subsystem met."""
-        verdict = self.trials.without(case, self.backend, switch)
-        return verdict.status != Status.SKIPPED and self.judge(verdict) is Shows.NO, verdict.applied
+    def switched(self, case: Case, off: Sequence[str] = ()) -> Verdict:
+        """With those parts of the compiler off. It lists the parts that the case has met."""
+        return self.trials.verdict(Compare(case, self.backend, without=tuple(off)), self.isolation)
 
     def verdict(self, case: Case) -> Verdict:
         request = Compare(case, self.backend, needs_result=self.symptom != Kind.MISSING_ERROR)
@@ -131,7 +129,7 @@ class SymptomTest:
             return Shows.YES if self.message in ("", _gist(diff)) else Shows.UNRESOLVED
         broke_eager = verdict.reference_raised and self.symptom != Kind.MISSING_ERROR
         hidden = any(diff.kind in (Kind.ERROR, Kind.CRASH, Kind.TIMEOUT) for diff in verdict.diffs)
-        if broke_eager or hidden or verdict.status == Status.HARNESS_ERROR:
+        if broke_eager or hidden or not verdict.executed:
             return Shows.UNRESOLVED
         return Shows.NO
 

@@ -1,5 +1,6 @@
 """The reply to each request."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -24,12 +25,11 @@ from harness.protocol.requests import (
     RunEager,
     Samples,
     Script,
-    SwitchedOff,
-    SwitchOff,
 )
 from harness.protocol.verdict import Kind, Status, Verdict
 from harness.worker.backends.interface.backend import Backend
 from harness.worker.backends.interface.capabilities import KeepsArtifacts, Switchable
+from harness.worker.backends.interface.switches import Switches
 from harness.worker.custom_ops.contracts import route_showing
 from harness.worker.custom_ops.samples import samples_in
 from harness.worker.custom_ops.variations import variations
@@ -52,10 +52,25 @@ def reply_to(request: Request[Any], executor: Executor) -> object:
 
 
 def _verdict(request: Compare, executor: Executor) -> Verdict:
-    executor.compare(
-        as_if=request.as_if, needs_result=request.needs_result, watched=request.watched
-    )
-    verdict = executor.repeat_at_guard_pages(guarded=request.guard_pages)
+    backend, switches = executor.backend, Switches(request.without or ())
+    with contextlib.ExitStack() as stack:
+
+        def switch_off() -> None:
+            stack.close()  # before a second compilation
+            if request.without is not None and isinstance(backend, Switchable):
+                try:
+                    stack.enter_context(backend.switched(switches))
+                except PatchError as error:
+                    raise SkipError(str(error)) from None
+
+        executor.compare(
+            as_if=request.as_if,
+            needs_result=request.needs_result,
+            watched=request.watched,
+            after_eager=switch_off,
+        )
+        executor.verdict = replace(executor.verdict, switches=tuple(switches.met))
+        verdict = executor.repeat_at_guard_pages(guarded=request.guard_pages)
     return with_extra_calls(executor) if request.extra_calls and request.guard_pages else verdict
 
 
@@ -70,24 +85,6 @@ def inspection(request: Inspect, executor: Executor, *, has_guard_pages: bool = 
     if has_guard_pages:
         verdict = executor.repeat_at_guard_pages(guarded=request.guard_pages)
     return request.extended(verdict, fields=judged.fields() if judged else ())
-
-
-def _switched_off(request: SwitchOff, executor: Executor) -> SwitchedOff:
-    backend = executor.backend
-    compilations: list[list[str]] = []
-
-    def switch_off() -> None:
-        if not isinstance(backend, Switchable):
-            raise SkipError("it has no subsystems to switch off")
-        try:
-            compilations.append(backend.switch_off(request.switch))
-        except PatchError as error:
-            raise SkipError(str(error)) from None
-
-    executor.compare(after_eager=switch_off)
-    applied = tuple(next(filter(None, compilations), ()))
-    verdict = executor.repeat_at_guard_pages(guarded=request.guard_pages)
-    return request.extended(verdict, applied=applied)
 
 
 def _inputs(request: Load, executor: Executor) -> Inputs:
@@ -144,7 +141,6 @@ def _graphs(request: CaptureGraphs, executor: Executor) -> Graphs:
 _REPLIES: dict[type, Callable[[Any, Executor], object]] = {
     Compare: _verdict,
     Inspect: inspection,
-    SwitchOff: _switched_off,
     Load: _inputs,
     RunEager: _eager_result,
     PrintScript: _script,

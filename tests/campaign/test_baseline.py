@@ -26,6 +26,21 @@ def test_nights_tell_what_broke_what_is_fixed_and_what_came_back(night, states, 
     assert lives == {(first, last, "3"), (first, last, "2")}
 
 
+def test_regression_stays_red_until_it_is_fixed_or_accepted(night, states, cli):
+    def after(baseline, out, faults, *options, expect):
+        night(out, faults, "--baseline", baseline, *options, cases=1, expect=expect)
+        return states(out)
+
+    night("good", "", expect=0)
+    night("1", "complex", "--baseline", "good", expect=1)
+    assert after("1", "2", "complex", expect=1) == {"shape": "new regression"}
+    assert after("2", "3", "complex", expect=1) == {"shape": "new regression"}
+    assert after("3", "fixed", "", expect=0) == {"shape": "fixed"}
+    cli("accept", "3", "--known", "known.toml", expect=0)
+    accepted = after("3", "4", "complex", "--known", "known.toml", expect=0)
+    assert accepted == {"shape": "known still there"}
+
+
 def test_finding_that_was_not_drawn_is_not_fixed(night, states, cli):
     night("old", "empty complex", "--no-triage", expect=1)
     night("same", "empty", "--no-triage", expect=1)

@@ -111,7 +111,7 @@ def test_accepting_a_run_upgrades_a_known_file_and_keeps_its_entries(samples, cl
     cli("accept", "now", "--known", "known.toml", expect=0)
     after = load_known(tmp_path / "known.toml")
     assert (after.findings[0], after.cases[0]) == (before.findings[0], before.cases[0])
-    assert len(after.findings) > 1 and "\nversion = 2\n" in (tmp_path / "known.toml").read_text()
+    assert len(after.findings) > 1 and "\nversion = 3\n" in (tmp_path / "known.toml").read_text()
 
 
 def test_known_file_still_covers_its_cases(samples, cli, table):

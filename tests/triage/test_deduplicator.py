@@ -14,9 +14,14 @@ from harness.protocol.messages import Availability
 from harness.protocol.requests import Compare, EagerResult, RunEager
 from harness.protocol.verdict import Diff, Kind, Status, Verdict
 from harness.runner.supervise import Limits
+from harness.store.folder import new_run
+from harness.store.journal import Journal
 from harness.store.known import Known, KnownFinding
+from harness.store.options import Options
+from harness.store.records import Record
 from harness.triage.dedup.deduplicator import Deduplicator
 from harness.triage.dedup.known_findings import KnownFindings
+from harness.triage.dedup.merging import merge_findings
 from harness.triage.investigate import investigate
 from harness.triage.trials import Trials
 from tests.examples import NESTED, call_of, case_of
@@ -36,7 +41,7 @@ def error(text):
 class Simulated:
     """Stands in for the pool of workers."""
 
-    jobs, limits = 1, Limits()
+    jobs, width, limits = 1, 1, Limits()
 
     def __init__(self, *bugs):
         self.bugs, self.findings, self.announced = bugs, [], []
@@ -74,14 +79,23 @@ class Simulated:
         return self.findings[-1]
 
     def examine(self, case, *known):
-        return self.dedup(*known).examine(case, self.ask_again(Compare(case, BACKEND)))
+        dedup = self.dedup(*known)
+        return dedup.explained_in_part(dedup.examine(case, self.ask_again(Compare(case, BACKEND))))
+
+    def merged(self):
+        """The ids that stand for the findings."""
+        journal = Journal(new_run(Options()))
+        for finding in self.findings:
+            journal.add(Record(finding=finding))
+        merge_findings(replace(self.dedup(), recorded=journal.run.findings.values), journal)
+        return {journal.run.original_of(finding.id) for finding in self.findings}
 
 
 def test_signature_holds_what_the_bug_needs_and_nothing_else():
     backend = Simulated((lambda case: FLIP[0](case) and OFFSET[0](case), WRONG))
     finding = backend.find(case_of("v1 = a.flip(0)", "v0 = v1.sin()", a=Layout((5, 7), (1, 9), 3)))
     assert (finding.signature.ops, finding.signature.traits) == (("flip",), ("offset",))
-    assert finding.ablation == "without op flip"
+    assert finding.ablation == "without trait offset"
     assert finding.explanation == "with an input at a storage offset, `a.flip(0)`"
 
 
@@ -115,10 +129,10 @@ def test_two_bugs_with_one_symptom_are_both_named():
     backend = Simulated(FLIP, OFFSET)
     both = case_of("v1 = a.flip(0)", "v0 = v1 + a", a=AT_OFFSET)
     flip = backend.find(case_of("v0 = a.flip(0)", a=(4,)))
-    assert backend.examine(both).findings == ()
+    assert backend.examine(both).unexplained
     offset = backend.find(case_of("v0 = a.sin()", a=AT_OFFSET))
     assert set(backend.examine(both).findings) == {flip.id, offset.id}
-    assert [*backend.dedup().originals(flip), *backend.dedup().originals(offset)] == []
+    assert backend.merged() == {flip.id, offset.id}
 
 
 def test_error_of_another_type_is_another_bug():
@@ -128,7 +142,7 @@ def test_error_of_another_type_is_another_bug():
     )
     finding = backend.find(case_of("v0 = a.sin()", a=AT_OFFSET))
     assert backend.examine(case_of("v0 = a.cos()", a=AT_OFFSET)).findings == (finding.id,)
-    assert backend.examine(case_of("v0 = a.flip(0)", a=AT_OFFSET)).is_untriaged
+    assert backend.examine(case_of("v0 = a.flip(0)", a=AT_OFFSET)).unexplained
 
 
 def test_bug_that_needs_a_second_call_is_not_taken_for_one_that_does_not():
@@ -142,7 +156,7 @@ def test_bug_that_needs_a_second_call_is_not_taken_for_one_that_does_not():
         signature=replace(finding.signature, traits=("offset",)),
         ablation="without trait offset",
     )
-    assert backend.examine(replace(one, calls=(call_of(AT_OFFSET),) * 2)).is_untriaged
+    assert backend.examine(replace(one, calls=(call_of(AT_OFFSET),) * 2)).unexplained
 
 
 def test_narrow_finding_is_a_duplicate_of_the_wide_one_and_not_the_reverse():
@@ -152,10 +166,7 @@ def test_narrow_finding_is_a_duplicate_of_the_wide_one_and_not_the_reverse():
     backend = Simulated(OFFSET)
     wide = backend.find(case_of("v0 = a.sin()", a=AT_OFFSET))
     backend.findings.append(narrow)
-    assert ([*backend.dedup().originals(narrow)], [*backend.dedup().originals(wide)]) == (
-        [wide],
-        [],
-    )
+    assert backend.merged() == {wide.id}
 
 
 def test_known_finding_explains_rows_only_while_its_own_case_diverges():
@@ -163,7 +174,7 @@ def test_known_finding_explains_rows_only_while_its_own_case_diverges():
     row = case_of("v0 = a.flip(0)", a=AT_OFFSET)
     assert Simulated(FLIP).examine(row, known).findings == (known.id,)
     later = Simulated((lambda case: FLIP[0](case) and OFFSET[0](case), WRONG))
-    assert later.examine(row, known).is_untriaged
+    assert later.examine(row, known).unexplained
     assert [(finding.id, finding.state) for finding in later.announced] == [(known.id, "fixed")]
 
 
@@ -190,7 +201,7 @@ def test_error_in_other_words_is_another_bug_although_the_ablation_mends_it():
         (lambda case: OFFSET[0](case) and FLIP[0](case), error("KeyError: an unexpected type")),
     )
     backend.find(case_of("v0 = a.sin()", a=AT_OFFSET))
-    assert backend.examine(case_of("v0 = a.flip(0)", a=AT_OFFSET)).is_untriaged
+    assert backend.examine(case_of("v0 = a.flip(0)", a=AT_OFFSET)).unexplained
 
 
 @pytest.mark.parametrize(("site", "count"), [("bridge.run: return xs[i]", 1), ("", 2)])
@@ -207,7 +218,7 @@ def test_one_error_at_one_site_has_one_id_whatever_the_op(site, count):
     assert len({flip.id, backend.find(roll).id}) == count
 
 
-def test_findings_that_mend_each_other_or_share_a_switch_are_relatives():
+def test_findings_that_mend_each_other_or_share_a_narrow_switch_are_one():
     shape = Diff(Kind.SHAPE, "output", "(4,)", "(1,)")
     backend = Simulated(FLIP, (FLIP[0], shape), OFFSET)
     flip, offset = (
@@ -215,10 +226,11 @@ def test_findings_that_mend_each_other_or_share_a_switch_are_relatives():
         backend.find(case_of("v0 = a.sin()", a=AT_OFFSET)),
     )
     other = Simulated((FLIP[0], shape)).find(flip.case)
-    assert [f.id for f, _ in backend.dedup().relatives(other)] == [flip.id]
-    for location, relatives in (("post-grad pass reinplace", 1), ("lowering add", 0)):
-        backend.findings = [replace(flip, location=location)]
-        assert len([*backend.dedup().relatives(replace(offset, location=location))]) == relatives
+    backend.findings.append(other)
+    assert backend.merged() == {flip.id, offset.id}
+    for location, bugs in (("post-grad pass reinplace", 1), ("fusion", 2)):
+        backend.findings = [replace(finding, location=location) for finding in (flip, offset)]
+        assert len(backend.merged()) == bugs
 
 
 def test_known_finding_applies_on_a_device():
@@ -226,13 +238,3 @@ def test_known_finding_applies_on_a_device():
     backend, case = Simulated(FLIP), case_of("v0 = a.flip(0)", a=AT_OFFSET)
     row = backend.ask_again(Compare(case, "inductor@cuda"))
     assert backend.dedup(known).examine(case, row).findings == (known.id,)
-
-
-def test_patch_that_breaks_the_op_of_a_known_finding_does_not_hide_behind_it():
-    old = (lambda case: FLIP[0](case) and OFFSET[0](case), WRONG)
-    known = Simulated(old).find(case_of("v0 = a.flip(0)", a=AT_OFFSET))
-    case = case_of("v1 = a.flip(0)", "v0 = v1.sin()", a=AT_OFFSET)
-    for bug, findings in ((old, (known.id,)), (FLIP, ())):
-        backend = Simulated(bug)
-        row = replace(backend.ask_again(Compare(case, BACKEND)), reached=("lowering.py:rev",))
-        assert backend.dedup(known).examine(case, row).findings == findings

@@ -2,20 +2,20 @@ from dataclasses import replace
 
 import pytest
 
+from benchmarks.compiler_fault import FAULTS
 from harness.ir.case import FileCase
 from harness.ir.edits.inputs import with_views
 from harness.ir.tensors.layout import Layout
-from harness.protocol.requests import BACKWARD_AUTOCAST, LOOP_TAILS
+from harness.protocol.switches import BACKWARD_AUTOCAST, LOOP_TAILS
 from harness.protocol.verdict import Kind
 from harness.store.finding import Signature, unreduced_finding
 from harness.store.known import Known
 from harness.triage.dedup.deduplicator import Deduplicator
 from harness.triage.dedup.known_findings import KnownFindings
-from harness.triage.dedup.switches import mending_switch
 from harness.triage.investigate import investigate
-from harness.triage.locate import culprit
+from harness.triage.locate import culprit, is_mended
 from harness.triage.trials import SymptomTest, Trials
-from tests.examples import around, case_of
+from tests.examples import around, case_of, file_of
 
 PLANTED_LOWERING = """
 import torch
@@ -54,7 +54,15 @@ def test_faulty_lowering_is_named(trials):
     found = culprit(
         FileCase("planted", PLANTED_LOWERING), SymptomTest(trials, "inductor", Kind.VALUES)
     )
-    assert found.startswith("lowering") and "sin" in found
+    assert found == "lowering aten.sin"
+
+
+@pytest.mark.parametrize("fault", ["clamp", "tanh", "abs"])
+def test_faulty_decomposition_pattern_or_pass_is_named(trials, fault):
+    location, ops = FAULTS[fault]
+    planting = f"from benchmarks.compiler_fault import install\ninstall({location!r})"
+    case = file_of(f"return torch.{ops.split()[1]}(x - 3)", extra=planting)
+    assert investigate(trials, case, trials.alone(case, "inductor")).location == location
 
 
 def test_over_read_in_a_loop_tail_is_one_finding_whatever_the_op(trials):
@@ -72,7 +80,7 @@ def test_over_read_in_a_loop_tail_is_one_finding_whatever_the_op(trials):
     assert dedup.examine(pool, rows[1]).findings == (found.id,)
     # Eager's own over-read goes through inductor too, and is another bug.
     median = case_of("v0 = torch.median(a, 0)", a=Layout((2,), (0,)))
-    assert not mending_switch(median, SymptomTest(trials, "inductor", Kind.OUT_OF_BOUNDS))
+    assert not is_mended(median, SymptomTest(trials, "inductor", Kind.OUT_OF_BOUNDS), LOOP_TAILS)
 
 
 def test_backward_pass_under_autocast_is_one_finding_whatever_the_op(trials):
@@ -92,4 +100,4 @@ def test_backward_pass_under_autocast_is_one_finding_whatever_the_op(trials):
         "v0 = torch.nn.functional.interpolate(a.view(1, 1, 4, 4), scale_factor=1.1)"
     )
     test = SymptomTest(trials, "aot_eager", Kind.VALUES)
-    assert test(other) and not mending_switch(other, test)
+    assert test(other) and not is_mended(other, test, BACKWARD_AUTOCAST)

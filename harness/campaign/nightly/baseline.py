@@ -1,5 +1,6 @@
 """An earlier run as this one's starting point: what to replay, and what counts as known."""
 
+import contextlib
 import heapq
 import os
 from collections import defaultdict
@@ -7,24 +8,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from harness.campaign.bisection import Health, health_of
 from harness.campaign.execution import Replays
 from harness.campaign.nightly.changes import Earlier, shard_number, statistics_of
+from harness.campaign.plan import open_pool
 from harness.errors import InputError
+from harness.ir.case import Case
+from harness.protocol.messages import Availability
 from harness.protocol.names import BackendName, stages_through
-from harness.protocol.preload import Preload
 from harness.protocol.verdict import Kind, Status
-from harness.runner.pool import Pool
-from harness.runner.supervise import Limits
 from harness.runner.trust import Trust
-from harness.store.finding import Finding, Standing, symptom_of
+from harness.store.finding import Finding
 from harness.store.folder import Store, load_run
 from harness.store.known import Known, KnownCase, KnownFinding, applies
 from harness.store.known_entries import entries_for
 from harness.store.options import Options
 from harness.store.records import Entry, Record
-from harness.store.run import Run
-from harness.triage.deadlines import Deadline
+from harness.triage.good_build import GoodBuild
+from harness.triage.trials import Trials
 
 _PASSING_CASES = 50  # for each backend
 _ROWS_OF_A_FINDING = 8  # where it has no minimal case to stand for them
@@ -117,63 +117,75 @@ class Baseline:
         cases = ((entry, self._trust.case(entry.case)) for entry in entries)
         return [replace(entry, case=case) for entry, case in cases if case]
 
-    def conclude(self, store: Store, deadline: Deadline) -> None:
-        for finding in list(self.earlier.restated(store.run)):
+    def conclude(self, store: Store, known: Known) -> None:
+        """`known` is as the user gave it, without the baseline's findings."""
+        run, named = store.run, known if self._options.findings.known else Known()
+        accepted = {*(e.id for e in named.findings), *(e.finding for e in named.cases)}
+        for finding in list(self.earlier.restated(run, accepted)):
             store.add(Record(finding=finding))
-        undated = [f for f in store.run.listed_findings() if f.state == "new" and not f.standing]
-        limits = Limits(self._options.workers.timeout, self._options.workers.memory)
-        with Pool(
-            self._options.workers.jobs, limits, self._interpreters(store.run), preload=self._preload
-        ) as pool:
+        unchanged = [name for name, found in run.backends.items() if self._is_unchanged(found)]
+        stages = {
+            s
+            for name in unchanged
+            for s in stages_through(name)
+            if not BackendName.parse(s).is_custom
+        }
+        for finding in run.listed_findings():
+            is_ours = finding.case and finding.case.custom_ops
+            if (
+                finding.state == "new"
+                and not finding.standing
+                and finding.stage in stages
+                and not is_ours
+            ):
+                store.add(Record(finding=replace(finding, standing="newly found")))
 
-            def dated(finding: Finding) -> Finding:
-                in_time = not deadline.has_passed
-                return replace(
-                    finding, standing=self._standing(pool, finding, store.run) if in_time else ""
+    @contextlib.contextmanager
+    def good_build(self, backends: Sequence[Availability]) -> Iterator[GoodBuild]:
+        """The baseline's environment, for each backend whose own is another now."""
+        pythons = {a.backend: self._python(a.backend) for a in backends if self._has_changed(a)}
+        chosen = tuple(f"{name}={python}" for name, python in pythons.items())
+        then = self._run.header.options.workers
+        workers = replace(
+            self._options.workers,
+            python=chosen,
+            scheduler=None,
+            imports=then.imports,
+            op_files=then.op_files,
+        )
+
+        def takes(case: Case, backend: str) -> bool:
+            if (
+                backend not in pythons or case.custom_ops
+            ):  # the user's ops are not as they were then
+                return False
+            try:
+                return pool.availability(backend).environment.get("torch") == self._run.build_for(
+                    backend
                 )
+            except InputError:
+                return False
 
-            for finding in pool.each(dated, undated):
-                store.add(Record(finding=finding))
-
-    @property
-    def _preload(self) -> Preload:
-        """What the baseline loaded, if we may. So a bug that a new `--import` brings is a regression."""
-        then = self._run.header.options.workers.preload
-        return then if self._trust.knows(then) else Preload()
-
-    def _interpreters(self, current: Run) -> list[str]:
-        return [f"{name}={python}" for name in current.backends if (python := self._python(name))]
+        with open_pool(workers) as pool:
+            yield GoodBuild(Trials(pool, batch=workers.batch), takes)
 
     def _python(self, backend: str) -> str:
+        """The baseline's interpreter, if it is still there and we may run what it loaded."""
         python = self._run.backends[backend].python if backend in self._run.backends else ""
-        return python if self._trust.python(python) and os.access(python, os.X_OK) else ""
+        preload = self._run.header.options.workers.preload
+        is_trusted = self._trust.python(python) and (not preload or self._trust.knows(preload))
+        return python if is_trusted and os.access(python, os.X_OK) else ""
 
-    def _standing(self, pool: Pool, finding: Finding, current: Run) -> Standing:
-        """What the baseline's environment makes of a new finding's case, if it is still as it was."""
-        backend = next(
-            (
-                name
-                for name in current.backends
-                if finding.stage in stages_through(name) and self._python(name)
-            ),
-            None,
+    def _is_unchanged(self, now: Availability) -> bool:
+        then = (
+            self._python(now.backend),
+            self._run.build_for(now.backend),
+            self._run.header.options.workers.preload,
         )
-        if backend is None or finding.case is None or finding.diff is None:
-            return ""
-        if finding.case.custom_ops or (
-            self._run.header.options.workers.preload and not self._preload
-        ):
-            return ""  # the user's code is not as it was then
-        same_place = self._python(backend) == current.backends[backend].python
-        if same_place and BackendName.parse(finding.stage).is_custom:
-            return ""  # its code may have changed under the same name
-        try:
-            if pool.availability(finding.stage).environment.get("torch") != self._run.build_for(
-                backend
-            ):
-                return ""
-        except InputError:
-            return ""
-        health, _ = health_of(pool, finding.case, finding.stage, symptom_of(finding.diff))
-        standings: dict[Health, Standing] = {Health.GOOD: "regression", Health.BAD: "newly found"}
-        return standings.get(health, "")
+        return then == (now.python, now.environment.get("torch"), self._options.workers.preload)
+
+    def _has_changed(self, now: Availability) -> bool:
+        """Someone's own backend may have changed under the same name, in the same environment."""
+        python = self._python(now.backend)
+        is_overwritten = python == now.python and BackendName.parse(now.backend).is_custom
+        return bool(python) and not (is_overwritten or self._is_unchanged(now))

@@ -1,12 +1,13 @@
 """What one run says about the findings of an earlier one. It executes nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from harness.protocol.verdict import Severity, Status
-from harness.store.finding import Finding, is_alike, symptom_of
+from harness.store.finding import Finding, is_alike
 from harness.store.records import BaselineStatistics
+from harness.store.results import results_of, uncovered
 from harness.store.run import Row, Run
 
 _LONGEST_TREND = 60
@@ -45,22 +46,45 @@ class Earlier:
         seen = sorted({backend for _, backend in self.rows[finding.id]})
         return tuple(seen) or finding.seen_on or (finding.stage,)
 
-    def restated(self, later: Run) -> Iterator[Finding]:
-        """The findings of `later` in the light of this run, and those that `later` has not met."""
+    def restated(self, later: Run, accepted: Container[str]) -> Iterator[Finding]:
+        """The findings of `later` in the light of this run, and those that `later` has not met.
+
+        A regression stays one until it is fixed, or its id is among the `accepted`.
+        """
         rows, names = later.rows_by_finding(), {f.lasting_id: f for f in self.unfixed}
+
+        def kept_red(finding: Finding, old: Finding | None) -> Finding:
+            is_open = old and (old.regressed or (old.state, old.standing) == ("new", "regression"))
+            if not (old and is_open) or finding.id in accepted or old.lasting_id in accepted:
+                return replace(finding, regressed=False)
+            if finding.standing == "still there":
+                return replace(finding, state="new", standing="regression", regressed=True)
+            return replace(finding, regressed=finding.standing == "not replayed")
+
         for finding in later.listed_findings():
-            if rows[finding.id]:
-                yield self._continued(finding, names.get(finding.id), rows[finding.id], later)
+            if own := rows[finding.id]:
+                old = names.get(finding.id) or self._under_another_id(finding, own, later)
+                yield kept_red(self._continued(finding, old, own, later), old)
         for name, old in names.items():
             if not rows.get(name) and later.header.options.selection.owns(shard_number(old)):
-                yield self._unmet(old, later)
+                yield kept_red(self._unmet(old, later), old)
+
+    def _under_another_id(self, finding: Finding, rows: list[Row], later: Run) -> Finding | None:
+        repeats = [row for row in rows if self._had(row, later)]
+        if not repeats or not (finding.signature or len(repeats) == len(rows)):
+            return None
+        olds = (self.run.findings[self.run.assignments[row][0]] for row in repeats)
+        return max(olds, key=lambda old: old.standing == "regression")
 
     def _continued(
         self, finding: Finding, old: Finding | None, rows: list[Row], later: Run
     ) -> Finding:
-        repeats = [row for row in rows if self._had(row, later)]
-        if old is None and repeats and (finding.signature or len(repeats) == len(rows)):
-            old = self.run.findings[self.run.assignments[repeats[0]][0]]  # under another id
+        if (finding.state, finding.standing) == ("new", "regression"):  # the good build says so
+            return (
+                replace(finding, first_seen=old.first_seen or self.run.header.started)
+                if old
+                else finding
+            )
         if old:
             first_seen = old.first_seen or self.run.header.started
             return replace(finding, state="known", standing="still there", first_seen=first_seen)
@@ -113,8 +137,4 @@ class Earlier:
         """Whether this run saw the same divergence in that row."""
         if not self.run.assignments.get(row) or len(later.assignments[row]) > 1:
             return False
-        kinds = [
-            {symptom_of(diff) for diff in run.verdicts[row].diffs} for run in (later, self.run)
-        ]
-        old = self.run.findings[self.run.assignments[row][0]]
-        return kinds[0] <= kinds[1] and is_alike(old, later.verdicts[row])
+        return not uncovered(later.verdicts[row].diffs, results_of(self.run.verdicts[row].diffs))

@@ -15,19 +15,22 @@ from harness.runner.pool import Pool
 from harness.runner.trust import Trust
 from harness.store.finding import Finding
 from harness.store.folder import Store, load_run, require_unused
-from harness.store.known import Known, KnownFinding
+from harness.store.known import Known
+from harness.store.known_entries import entry_for
 from harness.store.options import Options
 from harness.store.records import Ending, Record
 from harness.store.run import Run
 
 # These name files and programs, which each machine may keep in another place.
-_LOCAL = ("shard", "paths", "python", "baseline", "known", "op_files", "changed")
+_LOCAL = ("shard", "paths", "python", "baseline", "known", "against", "op_files", "changed")
 
 
 def compared(old: Path, new: Path) -> Run:
     earlier, run = load_run(old), load_run(new)
     run.apply(Record(baseline=statistics_of(earlier, old)))
-    for finding in list(Earlier(earlier).restated(run)):
+    has_own_file = run.header.options.findings.known and not run.header.options.baseline
+    accepted = {f.id for f in run.findings.values() if f.state == "known" and has_own_file}
+    for finding in list(Earlier(earlier).restated(run, accepted)):
         run.apply(Record(finding=finding))
     return run
 
@@ -103,6 +106,7 @@ def _facts(run: Run, other: Run) -> list[tuple[str, str, str]]:
             "stridediff": side.header.stridediff,
             "case files": side.header.files,
             "known findings": "shipped" if known is None else Path(known).name or "none",
+            "good build": "given" if side.header.options.findings.against else "none",
             "baseline": side.baseline.trend[-1].started if side.baseline else "none",
             **{
                 f"{name} on torch": a.environment.get("torch", "none")
@@ -116,8 +120,12 @@ def _facts(run: Run, other: Run) -> list[tuple[str, str, str]]:
 
 def _unsettled(run: Run) -> dict[str, Finding]:
     """The findings that depend on which rows were reduced first, and so on the shard."""
-    findings = run.findings.items()
-    return {name: f for name, f in findings if f.state == "new" and f.data}
+    new = {name: f for name, f in run.findings.items() if f.state == "new" and f.data}
+    # Without the good build, triage could not tell a regression from a known or an old bug.
+    is_dated = run.header.options.findings.against or any(
+        f.standing == "regression" for f in new.values()
+    )
+    return {} if is_dated else new
 
 
 def _obstacle(pool: Pool, run: Run, trust: Trust) -> str:
@@ -174,21 +182,6 @@ def _met(run: Run) -> Known:
         f for f in run.findings.values() if f.state == "known" and f.standing != "not replayed"
     )
     try:
-        return Known(
-            tuple(
-                KnownFinding(
-                    f.id,
-                    f.signature,
-                    f.ablation,
-                    f.data,
-                    f.explanation,
-                    f.upstream,
-                    "",
-                    f.duplicate_of,
-                )
-                for f in replayed
-                if f.signature and f.ablation and f.data
-            )
-        )
+        return Known(tuple(entry_for(f) for f in replayed if f.signature and f.ablation and f.data))
     except ValueError as error:
         raise InputError(f"cannot merge: a known finding is damaged: {error}") from None

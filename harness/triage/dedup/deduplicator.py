@@ -1,32 +1,26 @@
-"""Whether a failure is a bug that we have: it is if that bug's ablation makes its symptom go away."""
+"""Which of the bugs that we have a failure shows, and what they leave unexplained."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from harness.ir.case import Case
-from harness.ir.edits.inputs import single_calls
-from harness.ir.properties.registry import has
-from harness.ir.properties.traits import SECOND_CALL, TRAITS
 from harness.protocol.names import stages_through, without_device
-from harness.protocol.requests import AsIf, Compare
+from harness.protocol.requests import Compare
 from harness.protocol.verdict import Kind, Severity, Verdict
-from harness.store.finding import (
-    NO_ABLATION,
-    WITHOUT_OP,
-    WITHOUT_TRAIT,
-    Finding,
-    diff_showing,
-    symptom_of,
-)
-from harness.triage.dedup.ablation import ablated, could_have, named_ops, signature_of
-from harness.triage.dedup.causes import Causes
-from harness.triage.dedup.eager_faults import eager_fault
+from harness.store.finding import Finding, Standing, diff_showing, symptom_of
+from harness.store.results import results_of, uncovered
+from harness.triage.ablation import could_have, signature_of
+from harness.triage.dedup.evidence import Evidence
 from harness.triage.dedup.known_findings import KnownFindings
-from harness.triage.dedup.signature import is_its_error, symptoms_of
-from harness.triage.dedup.switches import SWITCHES, mending_switch
+from harness.triage.eager_faults import eager_fault
+from harness.triage.good_build import GoodBuild
+from harness.triage.investigate import investigate, left_unreduced, shortened
+from harness.triage.locate import SITES, is_mended, is_narrow
+from harness.triage.signature import symptoms_of
 from harness.triage.trials import SymptomTest, Trials
 
-_MOST_FINDINGS = 5  # in one row
+REGRESSION: Standing = "regression"
+NEWLY_FOUND: Standing = "newly found"
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,10 +30,8 @@ class Failure:
     row: Verdict
     unexplained: tuple[tuple[Case, Verdict], ...] = ()
     findings: tuple[str, ...] = ()
-
-    @property
-    def is_untriaged(self) -> bool:
-        return bool(self.unexplained) and len(self.findings) < _MOST_FINDINGS
+    standing: Standing = ""  # against the good build
+    by_ablation: bool = True  # so a later run will explain it by the same findings
 
     @property
     def is_opaque(self) -> bool:
@@ -54,13 +46,21 @@ class Deduplicator:
     trials: Trials
     known: KnownFindings
     recorded: Callable[[], Iterable[Finding]] = tuple
-    # The case runs patched code. That may break the very op of a known finding in another way.
-    is_patched: bool = False
+    good: GoodBuild | None = None
+    counts_drift: bool = False
 
     def findings(self) -> list[Finding]:
         """Those that a generated case could run into. A duplicate is another way into its original."""
         new = (f for f in self.recorded() if f.state == "new" and f.ablation)
         return list({f.id: f for f in (*self.known.findings(), *new)}.values())
+
+    def current(self, finding: Finding) -> Finding | None:
+        """None for a known finding whose own case no longer diverges, on the stage that it has here."""
+        current = finding if finding.state == "new" else self.known.replay(finding.id)
+        if current is None or current.case is None or current.stage == finding.stage:
+            return current
+        is_there = self._test(finding, signature_of(finding).kind)(current.case)
+        return replace(current, stage=finding.stage) if is_there else None
 
     def examine(self, case: Case, row: Verdict) -> Failure:
         """Explains what it can of a divergent row. A flaky one is left with nothing.
@@ -68,211 +68,219 @@ class Deduplicator:
         One from a batch is not run again, since alone that takes calls of the compiler. Whatever
         is left of it has to be reduced, or `confirmed`.
         """
-        if names := self.known.expected(case, row):
+        failure = self._against_good_build(case, row)
+        if failure.standing != REGRESSION and (names := self.known.expected(case, row)):
             return Failure(row, findings=names)
-        again = row if row.batched else self._repeated(case, row)
-        if again is None:
-            return Failure(row)
-        strict = replace(self, is_patched=bool(row.reached))
-        failure = strict.explained(Failure(row, ((case, again),)))
+        failure = self.explained(failure)
+        if failure.unexplained and not (row.batched or failure.findings):
+            failure = self.confirmed(failure, even_if_alone=True)
         if failure.unexplained and (own := eager_fault(self.trials, *failure.unexplained[0])):
             first = (failure.unexplained[0][0], own)
             return self.explained(replace(failure, unexplained=(first, *failure.unexplained[1:])))
         return failure
 
-    def confirmed(self, failure: Failure) -> Failure:
-        """Without what diverges only in a batch."""
-        left = ((c, self._repeated(c, v) if v.batched else v) for c, v in failure.unexplained)
-        return replace(failure, unexplained=tuple((c, v) for c, v in left if v))
+    def _against_good_build(self, case: Case, row: Verdict) -> Failure:
+        diffs = self.good.regressions(self.trials, case, row) if self.good else None
+        counts = self.counts_drift or row.severity == Severity.DRIFT
+        if diffs and (counts or any(diff.severity != Severity.DRIFT for diff in diffs)):
+            return Failure(row, ((case, replace(row, diffs=diffs)),), standing=REGRESSION)
+        return Failure(row, ((case, row),), standing="" if diffs is None else NEWLY_FOUND)
 
-    def _repeated(self, case: Case, verdict: Verdict) -> Verdict | None:
-        again = self.trials.alone(case, verdict.backend)
-        is_gone = not again.diffs or again.severity == Severity.DRIFT != verdict.severity
-        return None if is_gone else again
+    def confirmed(self, failure: Failure, *, even_if_alone: bool = False) -> Failure:
+        """Without what does not repeat in a process of its own."""
+        left = []
+        for case, verdict in failure.unexplained:
+            if verdict.batched or even_if_alone:
+                again = self.trials.alone(case, verdict.backend)
+                if not again.diffs or again.severity == Severity.DRIFT != verdict.severity:
+                    continue
+                symptoms = set(map(symptom_of, verdict.diffs))
+                diffs = tuple(diff for diff in again.diffs if symptom_of(diff) in symptoms)
+                is_narrowed = verdict != failure.row and diffs
+                left.append((case, replace(again, diffs=diffs) if is_narrowed else again))
+            else:
+                left.append((case, verdict))
+        return replace(failure, unexplained=tuple(left))
 
     def explained(self, failure: Failure, among: Finding | None = None) -> Failure:
         """Follows each ablation, so that a second bug in the case cannot hide behind the first.
 
-        With `among`, it tries only if the case could hold that finding.
+        With `among`, it goes on only if that finding explains the case.
         """
-        while failure.is_untriaged:
+        while failure.unexplained:
             case, verdict = failure.unexplained[0]
-            if among and not _may_hold(among, case):
+            nearby = [f for f in self._nearby(verdict, failure) if not among or f.id == among.id]
+            if found := self._cause(case, verdict, nearby):
+                failure = self.without(failure, found)
+            elif found := self._by_location(case, verdict, nearby):
+                failure = replace(self.without(failure, found), by_ablation=False)
+            else:
                 break
-            found, among = self._causes(case, verdict), None
-            if found is None:
-                break
-            asked = (Compare(other, failure.row.backend, needs_result=True) for other in found[1])
-            verdicts = ((request.case, self.trials.verdict(request)) for request in asked)
-            left = [(other, verdict) for other, verdict in verdicts if verdict.diffs]
-            names = (*failure.findings, *(finding.id for finding in found[0]))
-            failure = Failure(failure.row, (*left, *failure.unexplained[1:]), names)
+            among = None
         return failure
 
-    def sole_cause(self, case: Case, test: SymptomTest) -> Finding | None:
-        """The finding that explains all of a half-reduced case."""
-        verdict = test.verdict(case)
-        failure = self.explained(Failure(verdict, ((case, verdict),))) if verdict.diffs else None
-        if failure is None or failure.unexplained:
+    def explained_in_part(self, failure: Failure) -> Failure:
+        """The same for a case in which a bug shows only once the other steps are out of the way."""
+        while failure.unexplained:
+            case, verdict = failure.unexplained[0]
+            nearby = self._nearby(verdict, failure)
+            if not any(self._suspects(case, verdict, nearby)):
+                break
+            if not (found := self._cause_in_part(case, verdict, nearby)):
+                break
+            failure = self.explained(self.without(failure, found))
+        return failure
+
+    def identified(self, failure: Failure) -> Finding | None:
+        """The finding that reduction leads to, an old one or not. None if the failure does not repeat."""
+        case, verdict = failure.unexplained[0]
+        nearby = self._nearby(verdict, failure)
+        case, verdict = self._avoiding(case, verdict, nearby)
+        if found := self._cause_in_part(case, verdict, nearby):
+            return found.finding
+        finding = investigate(self.trials, case, verdict)
+        if finding is None or finding.case is None:
             return None
-        return next(finding for finding in self.findings() if finding.id == failure.findings[0])
+        nearby = self._nearby(self.trials.verdict(Compare(finding.case, finding.stage)), failure)
+        shown = self._verdict_like(finding.case, verdict)
+        found = self._cause(finding.case, shown, nearby, is_shortened=True)
+        if is_ours := self._guard(failure, case, verdict, found.finding if found else finding):
+            again = investigate(self.trials, case, verdict, is_ours)
+            return again or left_unreduced(case, verdict)
+        return found.finding if found else finding
 
-    def originals(self, finding: Finding, *, of_any_symptom: bool = False) -> Iterator[Finding]:
-        """The findings of which `finding` is a duplicate. Each is about the same stage.
+    def _guard(
+        self, failure: Failure, case: Case, verdict: Verdict, finding: Finding
+    ) -> Callable[[Case], bool] | None:
+        """If reduction has slipped from the bug of `case` into that of `finding`: what tells them apart."""
+        assert finding.case is not None and verdict.worst is not None
+        symptom = symptom_of(verdict.worst)
 
-        `of_any_symptom` takes in a new one whose trigger merely shows otherwise on one op.
-        """
-        case, kind = finding.case, signature_of(finding).kind
-        assert case is not None
-        for other in self.findings() if finding.ablation else ():
-            if other.stage != finding.stage or other is finding:
-                continue
-            if of_any_symptom:
-                fits = other.state == "new" and _may_underlie(other, finding, case)
-            else:
-                fits = other.id != finding.id and self._fits(other, case, kind)
-            is_same = other.id == finding.id or (
-                fits and self._mended([other], case, kind) is not None
-            )
-            if is_same and (current := self._current(other)):
-                yield current
+        def is_regression(other: Case) -> bool:
+            shown = self.trials.verdict(Compare(other, verdict.backend))
+            diffs = self.good.regressions(self.trials, other, shown) if self.good else None
+            return diffs is None or symptom in map(symptom_of, diffs)
 
-    def relatives(self, finding: Finding) -> Iterator[tuple[Finding, AsIf]]:
-        """The findings with the same cause, on any stage and with any symptom."""
-        causes = Causes(self.trials)
-        for other in self.findings():
-            if other.id == finding.id or not causes.may_be_one(finding, other):
-                continue
-            if other.state != "new" and not (
-                causes.are_one(finding, other) or signature_of(other).site
-            ):
-                continue  # it is not worth a replay
-            if (current := self._current(other)) is None:
-                continue
-            if causes.are_one(finding, current):
-                yield current, ""
-            elif as_if := causes.imitation(finding, current):
-                yield current, as_if
+        if failure.standing == REGRESSION and not is_regression(finding.case):
+            return is_regression
+        if finding.data is None or case.data is None:
+            return None
+        evidence = Evidence(finding, self._test(finding, symptom))
+        return (
+            evidence.rules_out
+            if evidence.rules_out(shortened(self.trials, case, verdict))
+            else None
+        )
 
-    def without_known(self, case: Case, verdict: Verdict) -> tuple[Case, Verdict]:
-        """`case` after every ablation that leaves it failing, so that reduction ends at the new bug."""
-        if case.data is None or verdict.worst is None:
-            return case, verdict
-        given, test = (case, verdict), self.trials.test_for(verdict.backend, verdict.worst)
-        for finding in self._nearby(verdict.backend):
-            if self._fits(finding, case, test.symptom):
-                case = next(filter(test, self._ablated(finding, [case]) or ()), case)
-        verdict = test.verdict(case)
-        if diff_showing(verdict, test.symptom) is None:
-            return given
-        diffs = tuple(diff for diff in verdict.diffs if symptom_of(diff) == test.symptom)
-        return case, replace(verdict, diffs=diffs)
+    def without(self, failure: Failure, found: Evidence) -> Failure:
+        """What is left of the first unexplained case once that finding's bug is out of it."""
+        (case, verdict), finding = failure.unexplained[0], found.finding
+        is_editable = finding.ablation and not signature_of(finding).site
+        rest = found.rest_of(case.data) if case.data and is_editable else []
+        asked = (Compare(other, failure.row.backend, needs_result=True) for other in rest)
+        left = [(request.case, self.trials.verdict(request)) for request in asked]
+        if not rest:  # its other symptoms stay, unless the finding's own case has them too
+            own = {found.test.symptom, *(symptom_of(Kind(k)) for k in finding.kinds.split("+"))}
+            diffs = tuple(diff for diff in verdict.diffs if symptom_of(diff) not in own)
+            left = [(case, replace(verdict, diffs=diffs))] if diffs else []
+        elif failure.standing == REGRESSION:
+            judged = (self._against_good_build(*pair) for pair in left if pair[1].diffs)
+            left = [other.unexplained[0] for other in judged if other.standing != NEWLY_FOUND]
+        unexplained = (*(pair for pair in left if pair[1].diffs), *failure.unexplained[1:])
+        return replace(failure, unexplained=unexplained, findings=(*failure.findings, finding.id))
 
-    def _current(self, finding: Finding) -> Finding | None:
-        """None for a known finding whose own case no longer diverges."""
-        current = finding if finding.state == "new" else self.known.replay(finding.id)
-        if current and current.case and "@" in finding.stage:
-            return (
-                current if self._test(finding, signature_of(finding).kind)(current.case) else None
-            )
-        return current
+    def evidence_for(self, finding: Finding, verdict: Verdict) -> Evidence:
+        assert verdict.worst is not None
+        return Evidence(finding, self._test(finding, symptom_of(verdict.worst)))
 
-    def _nearby(self, backend: str) -> list[Finding]:
+    def _nearby(self, verdict: Verdict, failure: Failure) -> list[Finding]:
         """The most specific first. One that names no device is tried on this backend's."""
-        stops = stages_through(self.trials.pool.located(backend))
+        stops = stages_through(self.trials.pool.located(verdict.backend))
         stages = {name: s for s in stops for name in (without_device(s), s)}
-        findings = map(_by_trait, self.findings()) if self.is_patched else self.findings()
+        is_regression = failure.standing == REGRESSION
+        findings = (f for f in self.findings() if (f.standing == REGRESSION) == is_regression)
         return sorted(
             (replace(f, stage=stages[f.stage]) for f in findings if f.stage in stages),
             key=lambda f: (-len(signature_of(f).ops) - len(signature_of(f).traits), f.id),
         )
 
-    def _causes(self, case: Case, verdict: Verdict) -> tuple[list[Finding], list[Case]] | None:
-        """The findings behind the gravest symptom, and `case` without them."""
-        nearby = self._nearby(verdict.backend)
-        gravest = (diff for diff in verdict.diffs if diff.severity == verdict.severity)
-        for symptom in dict.fromkeys(map(symptom_of, gravest)):
-            fitting = []
+    def _suspects(self, case: Case, verdict: Verdict, nearby: list[Finding]) -> Iterator[Evidence]:
+        """The findings that could be behind a gravest symptom, and whose stage shows it."""
+        for symptom in _gravest(verdict) if case.data else ():
             for finding in nearby:
-                if self._fits(finding, case, symptom):
-                    if (mended := self._mended([finding], case, symptom)) is not None:
-                        return [finding], mended
-                    fitting.append(finding)
-            # Two bugs with one symptom: neither ablation works alone.
-            if len(fitting) > 1 and self._mended(fitting, case, symptom) is not None:
-                for finding in list(fitting):
-                    others = [other for other in fitting if other is not finding]
-                    if len(others) > 1 and self._mended(others, case, symptom) is not None:
-                        fitting = others
-                return fitting, self._mended(fitting, case, symptom) or []
+                signature, test = signature_of(finding), self._test(finding, symptom)
+                is_anywhere = signature.site in SITES or (signature.site and signature.error)
+                if symptom in symptoms_of(signature) and (
+                    is_anywhere or could_have(signature, case)
+                ):
+                    if test(case) and (current := self.current(finding)):
+                        yield Evidence(current, test)
+
+    def _cause(
+        self, case: Case, verdict: Verdict, nearby: list[Finding], *, is_shortened: bool = False
+    ) -> Evidence | None:
+        for found in self._suspects(case, verdict, nearby):
+            if found.explains(case, is_shortened=is_shortened):
+                if self._carries_over(found, case, verdict):
+                    return found
         return None
 
-    def _fits(self, finding: Finding, case: Case, symptom: Kind) -> bool:
-        """Whether `case` holds what the finding needs, and fails as it does, on its stage."""
-        signature, test = signature_of(finding), self._test(finding, symptom)
-        symptoms = symptoms_of(signature)
-        if symptom not in symptoms or not _may_hold(finding, case):
-            return False
-        current = self._current(finding)
-        if current is None or (diff := test.diff(case)) is None:
-            return False
-        if signature.site in SWITCHES:
-            return not self.is_patched and mending_switch(case, test) == signature.site
-        if symptom == Kind.ERROR and current.diff:
-            if not is_its_error(signature, current.diff, diff):
-                return False
-            if signature.site:
-                return True
-        # Taking away the sharing, say, would also mend another bug that needs a second call.
-        needs_one_call = has(case, SECOND_CALL) and SECOND_CALL not in signature.traits
-        return not needs_one_call or any(map(test, single_calls(case)))
+    def _cause_in_part(
+        self, case: Case, verdict: Verdict, nearby: list[Finding]
+    ) -> Evidence | None:
+        if case.data is None:
+            return None
+        short = shortened(self.trials, case, verdict)
+        return self._cause(short, self._verdict_like(short, verdict), nearby, is_shortened=True)
 
-    def _mended(self, findings: Sequence[Finding], case: Case, symptom: Kind) -> list[Case] | None:
-        """`case` after these findings' ablations, if they make the symptom go away."""
-        cases: list[Case] | None = [case]
-        for finding in findings:
-            cases = self._ablated(finding, cases) if cases else cases
-        tests = dict.fromkeys(self._test(finding, symptom) for finding in findings)
-        return cases if all(test.is_gone(c) for c in cases or () for test in tests) else None
+    def _verdict_like(self, case: Case, verdict: Verdict) -> Verdict:
+        """That of `case` on the same backend, with only the symptom that stands for `verdict`."""
+        assert verdict.worst is not None
+        shown, symptom = (
+            self.trials.verdict(Compare(case, verdict.backend)),
+            symptom_of(verdict.worst),
+        )
+        diffs = tuple(diff for diff in shown.diffs if symptom_of(diff) == symptom)
+        return replace(shown, diffs=diffs) if diffs else verdict
 
-    def _ablated(self, finding: Finding, cases: Sequence[Case]) -> list[Case] | None:
-        if signature_of(finding).site:  # any op may lead there, so no edit is sure to avoid it
-            return []
-        describe = self._test(finding, signature_of(finding).kind).outputs
-        parts = [ablated(finding.ablation, case, describe) for case in cases]
-        return None if None in parts else [case for part in parts for case in part or ()]
+    def _carries_over(self, found: Evidence, case: Case, verdict: Verdict) -> bool:
+        """Whether a bug of an earlier stage reaches this backend, which may have code of its own."""
+        diff, own = diff_showing(verdict, found.test.symptom), found.finding.case
+        assert diff is not None and own is not None
+        if not uncovered([diff], results_of(found.test.verdict(case).diffs)):
+            return True
+        return bool(self.trials.verdict(Compare(own, verdict.backend)).diffs)
+
+    def _by_location(self, case: Case, verdict: Verdict, nearby: list[Finding]) -> Evidence | None:
+        """It saves reducing a new bug once for each op. A known one needs more evidence than this."""
+        located = [f for f in nearby if f.state == "new" and is_narrow(f.location)]
+        for symptom in _gravest(verdict) if case.data else ():
+            for finding in located:
+                test = self._test(finding, symptom)
+                if symptom == signature_of(finding).kind and is_mended(
+                    case, test, finding.location
+                ):
+                    return Evidence(finding, test)
+        return None
+
+    def _avoiding(
+        self, case: Case, verdict: Verdict, nearby: list[Finding]
+    ) -> tuple[Case, Verdict]:
+        """`case` after every ablation that leaves it failing, so that reduction ends at the new bug."""
+        assert verdict.worst is not None
+        test, given = self.trials.test_for(verdict.backend, verdict.worst), case
+        for found in self._suspects(case, verdict, nearby):
+            if case.data and not signature_of(found.finding).site:
+                case = next(filter(test, found.rest_of(case.data)), case)
+        return case, verdict if case == given else self._verdict_like(case, verdict)
 
     def _test(self, finding: Finding, symptom: Kind) -> SymptomTest:
-        return SymptomTest(self.trials, finding.stage, symptom, isolation="clean")
+        """A process in which a case has crashed or strayed outside its storage is not used again."""
+        is_safe = symptom not in (Kind.CRASH, Kind.OUT_OF_BOUNDS)
+        return SymptomTest(self.trials, finding.stage, symptom, "", "any" if is_safe else "clean")
 
 
-def _by_trait(finding: Finding) -> Finding:
-    """A known finding then explains only what goes away with its trait, and not with its op."""
-    traits = [name for name in TRAITS if name in signature_of(finding).traits]
-    is_by_op = finding.state == "known" and finding.ablation.startswith(WITHOUT_OP)
-    return replace(finding, ablation=WITHOUT_TRAIT + traits[0]) if is_by_op and traits else finding
-
-
-def _may_hold(finding: Finding, case: Case) -> bool:
-    signature = signature_of(finding)
-    if case.data is None:  # no ablation reaches into opaque code
-        return False
-    if signature.site in SWITCHES:
-        return SWITCHES[signature.site].is_in(case)
-    if signature.site:
-        return bool(signature.error) or has(case, "shared")
-    return could_have(signature, case)
-
-
-def _may_underlie(wide: Finding, narrow: Finding, case: Case) -> bool:
-    """Whether `narrow`, which `case` shows, could be what the trigger of `wide` does to one op."""
-    trigger, effect = signature_of(wide), signature_of(narrow)
-    return (
-        wide.ablation != NO_ABLATION
-        and narrow.severity.rank >= wide.severity.rank
-        and effect.kind not in (Kind.CRASH, Kind.TIMEOUT)
-        and not (effect.site or trigger.kind == Kind.ERROR)
-        and bool(named_ops(effect))
-        and could_have(trigger, case)
-        and all(has(case, name) for name in trigger.traits)
+def _gravest(verdict: Verdict) -> list[Kind]:
+    return list(
+        dict.fromkeys(symptom_of(d) for d in verdict.diffs if d.severity == verdict.severity)
     )

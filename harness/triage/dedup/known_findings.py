@@ -8,11 +8,12 @@ from harness.ir.case import Case
 from harness.protocol.error_text import REWORDED, are_alike
 from harness.protocol.names import stages_through, without_device
 from harness.protocol.requests import Compare
-from harness.protocol.verdict import Severity, Status, Verdict, join_kinds, severity_of
-from harness.store.finding import Finding, diff_showing, finding_from, symptom_of
+from harness.protocol.verdict import Diff, Severity, Status, Verdict, join_kinds, severity_of
+from harness.store.finding import Finding, diff_showing, finding_from
 from harness.store.known import Known, KnownCase, KnownFinding, applies
+from harness.store.results import results_of, uncovered, varying
 from harness.triage.repros import with_script
-from harness.triage.trials import SymptomTest, Trials
+from harness.triage.trials import Trials
 
 
 class KnownFindings:
@@ -65,6 +66,13 @@ class KnownFindings:
             self._replayed[name] = next((f for f in found if f.state == "known"), None)
         return self._replayed[name]
 
+    def holds(self, name: str, stage: str) -> bool:
+        """Whether an entry has this id for a bug that is, or may be, still there."""
+        listed = (e for some in self._cases.values() for e in some if e.finding == name)
+        if name in self._entries and self.replay(name):
+            return True
+        return name not in self._entries and any(self._applies(e, stage) for e in listed)
+
     def _linked(self, finding: Finding) -> Finding:
         """A duplicate stands alone once its original is fixed."""
         original = self._unplayed.get(finding.duplicate_of)
@@ -84,13 +92,17 @@ class KnownFindings:
     def expected(self, case: Case, row: Verdict) -> tuple[str, ...]:
         """The findings of the `[[case]]` entries that expect this divergence."""
         assert row.worst is not None
-        kinds = {diff.kind for diff in row.diffs}
-        entries = [e for e in self._expectations(case, row.backend) if kinds <= set(e.kinds)]
-        if not entries and case != case.as_written:
-            # Another layout of a file that is known to fail in this way whatever its layout.
-            similar = self._expectations(case.as_written, row.backend)
-            test = SymptomTest(self._trials, row.backend, symptom_of(row.worst))
-            entries = [e for e in similar if row.worst.kind in e.kinds and test(case.as_written)]
+        entries = self._covering(case, row) or self._covering_elsewhere(case, row)
+        if (
+            not entries
+            and case != case.as_written
+            and self._expectations(case.as_written, row.backend)
+        ):
+            # Another layout of a file whose own layout makes the same results wrong.
+            written = self._trials.verdict(Compare(case.as_written, row.backend))
+            results = (replace(result, count=0, actual="") for result in results_of(written.diffs))
+            serious = (d for d in uncovered(row.diffs, results) if d.severity == row.severity)
+            entries = [] if any(serious) else self._covering(case.as_written, written)
         nearby = self.entries_at(stages_through(self._located(row.backend))) if entries else []
         for entry in entries:
             if entry.finding in nearby and self.replay(entry.finding):
@@ -106,13 +118,36 @@ class KnownFindings:
                 self._announce(replace(found, stage=entry.stage, emulated=emulated))
         return tuple(dict.fromkeys(entry.finding for entry in entries))
 
+    def _covering(self, case: Case, row: Verdict) -> list[KnownCase]:
+        entries = self._expectations(case, row.backend)
+        return [entry for entry in entries if not self._unexpected(entry, case, row)]
+
+    def _unexpected(self, entry: KnownCase, case: Case, row: Verdict) -> tuple[Diff, ...]:
+        if other_kinds := tuple(diff for diff in row.diffs if diff.kind not in entry.kinds):
+            return other_kinds
+        if not entry.results or not uncovered(row.diffs, entry.results):
+            return ()
+        again = self._trials.alone(case, row.backend)  # stray memory has other values each time
+        fields = {(result.kind, result.field) for result in entry.results}
+        stray = [r for r in varying(row.diffs, again.diffs) if (r.kind, r.field) in fields]
+        return uncovered(again.diffs or row.diffs, (*entry.results, *stray))
+
+    def _covering_elsewhere(self, case: Case, row: Verdict) -> list[KnownCase]:
+        """An entry covers another device, or a later stage, where the case is wrong in the same way."""
+        stages = map(without_device, reversed(stages_through(row.backend)))
+        for backend in (name for name in stages if name != row.backend):
+            if self._expectations(case, backend):
+                there = self._trials.verdict(Compare(case, backend))
+                for entry in self._covering(case, there) if there.diffs else ():
+                    if not uncovered(row.diffs, (*entry.results, *results_of(there.diffs))):
+                        return [entry]
+        return []
+
     def near_misses(self, case: Case, row: Verdict) -> list[str]:
         """Why the `[[case]]` entries that seem to be meant for a row do not expect it."""
         if self._expectations(case, row.backend) or case != case.as_written:
             entries = self._expectations(case, row.backend)
-            causes = [
-                (e, f"it expects {join_kinds(e.kinds)}, and not {row.kinds}") for e in entries
-            ]
+            causes = [(e, _other_outcome(e, row)) for e in entries]
         elif entries := self._cases.get(case.id, []):
             others = (e for e in entries if not self._applies(e, row.backend))
             causes = [(e, f"it is for torch {e.torch}") for e in others]
@@ -165,10 +200,16 @@ class KnownFindings:
 
     def _expectations(self, case: Case, backend: str) -> list[KnownCase]:
         entries = self._cases.get(case.id, ())
-        names = {backend, without_device(backend), self._located(backend)}
-        # Files from before this became a default backend could not name it.
-        names |= {"inductor"} if backend == "inductor-triton" else set()
-        return [e for e in entries if names.intersection(e.backends) and self._applies(e, backend)]
+        names = {backend, self._located(backend)} if entries else set()
+        found = [e for e in entries if names.intersection(e.backends) and self._applies(e, backend)]
+        return [entry for entry in found if entry.results] or found  # the older form says less
+
+
+def _other_outcome(entry: KnownCase, row: Verdict) -> str:
+    if {diff.kind for diff in row.diffs} <= set(entry.kinds):
+        diff = next(iter(uncovered(row.diffs, entry.results)), row.diffs[0])
+        return f"it expects other wrong results than the {diff}"
+    return f"it expects {join_kinds(entry.kinds)}, and not {row.kinds}"
 
 
 def _as_finding(entry: KnownFinding) -> Finding:
@@ -178,7 +219,9 @@ def _as_finding(entry: KnownFinding) -> Finding:
         entry.id, "known", stage, severity_of(kind), str(kind), entry.note, entry.case
     )
     finding = replace(finding, upstream=entry.upstream, duplicate_of=entry.duplicate_of)
-    return replace(finding, signature=entry.signature, ablation=entry.ablation)
+    return replace(
+        finding, signature=entry.signature, ablation=entry.ablation, location=entry.location
+    )
 
 
 def _fixed(entry: KnownCase, case: Case, row: Verdict) -> Finding:

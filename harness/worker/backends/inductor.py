@@ -1,8 +1,10 @@
 """torch.compile's default backend, and its variants."""
 
+import contextlib
 import importlib.util
 import os
 import shutil
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,11 +16,11 @@ import torch._inductor.config
 
 from harness.errors import UnavailableError
 from harness.protocol.names import DYNAMIC
-from harness.protocol.requests import LOOP_TAILS, Switch
 from harness.worker.backends.compiler.compiled import Compiled, warm_up_with
 from harness.worker.backends.compiler.shortcuts import remember_instruction_sets
 from harness.worker.backends.interface.backend import Setup
 from harness.worker.backends.interface.devices import hidden_accelerators, require_device
+from harness.worker.backends.interface.switches import Switches
 from harness.worker.oracle.calls.loading import Loaded
 from harness.worker.oracle.contract import Contract
 from harness.worker.patches import patch
@@ -84,11 +86,11 @@ class Inductor(Compiled):
         dynamic = {"dynamic": True} if DYNAMIC in self.name.settings else {}
         return super().compile_options(loaded) | dynamic
 
-    def switch_off(self, switch: Switch) -> list[str]:
-        if switch.subsystem != LOOP_TAILS:
-            return super().switch_off(switch)
-        patch(f"{_CONFIG}:cpp.enable_loop_tail_vec", False)
-        return [LOOP_TAILS]
+    @contextlib.contextmanager
+    def switched(self, switches: Switches) -> Iterator[None]:
+        generates_cpp = self.generates_cpp and self.device == "cpu"
+        with super().switched(switches), switches.of_inductor(generates_cpp=generates_cpp):
+            yield
 
     def keep_artifacts(self, folder: Path) -> None:
         super().keep_artifacts(folder)

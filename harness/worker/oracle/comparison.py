@@ -114,7 +114,7 @@ class Comparison:
         assert want.values is not None
         diff = self.diff(kind, want, *values.describe(want.values, actual, excess))
         marks = "".join(".X"[bit] for bit in excess.where.flatten()[:_MOST_MARKS].tolist())
-        diff = replace(diff, shape=tuple(actual.shape), marks=marks)
+        diff = replace(diff, shape=tuple(actual.shape), count=int(excess.where.sum()), marks=marks)
         index, allowed = values.worst_element(want.values, actual, excess)
         return diff if excess.plain else replace(diff, element=index, allowed=allowed)
 

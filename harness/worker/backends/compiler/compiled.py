@@ -14,7 +14,6 @@ from torch.fx.experimental.symbolic_shapes import ConstraintViolationError
 
 from harness.errors import SkipError
 from harness.protocol.messages import Build
-from harness.protocol.requests import BACKWARD_AUTOCAST, Switch
 from harness.worker.backends.compiler.graph_breaks import GraphBreaks
 from harness.worker.backends.compiler.graph_caches import GraphCaches
 from harness.worker.backends.compiler.shortcuts import (
@@ -31,15 +30,15 @@ from harness.worker.backends.interface.refusals import (
     tracing_limit,
 )
 from harness.worker.backends.interface.route import Imported, Route
+from harness.worker.backends.interface.switches import Switches
 from harness.worker.oracle.calls.loading import Loaded
 from harness.worker.oracle.calls.observe import Observation
-from harness.worker.patches import patch, wrap
+from harness.worker.patches import wrap
 
 # The one place that every backend's artifact passes through.
 _COMPILE_GRAPH = "torch._dynamo.output_graph:OutputGraph.call_user_compiler"
 # Or dynamo takes torch's random numbers for numpy's, and nothing after them can be compared.
 NUMPY_DRAWS: dict[str, object] = {"torch._dynamo.config.use_numpy_random_stream": True}
-_BISECTOR = "torch._inductor.compiler_bisector:CompilerBisector"
 
 
 class Compiled(Backend):
@@ -166,21 +165,8 @@ class Compiled(Backend):
             text = module.print_readable(print_output=False)
             (self._artifacts / f"dynamo_graph_{self.compilations}.py").write_text(text)
 
-    def switch_off(self, switch: Switch) -> list[str]:
-        if switch.subsystem == BACKWARD_AUTOCAST:
-            patch("torch._functorch.config:backward_pass_autocast", "off")
-            return [BACKWARD_AUTOCAST]
-        applied: list[str] = []
-
-        def is_disabled(_: str, subsystem: str, describe: Callable[[], str] | None = None) -> bool:
-            if subsystem != switch.subsystem:
-                return False
-            applied.append(str(describe()) if describe else subsystem)
-            return len(applied) > switch.keep
-
-        # CompilerBisector's own driver runs every trial in one process, which a crash would end.
-        patch(f"{_BISECTOR}.disable_subsystem", staticmethod(is_disabled))
-        return applied
+    def switched(self, switches: Switches) -> contextlib.AbstractContextManager[None]:
+        return switches.of_autograd()
 
     def _counting(
         self, compile_graph: Callable[..., Any], graph: Any, module: Any, *args: Any, **kwargs: Any

@@ -7,9 +7,9 @@ from typing import Any, Protocol, runtime_checkable
 
 from harness.ir.filter import Filter
 from harness.protocol.messages import Build
-from harness.protocol.requests import Switch
 from harness.protocol.verdict import Kind
 from harness.worker.backends.interface.route import Route
+from harness.worker.backends.interface.switches import Switches
 from harness.worker.oracle.calls.observe import Observation
 
 
@@ -51,8 +51,8 @@ class BuildsCpp(Protocol):
 
 @runtime_checkable
 class Switchable(Protocol):
-    def switch_off(self, switch: Switch) -> list[str]:
-        """Before `start`: disable part of the compiler. The list fills with what that part does."""
+    def switched(self, switches: Switches) -> contextlib.AbstractContextManager[None]:
+        """Entered before `start`. In it, the parts of the compiler obey `switches`."""
 
 
 @runtime_checkable

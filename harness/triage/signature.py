@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 from harness.ir.case import Case, GeneratedCase
+from harness.ir.edits.arguments import labels_in, without_argument
 from harness.ir.edits.inputs import retyped
 from harness.ir.programs.labels import CATEGORIES, category, family
 from harness.ir.properties.property import Topic
@@ -18,7 +19,7 @@ from harness.protocol.names import BackendName
 from harness.protocol.verdict import Diff, Kind
 from harness.store.finding import NO_ABLATION, Signature
 from harness.store.migrations import SIGNATURE_VERSION
-from harness.triage.dedup.ablation import ablated, ablations_for
+from harness.triage.ablation import ablated, ablations_for, named_ops
 from harness.triage.trials import SymptomTest
 
 _GENERAL = ("non-contiguous", "not-float32")  # each stands for several others
@@ -74,6 +75,21 @@ def _mixes_views(traits: Iterable[str]) -> bool:
     return any(TRAITS[name].mixes_views for name in traits)
 
 
+def is_geometric(signature: Signature) -> bool:
+    """Whether layouts only decide how its inputs overlap, or which elements its op reaches."""
+    by_trait = any(TRAITS[name].is_geometric for name in signature.traits)
+    return by_trait or any(map(_is_storage_relative, signature.ops))
+
+
+def needed_arguments(
+    case: GeneratedCase, ops: Collection[str], test: SymptomTest
+) -> tuple[str, ...]:
+    """Those of `ops` without which `case` is right."""
+    edited = {name: without_argument(case, ops, name) for name in sorted(labels_in(case, ops))}
+    test.prefetch(filter(None, edited.values()))
+    return tuple(name for name, other in edited.items() if other and test.is_gone(other))
+
+
 def _is_storage_relative(label: str) -> bool:
     op = registry.labels().get(label)
     return op is not None and Tag.STORAGE_RELATIVE in op.tags
@@ -117,14 +133,26 @@ class Needs:
             # Shapes reduce unevenly, so they count only when nothing else tells bugs apart.
             traits = set(filter(self._needs, SHAPE_TRAITS))
         needs = tuple(sorted(ops)), tuple(sorted(traits))
-        return Signature(SIGNATURE_VERSION, stage, self.test.symptom, *needs)
+        signature = Signature(SIGNATURE_VERSION, stage, self.test.symptom, *needs)
+        arguments = needed_arguments(self.case, named_ops(signature), self.test)
+        return replace(signature, arguments=arguments, dtypes=self.dtypes(traits))
+
+    def dtypes(self, traits: Collection[str]) -> tuple[str, ...]:
+        """If one of `traits` is a family of dtypes, and the case is right in some: the others."""
+        families = [DTYPE_TRAITS[name] for name in traits if name in DTYPE_TRAITS]
+        if len(families) != 1 or self.test.symptom == Kind.ERROR:
+            return ()
+        cases = {dtype: retyped(self.case, families[0], dtype) for dtype in sorted(families[0])}
+        self.test.prefetch(cases.values())
+        left = tuple(dtype for dtype, case in cases.items() if not self.test.is_gone(case))
+        return left if len(left) < len(cases) else ()
 
     def ablation(self, signature: Signature) -> str:
         for ablation in ablations_for(signature):
-            cases = ablated(ablation, self.case, self.test.outputs)
-            if cases and not any(map(self.test, cases)):
+            cases = ablated(ablation, self.case, named_ops(signature), self.test.outputs)
+            if cases and all(map(self.test.is_gone, cases)):
                 return ablation
-        return next(ablations_for(signature), NO_ABLATION)
+        return next(reversed(ablations_for(signature)), NO_ABLATION)
 
     def _needs(self, name: str) -> bool:
         return TRAITS[name].is_in(self.case) and self.test.is_gone(TRAITS[name].without(self.case))
@@ -135,8 +163,8 @@ class Needs:
         needed = {
             name for name in names if TRAITS[name].topic != Topic.LAYOUT and self._needs(name)
         }
-        is_geometric = any(TRAITS[name].is_geometric for name in needed)
-        if not is_geometric and not any(map(_is_storage_relative, self.named_ops)):
+        by_geometry = any(TRAITS[name].is_geometric for name in needed)
+        if not by_geometry and not any(map(_is_storage_relative, self.named_ops)):
             needed |= set(filter(self._needs, names))
         needed -= {TRAITS[name].implies for name in needed}
         if "channels-last" in needed:
