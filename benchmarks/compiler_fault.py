@@ -4,16 +4,16 @@ import os
 
 # For each: its location, and three ops that lead there.
 FAULTS = {
-    "sigmoid": ("lowering aten.sigmoid", "sigmoid nn.functional.silu nn.functional.glu"),
-    "erf": ("lowering aten.erf", "erf nn.functional.gelu ndtr"),
-    "log1p": ("lowering aten.log1p", "log1p nn.functional.softplus nn.functional.logsigmoid"),
+    "expm1": ("lowering aten.expm1", "expm1 elu celu"),
+    "erf": ("lowering aten.erf", "erf gelu ndtr"),
+    "log1p": ("lowering aten.log1p", "log1p softplus logsigmoid"),
     "rev": ("lowering prims.rev", "flip flipud rot90"),
-    "rsqrt": ("lowering aten.rsqrt", "rsqrt nn.functional.layer_norm nn.functional.group_norm"),
-    "clamp": ("decomposition aten.clamp", "clamp nn.functional.hardsigmoid nn.functional.hardswish"),
-    "softmax": ("decomposition aten._softmax", "softmax nn.functional.softmin masked.softmax"),
-    "elu": ("decomposition aten.elu", "nn.functional.elu nn.functional.selu nn.functional.celu"),
-    "tanh": ("pattern tanh_as_sine", "tanh nn.functional.tanhshrink nn.functional.mish"),
-    "abs": ("post-grad pass remove_noop_ops", "abs nn.functional.softsign nn.functional.l1_loss"),
+    "rsqrt": ("lowering aten.rsqrt", "rsqrt layer_norm group_norm"),
+    "clamp": ("decomposition aten.clamp", "clamp hardsigmoid hardswish"),
+    "softmax": ("decomposition aten._softmax", "softmax softmin masked.softmax"),
+    "log_softmax": ("decomposition aten._log_softmax", "log_softmax masked.log_softmax cross_entropy"),
+    "tanh": ("pattern tanh_as_sine", "tanh tanhshrink mish"),
+    "abs": ("pass remove_noop_ops", "abs softsign l1_loss"),
 }  # fmt: skip
 
 
@@ -22,7 +22,7 @@ def install(location):
     from torch._inductor import decomposition, lowering, pattern_matcher
     from torch._inductor.fx_passes import post_grad
 
-    aten, (kind, name) = torch.ops.aten, location.rsplit(" ", 1)
+    aten, (kind, name) = torch.ops.aten, location.split()
     if kind == "pattern":
         pattern = pattern_matcher.CallFunction(aten.tanh.default, pattern_matcher.Arg())
 
@@ -30,8 +30,8 @@ def install(location):
         def tanh_as_sine(match, _):
             match.nodes[0].target = aten.sin.default
 
-    elif kind == "post-grad pass":
-        post_grad.register_noop_decomp(aten.abs)(lambda _: True)
+    elif kind == "pass":
+        post_grad.noop_registry[aten.abs.default] = (lambda _: True, 0)
     else:
         op = getattr(getattr(torch.ops, name.split(".")[0]), name.split(".")[1]).default
         table = lowering.lowerings if kind == "lowering" else decomposition.decompositions

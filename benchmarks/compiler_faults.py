@@ -17,7 +17,7 @@ from benchmarks.accounting import STRIDEDIFF
 from benchmarks.compiler_fault import FAULTS
 from harness.campaign.generation import Generation
 from harness.codec import encode
-from harness.runner.pool import default_jobs
+from harness.runner.pool import Pool, default_jobs
 from harness.store.folder import load_run
 from harness.store.migrations import CASE_VERSION
 from harness.store.options import Options
@@ -29,24 +29,13 @@ def attempt(folder, fault, seed):
     (location, ops), drawn = FAULTS[fault], {}
     (folder / "cases").mkdir(parents=True)
     for op in ops.split():
-        for entry in Generation.of(
-            Options().but(ops=(op,), seed=seed, cases=CASES), None
-        ).entries():
+        options = Options().but(ops=(op,), seed=seed, cases=CASES)
+        for entry in Generation.of(options, Pool()).entries():
             text = json.dumps({"version": CASE_VERSION, "case": encode(entry.case)})
             (folder / f"cases/{entry.case.id}.json").write_text(text)
             drawn[entry.case.id] = op
-    command = [
-        *STRIDEDIFF,
-        "run",
-        folder / "cases",
-        "-b",
-        "inductor",
-        "--jobs",
-        "1",
-        "--out",
-        folder / "run",
-    ]
-    command += ["--import", "benchmarks.compiler_fault", "--against", sys.executable]
+    command = [*STRIDEDIFF, "run", folder / "cases", "-b", "inductor", "--out", folder / "run"]
+    command += ["--jobs", "1", "--import", "benchmarks.compiler_fault", "--against", sys.executable]
     subprocess.run(command, env={**os.environ, "COMPILER_FAULT": fault}, capture_output=True)
     run = load_run(folder / "run")
     found = [f for f in run.listed_findings() if f.standing == "regression"]

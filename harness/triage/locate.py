@@ -12,7 +12,7 @@ from harness.protocol.switches import (
     KINDS,
     LOOP_TAILS,
     LOWERING,
-    PASSES,
+    PASS,
     PATTERN,
     VECTOR_CODE,
 )
@@ -82,7 +82,7 @@ def culprit(case: Case, test: SymptomTest, place: str = "", *, of_any_op: bool =
         return [place, *_mending(case, test, _suspects(case, test, DECOMPOSITION))][-1]
     if not is_inductor:
         return place
-    for kind in (PATTERN, *PASSES.values()):
+    for kind in (PATTERN, PASS):
         if found := _bisected(case, test, _suspects(case, test, kind)):
             return found
     lowerings = [] if of_any_op else _mending(case, test, _suspects(case, test, LOWERING))
@@ -110,9 +110,9 @@ def _mending(case: Case, test: SymptomTest, switches: Sequence[str]) -> list[str
 
 
 def _bisected(case: Case, test: SymptomTest, switches: Sequence[str]) -> str:
-    if not switches or not _mends(case, test, switches):
-        return ""
-    if len(switches) == 1:
-        return switches[0]
+    """A half that cannot compile without some part may still hold the one at fault."""
+    shown = test.judge(test.switched(case, switches)) if switches else Shows.YES
+    if shown is Shows.YES or len(switches) == 1:
+        return switches[0] if shown is Shows.NO else ""
     middle = len(switches) // 2
     return _bisected(case, test, switches[:middle]) or _bisected(case, test, switches[middle:])

@@ -15,8 +15,8 @@ FILES = {
     "worse": (1, 2),
     "old": (1, 1),
     "stray": (STRAY, STRAY),
-    "absent": ("__import__('not_there').x", 1),
 }
+ONLY_HERE = "assert 'other' not in sys.prefix\n"
 
 
 @pytest.fixture(autouse=True)
@@ -24,6 +24,7 @@ def _files(tmp_path):
     (tmp_path / "cases").mkdir()
     for name, (good, here) in FILES.items():
         (tmp_path / f"cases/{name}.py").write_text(CASE.format(good=good, here=here))
+    (tmp_path / "cases/absent.py").write_text(CASE.format(good=1, here=1) + ONLY_HERE)
 
 
 def test_only_what_the_good_build_does_otherwise_fails_whatever_is_known(

@@ -165,12 +165,14 @@ def test_ids_keep_their_meaning_through_nights_with_no_time_for_triage(night, tm
         }
         assert still_open <= after.keys()
         assert all(f.duplicate_of in ("", *after) for f in after.values())
-        assert {name for name, f in after.items() if f.state == "new"}.isdisjoint(before)
+        red = {name for name, f in after.items() if f.state == "new"}
+        assert all(before[name].standing == "regression" for name in red.intersection(before))
     assert all(f.is_untriaged for run in runs[:3] for f in run.values())
     changed = [f for f in runs[2].values() if f.standing == "symptom changed"]
     assert {(f.kinds, runs[2][f.duplicate_of].kinds) for f in changed} == {("shape", "error")}
     reduced = [f for f in runs[3].values() if not f.duplicate_of and f.state != "fixed"]
-    assert [(f.state, f.is_untriaged) for f in reduced] == [("known", False)] * 3
+    assert not any(f.is_untriaged for f in reduced)
+    assert sorted(f.standing for f in reduced) == ["regression", "still there", "still there"]
 
 
 def test_reduced_finding_whose_symptom_changes_says_so(night, table):

@@ -84,7 +84,7 @@ def test_what_the_second_release_wrote_opens_whole(tmp_path, cli, table):
     for name in ("results.csv", "findings.csv"):
         assert table(f"run/{name}") == table(written / "run" / name)
     before, after = (json.loads((f / "run/run.json").read_text()) for f in (written, tmp_path))
-    assert after["options"] == before["options"]
+    assert after["options"] == before["options"] | {"against": None}
     run, known = load_run(tmp_path / "run"), load_known(written / "known.toml")
     assert known.cases and {entry.id for entry in known.cases} <= run.entries.keys()
     assert known.findings and all(e.case == run.findings[e.id].case for e in known.findings)

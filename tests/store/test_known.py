@@ -99,7 +99,7 @@ def test_accepted_findings_stay_green_until_fixed_and_hide_no_new_fault(cli, tab
 
 
 def test_entry_that_is_fixed_on_one_backend_does_not_excuse_another(cli, table, tmp_path):
-    """The row that no entry expects has the id of that entry's finding."""
+    """The row that no entry expects has the signature of that entry's finding."""
     (tmp_path / "flips.py").write_text(file_of("return x.flip(0)").source)
     faulty, run = "tests.planted:wrong_flip", ("run", "flips.py", "--no-triage")
     cli(*run, "-b", faulty, "--no-known", "--out", "first", expect=1)
@@ -107,4 +107,4 @@ def test_entry_that_is_fixed_on_one_backend_does_not_excuse_another(cli, table, 
     known = tmp_path / "known.toml"
     known.write_text(known.read_text().replace(f'["{faulty}"]', '["dynamo"]'))
     cli(*run, "-b", f"dynamo,{faulty}", "--known", known, "--out", "second", expect=1)
-    assert [row["state"] for row in table("second/findings.csv")] == ["new"]
+    assert [row["state"] for row in table("second/findings.csv")] == ["new", "fixed"]

@@ -228,7 +228,7 @@ def test_findings_that_mend_each_other_or_share_a_narrow_switch_are_one():
     other = Simulated((FLIP[0], shape)).find(flip.case)
     backend.findings.append(other)
     assert backend.merged() == {flip.id, offset.id}
-    for location, bugs in (("post-grad pass reinplace", 1), ("fusion", 2)):
+    for location, bugs in (("pass reinplace", 1), ("fusion", 2)):
         backend.findings = [replace(finding, location=location) for finding in (flip, offset)]
         assert len(backend.merged()) == bugs
 

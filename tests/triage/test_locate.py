@@ -61,7 +61,7 @@ def test_faulty_lowering_is_named(trials):
 def test_faulty_decomposition_pattern_or_pass_is_named(trials, fault):
     location, ops = FAULTS[fault]
     planting = f"from benchmarks.compiler_fault import install\ninstall({location!r})"
-    case = file_of(f"return torch.{ops.split()[1]}(x - 3)", extra=planting)
+    case = file_of(f"return torch.nn.functional.{ops.split()[1]}(x - 3)", extra=planting)
     assert investigate(trials, case, trials.alone(case, "inductor")).location == location
 
 

@@ -12,7 +12,7 @@ from harness.protocol.switches import (
     KINDS,
     LOOP_TAILS,
     LOWERING,
-    PASSES,
+    PASS,
     PATTERN,
     VECTOR_CODE,
 )
@@ -20,6 +20,7 @@ from harness.worker.patches import original, patched
 
 _BISECTOR = "torch._inductor.compiler_bisector:CompilerBisector.disable_subsystem"
 _PATTERNS = ("LoweringPatternEntry", "GraphPatternEntry", "ReplacementPatternEntry")
+_SKIPS_PASS = "torch.fx.passes.graph_transform_observer:GraphTransformObserver._check_disable_pass"
 _RUN_NODE = "torch._inductor.graph:GraphLowering.run_node"
 _SETTINGS = {
     BACKWARD_AUTOCAST: ("torch._functorch.config:backward_pass_autocast", "off"),
@@ -52,6 +53,7 @@ class Switches:
             for entry in _PATTERNS:
                 target = f"torch._inductor.pattern_matcher:{entry}.apply"
                 stack.enter_context(_wrapped(target, self._apply_pattern))
+            stack.enter_context(_wrapped(_SKIPS_PASS, self._skips_pass))
             for name in (FUSION, *([LOOP_TAILS, VECTOR_CODE] if generates_cpp else [])):
                 stack.enter_context(self._set(name))
             if FUSION in self._off:
@@ -67,7 +69,11 @@ class Switches:
         if subsystem == "lowerings":
             node = original("torch._inductor.virtualized:V").graph.current_node
             return self._is_off(f"{LOWERING}{node.target.overloadpacket}")
-        return subsystem in PASSES and self._is_off(f"{PASSES[subsystem]}{describe()}")
+        return False
+
+    def _skips_pass(self, is_disabled: Callable[[Any], bool], observer: Any) -> bool:
+        """By its name alone, since one pass may run on the joint graph and again after it."""
+        return is_disabled(observer) or self._is_off(PASS + observer.passname)
 
     def _apply_pattern(self, apply: Callable[..., None], entry: Any, *match: Any) -> None:
         handler = getattr(entry, "handler", None)
