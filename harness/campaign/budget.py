@@ -14,6 +14,7 @@ _TRIAGE_FACTOR = 3
 _ROUNDS = 6  # of generating and triage, in a run with a budget
 _LEAST_ROUND_SECONDS = 60
 _LAST_TRIAGE_SECONDS = 90  # to reduce what the last cases find
+_SHARE_WITH_DRIFT = 0.2  # once triage has had this much of the time, drift waits
 _SCRIPT_SECONDS = 6  # to run one repro script
 
 
@@ -33,6 +34,7 @@ class Budget:
         self.is_limited = options.budget is not None
         self.end = Deadline(self._started + self.seconds, clock)
         self.triage_seconds = 0.0
+        self._triage_began = 0.0
 
     @property
     def used(self) -> float:
@@ -40,11 +42,19 @@ class Budget:
 
     @contextlib.contextmanager
     def counting_triage(self) -> Iterator[None]:
-        began = self.used
+        self._triage_began = self.used
         try:
             yield
         finally:
-            self.triage_seconds += self.used - began
+            self.triage_seconds += self.used - self._triage_began
+
+    @property
+    def has_time_for_drift(self) -> bool:
+        """Asked during triage. Drift fails no run, so more cases are worth more than its scripts."""
+        if not self.is_limited or self._options.findings.fail_on_drift:
+            return True
+        spent = self.triage_seconds + self.used - self._triage_began
+        return spent < _SHARE_WITH_DRIFT * self.used
 
     def rounds(self, is_behind: Callable[[], bool]) -> Iterator[Round]:
         """Generating and triage take turns, and the first gets the time that the second leaves."""

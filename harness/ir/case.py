@@ -12,6 +12,7 @@ from harness.ir.case_data import CaseData
 from harness.ir.constructs.registry import CONSTRUCTS
 from harness.ir.file_variants import Relayout, varied_source
 from harness.ir.layouts.registry import layouts_in
+from harness.ir.limits import TooLargeError
 from harness.ir.programs.external import aten_name
 from harness.ir.programs.node import Node
 from harness.ir.tensors.inputs import Call
@@ -240,7 +241,7 @@ class GeneratedCase(CaseData, _Case):
             ]
             return call.refitted(views)
 
-        return self.with_calls(edit)
+        return self._within_limits(edit)
 
     def unshared(self, only: int | None = None) -> "GeneratedCase":
         def edit(call: Call) -> Call:
@@ -251,7 +252,14 @@ class GeneratedCase(CaseData, _Case):
             ]
             return call.refitted(views, [*call.storages, *copies])
 
-        return self.with_calls(edit)
+        return self._within_limits(edit)
+
+    def _within_limits(self, edit: Callable[[Call], Call]) -> "GeneratedCase":
+        """Unchanged if it would grow too large, as when views that overlap are pulled apart."""
+        try:
+            return self.with_calls(edit)
+        except TooLargeError:
+            return self
 
 
 @dataclass(frozen=True)

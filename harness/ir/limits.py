@@ -10,6 +10,10 @@ MOST_THREADS = 64
 LARGEST_NUMBER = 2**31
 
 
+class TooLargeError(ValueError):
+    """A case, or a part of one, is beyond these limits."""
+
+
 def at_most(number: int, limit: int, what: str) -> None:
     if number > limit:
-        raise ValueError(f"{what} may be at most {limit:,}")
+        raise TooLargeError(f"{what} may be at most {limit:,}")

@@ -40,5 +40,8 @@ class TimeBudget(Protocol):
     @property
     def used(self) -> float: ...
 
+    @property
+    def has_time_for_drift(self) -> bool: ...
+
     def before_scripts(self, deadline: Deadline, scripts: float) -> Deadline:
         """Early enough for each worker to run that many repro scripts."""

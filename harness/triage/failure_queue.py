@@ -65,11 +65,11 @@ class FailureQueue:
         counted = (f for f in self._failures.values() if newly_found or f.standing != NEWLY_FOUND)
         return any(map(_is_serious, counted))
 
-    def start(self) -> Failure | None:
+    def start(self, *, with_drift: bool = True) -> Failure | None:
         """It stays in the queue. What is like it waits until `finish`."""
         busy = list(self._busy.values())
         # Under a budget, drift gets no time while anything graver is open.
-        waits = self._by_share and self.holds_serious()
+        waits = not with_drift or (self._by_share and self.holds_serious())
         free = (
             f
             for f in self._failures.values()

@@ -1,6 +1,7 @@
 """Triage of one run. The budget says when, the queue what, and dedup which bug; this records it."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -99,9 +100,11 @@ class Triage:
         in_time = replace(self._dedup, trials=self._trials.limited(deadline.require, 1))
 
         def examined(row: Verdict) -> Failure:
-            failure = self._dedup.examine(self._run.entries[row.case_id].case, row)
-            with contextlib.suppress(OutOfTimeError):
-                return in_time.explained_in_part(failure)
+            case = self._run.entries[row.case_id].case
+            failure = Failure(row, ((case, row),))
+            with self._noting_faults(row), contextlib.suppress(OutOfTimeError):
+                failure = self._dedup.examine(case, row)
+                failure = in_time.explained_in_part(failure)
             return failure
 
         rows = [v for v in self._run.unassigned if (v.case_id, v.backend) not in self._queue]
@@ -120,7 +123,10 @@ class Triage:
         while self._queue and not (starting.has_passed or self._spare(finishing).has_passed):
             self._to_confirm = len(self._unconfirmed())
             turns = self._turns(starting, finishing)
-            for attempt in self._pool.each(lambda turn: self._attempt(*turn), turns, width):
+            attempts = self._pool.each(lambda turn: self._attempt(*turn), turns, width)
+            if (first := next(attempts, None)) is None:  # what is left has to wait
+                break
+            for attempt in itertools.chain([first], attempts):
                 self._conclude(attempt)
         self._merge(finishing)
         for finding in self._pool.each(
@@ -207,7 +213,8 @@ class Triage:
     def _turns(self, starting: Deadline, finishing: Deadline) -> Iterator[tuple[Failure, Trials]]:
         while not (starting.has_passed or (deadline := self._spare(finishing)).has_passed):
             sharing = self._queue.group_count if self._budget.is_limited else 1
-            if (failure := self._queue.start()) is None:
+            failure = self._queue.start(with_drift=self._budget.has_time_for_drift)
+            if failure is None:
                 return
             row = failure.row
             self._tell(f"reducing {row.case_id} on {row.backend}; {len(self._queue)} rows to go")
@@ -226,19 +233,24 @@ class Triage:
 
     def _attempt(self, failure: Failure, trials: Trials) -> _Attempt:
         began = self._budget.used
-        finding, is_finished = None, True
+        finding: Finding | None = left_unreduced(*failure.unexplained[0])
+        is_finished = True
         try:
-            finding = replace(self._dedup, trials=trials).identified(failure)
+            with self._noting_faults(failure.row):
+                finding = replace(self._dedup, trials=trials).identified(failure)
         except OutOfTimeError:
-            is_finished = False
-        except (ValueError, LookupError, AssertionError) as error:
-            # The fault is ours, and not worth the whole run.
-            row = failure.row
-            self._journal.add(Record(fault=f"{row.case_id} on {row.backend}: {error!r:.200}"))
-            finding = left_unreduced(*failure.unexplained[0])
+            finding, is_finished = None, False
         # Counting turns, and not seconds, keeps a run without a budget the same every time.
         cost = self._budget.used - began if self._budget.is_limited else 1
         return _Attempt(failure, cost, finding, is_finished)
+
+    @contextlib.contextmanager
+    def _noting_faults(self, row: Verdict) -> Iterator[None]:
+        """A fault of ours in one row gives exit status 3, and is not worth the rest of the run."""
+        try:
+            yield
+        except (ValueError, LookupError, AssertionError) as error:
+            self._journal.add(Record(fault=f"{row.case_id} on {row.backend}: {error!r:.200}"))
 
     def _conclude(self, attempt: _Attempt) -> None:
         """It has no deadline, because the reduction is paid for."""
@@ -249,7 +261,7 @@ class Triage:
             if self._is_missing(finding):
                 self._record(finding)
         if finding and finding.ablation:
-            explain = lambda failure: self._dedup.explained(failure, finding)  # noqa: E731
+            explain = functools.partial(self._dedup.explained, among=finding)
             for other in list(self._pool.each(explain, self._queue.all(), self._pool.width)):
                 self._update(other)
         if not attempt.is_finished or (left := self._queue.discard(failure)) is None:

@@ -44,3 +44,19 @@ def test_deadline_stops_work_only_once_it_has_passed():
     clock.now += 6
     with pytest.raises(OutOfTimeError):
         deadline.require()
+
+
+@pytest.mark.parametrize(
+    ("options", "waits"),
+    [({"budget": 900}, True), ({"budget": 900, "fail_on_drift": True}, False), ({}, False)],
+)
+def test_drift_waits_once_triage_has_had_a_fifth_of_a_budget_unless_it_fails_the_run(
+    options, waits
+):
+    clock = Clock()
+    budget = Budget(Options().but(**options), 400, clock)
+    with budget.counting_triage():
+        clock.now += 90
+        assert budget.has_time_for_drift
+        clock.now += 20
+        assert budget.has_time_for_drift != waits

@@ -7,7 +7,8 @@ from harness.generate.helper_cases import helper_case
 from harness.ir.edits.extra_calls import extra_calls
 from harness.ir.edits.inputs import with_views
 from harness.ir.properties.traits import STRIDE_TRAITS, TRAITS
-from tests.examples import NESTED, drawn
+from harness.ir.tensors.layout import Layout
+from tests.examples import NESTED, case_of, drawn
 
 pytestmark = pytest.mark.unit
 
@@ -35,3 +36,8 @@ def test_removing_an_offset_leaves_the_strides_for_other_bugs_to_show_in(cases):
 
 def test_symbol_becomes_the_size_that_the_call_binds():
     assert "    v3 = v2.view(4, -1)" in TRAITS["symbolic-size"].without(NESTED).program.lines
+
+
+def test_edit_that_would_go_beyond_the_limits_changes_nothing():
+    case = case_of("v0 = a.sin()", a=Layout((1024, 1024), (1, 1), 5))
+    assert TRAITS["overlapping"].without(case) == case
