@@ -3,8 +3,9 @@
     python -m benchmarks.duplicates OUT SEED
 
 It runs 300 cases on inductor, the same `--against` this build, and the README's first command.
-A new finding counts as a duplicate if its case has the symptom and all the ops and traits of a
-shipped finding that the run met. It exits 1 for more than one, or if either of the others fails.
+A new finding counts as a duplicate if a shipped one of its stage and kind has one of its ops, its
+location, or the same two or more traits. That errs towards too many, so read the pairs that it prints.
+It exits 1 for more than one, or if either of the other runs fails.
 """
 
 import subprocess
@@ -13,27 +14,34 @@ from pathlib import Path
 
 from benchmarks.accounting import STRIDEDIFF
 from harness.store.folder import load_run
-from harness.triage.ablation import could_have
+from harness.store.known import applies, known_for
+from harness.triage.ablation import named_ops
+from harness.triage.locate import is_narrow
 
 
 def status(out, *options):
-    return subprocess.run(
-        [*STRIDEDIFF, "run", "--out", out, *options], capture_output=True
-    ).returncode
+    command = [*STRIDEDIFF, "run", "--out", out, *options]
+    return subprocess.run(command, capture_output=True).returncode
+
+
+def resembles(new, entry):
+    ours, theirs = new.signature, entry.signature
+    return (ours.stage, ours.kind) == (theirs.stage, theirs.kind) and (
+        not {*named_ops(ours)}.isdisjoint(theirs.ops)
+        or (is_narrow(new.location) and new.location == entry.location)
+        or (ours.traits == theirs.traits and len(ours.traits) > 1)
+    )
 
 
 def main(out, seed):
     cases = ("-b", "inductor", "--cases", "300", "--seed", seed)
     status(Path(out, "cases"), *cases, "--triage-budget", "900")
     run, duplicates = load_run(Path(out, "cases")), 0
-    known = [f for f in run.findings.values() if f.state == "known" and f.signature]
+    shipped = [e for e in known_for(None).findings if applies(e, run.torch_for("inductor"))]
     for new in (f for f in run.listed_findings() if f.state == "new"):
-        alike = (
-            f for f in known if new.signature is None or f.signature.kind == new.signature.kind
-        )
-        twins = [f.id for f in alike if f.stage == new.stage and could_have(f.signature, new.case)]
+        twins = [entry.id for entry in shipped if new.signature is None or resembles(new, entry)]
         duplicates += bool(twins)
-        print(new.id, new.title, *twins, flush=True)
+        print(new.id, new.title, *twins[:5], flush=True)
     against = status(Path(out, "against"), *cases, "--no-triage", "--against", sys.executable)
     readme = status(Path(out, "readme"))
     print(f"{duplicates} duplicates; exit status {against} with --against, {readme} for the README")

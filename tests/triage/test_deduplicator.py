@@ -16,7 +16,8 @@ from harness.protocol.verdict import Diff, Kind, Status, Verdict
 from harness.runner.supervise import Limits
 from harness.store.folder import new_run
 from harness.store.journal import Journal
-from harness.store.known import Known, KnownFinding
+from harness.store.known import Known
+from harness.store.known_entries import entry_for
 from harness.store.options import Options
 from harness.store.records import Record
 from harness.triage.dedup.deduplicator import Deduplicator
@@ -67,7 +68,7 @@ class Simulated:
 
     def dedup(self, *known):
         trials = Trials(self)
-        entries = Known(tuple(KnownFinding(f.id, f.signature, f.ablation, f.case) for f in known))
+        entries = Known(tuple(map(entry_for, known)))
         return Deduplicator(
             trials, KnownFindings(trials, entries, self.announced.append), lambda: self.findings
         )
@@ -82,12 +83,15 @@ class Simulated:
         dedup = self.dedup(*known)
         return dedup.explained_in_part(dedup.examine(case, self.ask_again(Compare(case, BACKEND))))
 
-    def merged(self):
+    def merged(self, *known):
         """The ids that stand for the findings."""
         journal = Journal(new_run(Options()))
         for finding in self.findings:
             journal.add(Record(finding=finding))
-        merge_findings(replace(self.dedup(), recorded=journal.run.findings.values), journal)
+        dedup = self.dedup(*known)
+        for finding in known:
+            journal.add(Record(finding=dedup.known.replay(finding.id)))
+        merge_findings(replace(dedup, recorded=journal.run.findings.values), journal)
         return {journal.run.original_of(finding.id) for finding in self.findings}
 
 
@@ -231,6 +235,24 @@ def test_findings_that_mend_each_other_or_share_a_narrow_switch_are_one():
     for location, bugs in (("pass reinplace", 1), ("fusion", 2)):
         backend.findings = [replace(finding, location=location) for finding in (flip, offset)]
         assert len(backend.merged()) == bugs
+
+
+@pytest.mark.parametrize(
+    ("known_layout", "new_layout", "is_known"),
+    [(AT_OFFSET, AT_OFFSET, True), (AT_OFFSET, (4,), False), ((4,), (4,), False)],
+)
+def test_known_finding_takes_one_in_its_lowering_only_if_both_need_the_same(
+    known_layout, new_layout, is_known
+):
+    def found(op, layout):
+        fault = (lambda c: op in c.ops and (layout != AT_OFFSET or OFFSET[0](c)), WRONG)
+        finding = Simulated(fault).find(case_of(f"v0 = a.{op}(0)", a=layout))
+        return fault, replace(finding, location="lowering aten.index")
+
+    (old, known), (fault, new) = found("flip", known_layout), found("cumsum", new_layout)
+    backend = Simulated(old, fault)
+    backend.findings = [new]
+    assert (new.id not in backend.merged(known)) == is_known
 
 
 def test_known_finding_applies_on_a_device():

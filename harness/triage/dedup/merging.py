@@ -63,14 +63,12 @@ def _may_be_one(new: Finding, other: Finding) -> bool:
     if (new.standing == REGRESSION) != (other.standing == REGRESSION):
         return False
     ours, theirs = signature_of(new), signature_of(other)
-    return other.state == "new" or (
-        ours.kind == theirs.kind
-        and (
-            (ours.site and ours.site == theirs.site)
-            or (is_narrow(new.location) and new.location == other.location)
-            or (new.stage != other.stage and could_have(_essentials(other), _case(new)))
-        )
+    is_near = (
+        (ours.site and ours.site == theirs.site)
+        or (is_narrow(new.location) and new.location == other.location)
+        or (new.stage != other.stage and could_have(_essentials(other), _case(new)))
     )
+    return other.state == "new" or (ours.kind == theirs.kind and is_near)
 
 
 def _have_one_place(new: Finding, other: Finding) -> bool:
@@ -80,52 +78,51 @@ def _have_one_place(new: Finding, other: Finding) -> bool:
             return True
         if not raise_alike(new.diff, other.diff):
             return False
-    ours, theirs = signature_of(new), signature_of(other)
-    # The same op with other needs is a second fault in that place, and not another way to the first.
-    is_other_way = ours.ops != theirs.ops and (ours.traits, ours.dtypes) == (
-        theirs.traits,
-        theirs.dtypes,
-    )
-    return (
-        is_narrow(new.location)
-        and (without_device(new.stage), new.location)
-        == (without_device(other.stage), other.location)
-        and (other.state == "new" or is_other_way)
-    )
+    places = {(without_device(finding.stage), finding.location) for finding in (new, other)}
+    is_joined = other.state == "new" or _is_other_way(signature_of(new), signature_of(other))
+    return is_narrow(new.location) and len(places) == 1 and is_joined
+
+
+def _is_other_way(new: Signature, known: Signature) -> bool:
+    """Through another op, with the very same needs. Anything else may be a second fault in that place."""
+    ours, theirs = ((s.traits, s.dtypes, s.arguments, len(s.ops)) for s in (new, known))
+    return ours == theirs and bool(known.traits) and {*new.ops}.isdisjoint(known.ops)
 
 
 def _ablations_mend(trials: Trials, wide: Finding, narrow: Finding) -> bool:
     """Whether `narrow` has what `wide` needs, and is right without any of it."""
-    if (wide.stage, signature_of(wide).kind) == (narrow.stage, signature_of(narrow).kind):
-        if Evidence(wide, _test(trials, wide)).explains(_case(narrow), is_shortened=True):
-            return True
-    if wide.state != "new":  # its own stage has to show its symptom in that case too
-        return Evidence(wide, _test(trials, wide)).explains(
-            _case(narrow), is_shortened=True
-        ) and _is_mended(trials, narrow, _essentials(wide))
-    needs, kinds = _essentials(wide), [signature_of(f).kind for f in (wide, narrow)]
-    if kinds == [Kind.ERROR] * 2 and wide.diff and narrow.diff:
+    needs, kind = _essentials(wide), signature_of(narrow).kind
+    is_alike = (wide.stage, needs.kind) == (narrow.stage, kind)
+    if is_alike or wide.state != "new":
+        explains = Evidence(wide, _test(trials, wide)).explains(_case(narrow), is_shortened=True)
+        return explains and (is_alike or _is_mended(trials, narrow, needs))
+    if needs.kind == kind == Kind.ERROR and wide.diff and narrow.diff:
         if not raise_alike(wide.diff, narrow.diff):
             return False
-    if not could_have(needs, _case(narrow)) or not _is_mended(trials, narrow, needs):
-        return False
-    # The trigger of a wrong result may do anything milder to one op. Otherwise both need the same.
-    is_effect = (
-        wide.stage == narrow.stage and Kind.ERROR not in kinds[:1] and Kind.CRASH not in kinds
-    )
-    is_effect &= (
-        bool(needs.traits and named_ops(signature_of(narrow))) and not signature_of(narrow).site
-    )
-    if is_effect and narrow.severity.rank >= wide.severity.rank and kinds[0] != kinds[1]:
-        return True
-    theirs = _essentials(narrow)
-    is_shown = wide.stage == narrow.stage or _test(trials, wide)(_case(narrow))
     return (
-        (wide.stage, kinds[0]) != (narrow.stage, kinds[1])
-        and is_shown
-        and could_have(theirs, _case(wide))
-        and _is_mended(trials, wide, theirs)
+        could_have(needs, _case(narrow))
+        and _is_mended(trials, narrow, needs)
+        and (_is_milder_effect(wide, narrow) or _needs_the_same(trials, wide, narrow))
     )
+
+
+def _is_milder_effect(wide: Finding, narrow: Finding) -> bool:
+    """The trait that makes a result wrong may do anything milder to one op."""
+    cause, effect = _essentials(wide), _essentials(narrow)
+    return (
+        wide.stage == narrow.stage
+        and cause.kind not in (Kind.ERROR, Kind.CRASH)
+        and effect.kind not in (cause.kind, Kind.CRASH)
+        and narrow.severity.rank >= wide.severity.rank
+        and bool(cause.traits and effect.ops and not effect.site)
+    )
+
+
+def _needs_the_same(trials: Trials, wide: Finding, narrow: Finding) -> bool:
+    """Whether the ablation of `narrow` mends `wide` too."""
+    needs = _essentials(narrow)
+    is_shown = wide.stage == narrow.stage or _test(trials, wide)(_case(narrow))
+    return is_shown and could_have(needs, _case(wide)) and _is_mended(trials, wide, needs)
 
 
 def _is_mended(trials: Trials, finding: Finding, needs: Signature) -> bool:
