@@ -15,7 +15,9 @@ from harness.runner.supervise import Limits
 _STARTUP_SECONDS = 60
 # The script cannot import `harness`, and dies when we do, because that closes its stdin.
 _GUARD = """
-import os, runpy, signal, sys, threading
+import atexit, gc, os, runpy, signal, sys, threading
+gc.set_threshold(50_000)  # as in a worker
+atexit.register(gc.freeze)  # the last collection would walk all of torch
 def watch():
     os.read(0, 1)
     os.killpg(0, signal.SIGKILL)
