@@ -49,16 +49,7 @@ class Execution:
         self._pool, self._store, self._watcher, self._budget = pool, store, watcher, budget
         self._run, self._options = store.run, store.run.header.options
         self._scheduler = Scheduler(pool, store.run, self._record)
-        self._triage = Triage(
-            pool,
-            store,
-            known,
-            budget,
-            watcher.say,
-            matched_before=earlier.matched if earlier else (),
-            untriaged_before=earlier.untriaged if earlier else None,
-            good=good,
-        )
+        self._triage = Triage(pool, store, known, budget, watcher.say, baseline=earlier, good=good)
         # A default backend that is missing is mentioned once. A named one gets its skipped rows.
         available = self._run.backends.items()
         self.backends = [name for name, a in available if self._options.backends or not a.missing]

@@ -1,5 +1,6 @@
 """Which backends and case files a run holds."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -30,11 +31,15 @@ def open_pool(options: WorkerOptions) -> Pool:
 
 
 def good_build(options: Options) -> GoodBuild | None:
-    """That of `--against`. Its workers start when a row needs them, and its pool is the caller's to close."""
+    """That of `--against`. Raises InputError if it cannot start. The caller closes its pool."""
     if not options.findings.against:
         return None
     workers = replace(options.workers, python=(options.findings.against,), imports=())
-    return GoodBuild(Trials(open_pool(workers), batch=workers.batch))
+    with contextlib.ExitStack() as stack:
+        pool = stack.enter_context(open_pool(workers))
+        pool.availability(_LOADER)
+        stack.pop_all()
+    return GoodBuild(Trials(pool, batch=workers.batch))
 
 
 def backends_of(options: Options) -> tuple[str, ...]:

@@ -156,7 +156,7 @@ def finding_options(
         str | None,
         typer.Option(
             metavar="EXE",
-            help="The interpreter of a good build. Only what is right there fails the run.",
+            help="The interpreter of a good build. What is wrong there in the same way does not fail the run.",
         ),
     ] = None,
 ) -> FindingOptions:

@@ -122,6 +122,7 @@ class Diff:
     recompiled: bool = False  # it shows only in a second compilation, from the graph caches
     runs: int = 0  # it shows in the distribution of so many; `allowed` is then relative
     site: str = ""  # where the backend raised, if that tells one bug from another
+    checksum: float = 0.0  # of where the wrong elements are, and how far off
 
     @property
     def severity(self) -> Severity:

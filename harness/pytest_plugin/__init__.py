@@ -51,7 +51,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--stridediff-cases", metavar="N", type=int, help="how many cases to generate")
     add("--stridediff-known", metavar="FILE", help="known findings, in place of the shipped ones")
     add("--stridediff-no-known", action="store_true", help="apply no known findings")
-    add("--stridediff-against", metavar="EXE", help="a good build; only what is right there fails")
+    add("--stridediff-against", metavar="EXE", help="a good build; what it gets wrong too is xfail")
     add("--stridediff-fail-on", choices=["drift"], help="let drift fail too")
     add("--stridediff-timeout", metavar="SECONDS", type=float, default=120.0, help="for one case")
     add(

@@ -1,12 +1,12 @@
 """Tells a regression from a failure that a good build has too."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from harness.ir.case import Case
 from harness.protocol.requests import Compare
 from harness.protocol.verdict import Diff, Verdict
-from harness.store.results import results_of, uncovered, varying
+from harness.store.results import WrongResult, results_of, uncovered, varying
 from harness.triage.trials import Trials
 
 
@@ -25,13 +25,18 @@ class GoodBuild:
         if not there.executed or (there.reference_raised and not verdict.reference_raised):
             self.obstacles.setdefault(backend, there.reason or "eager raises")
             return None
-        fresh = uncovered(verdict.diffs, results_of(there.diffs))
-        if not (fresh and there.diffs):
-            return fresh
-        # A bug that reads stray memory gives other values in every process.
-        again, ours = self.trials.alone(case, backend), here.alone(case, backend)
-        old = (*there.diffs, *again.diffs)
-        fields = {(diff.kind, diff.field) for diff in old}
-        unsteady = (*varying(there.diffs, again.diffs), *varying(verdict.diffs, ours.diffs))
-        stray = (result for result in unsteady if (result.kind, result.field) in fields)
-        return uncovered(ours.diffs, (*results_of(old), *stray))
+        if not (there.diffs and uncovered(verdict.diffs, results_of(there.diffs))):
+            return () if there.diffs else verdict.diffs
+        again = self.trials.alone(case, backend).diffs
+        old = results_of((*there.diffs, *again))
+        return wrong_otherwise(here, case, verdict, (*old, *varying(there.diffs, again, old)))
+
+
+def wrong_otherwise(
+    trials: Trials, case: Case, verdict: Verdict, old: Sequence[WrongResult]
+) -> tuple[Diff, ...]:
+    """The diffs that are not among `old`. A bug that reads stray memory is run again to tell."""
+    if not uncovered(verdict.diffs, old):
+        return ()
+    again = trials.alone(case, verdict.backend).diffs
+    return uncovered(again or verdict.diffs, (*old, *varying(verdict.diffs, again, old)))

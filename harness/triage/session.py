@@ -3,8 +3,9 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 from harness.codec import digest
 from harness.protocol.names import stages_through
@@ -14,7 +15,7 @@ from harness.store.finding import Finding, Signature, is_alike, symptom_of, unre
 from harness.store.journal import Journal
 from harness.store.known import Known
 from harness.store.records import Record
-from harness.store.run import Row
+from harness.store.run import Row, Run
 from harness.store.untriaged import grouped
 from harness.triage.ablation import signature_of
 from harness.triage.deadlines import NEVER, Deadline, OutOfTimeError, TimeBudget
@@ -40,6 +41,12 @@ class _Attempt:
     is_finished: bool = True
 
 
+class Baseline(Protocol):
+    run: Run
+    matched: set[Row]
+    untriaged: dict[Row, Finding]
+
+
 class Triage:
     def __init__(
         self,
@@ -49,28 +56,29 @@ class Triage:
         budget: TimeBudget,
         tell: Callable[[str], None] = lambda _: None,
         *,
-        matched_before: Container[Row] = (),
-        untriaged_before: Mapping[Row, Finding] | None = None,
+        baseline: Baseline | None = None,
         good: GoodBuild | None = None,
         scripts: bool = True,
     ) -> None:
-        """Two of these tell of the baseline. Without `scripts`, known findings get none."""
+        """Without `scripts`, known findings get none."""
         self._pool, self._journal, self._run = pool, journal, journal.run
         self._budget, self._tell = budget, tell
         self._options = options = journal.run.header.options
         self._trials = Trials(pool, batch=options.workers.batch)
         self.known = KnownFindings(self._trials, known, self._record, scripts=scripts)
+        self._carried = baseline.untriaged if baseline else {}
+        before = baseline.run.verdicts if baseline else dict[Row, Verdict]()
         self._dedup = Deduplicator(
             self._trials,
             self.known,
             lambda: [*self._run.findings.values()],
             good,
             options.findings.fail_on_drift,
+            {row: before[row] for row in self._carried if row in before},
         )
-        self._carried = untriaged_before or {}
         self._queue = FailureQueue(
             by_share=budget.is_limited,
-            regressed=matched_before,
+            regressed=baseline.matched if baseline else (),
             carried=self._carried,
         )
         self._to_confirm = 0  # rows, if the run were to end now
@@ -194,7 +202,7 @@ class Triage:
     def _hints(self) -> Iterator[str]:
         good, rows = self._dedup.good, self._run.rows_by_finding()
         for backend, why in good.obstacles.items() if good else ():
-            yield f"The good build could not run some rows of {backend}, so those stand alone: {why}."
+            yield f"The good build could not run some rows of {backend}, so only known findings excuse those: {why}."
         failing = filter(self._run.fails, self._run.listed_findings())
         for finding in (f for f in failing if f.standing != REGRESSION):
             yield from self.known.out_of_range(finding)

@@ -172,7 +172,7 @@ def test_ids_keep_their_meaning_through_nights_with_no_time_for_triage(night, tm
     assert {(f.kinds, runs[2][f.duplicate_of].kinds) for f in changed} == {("shape", "error")}
     reduced = [f for f in runs[3].values() if not f.duplicate_of and f.state != "fixed"]
     assert not any(f.is_untriaged for f in reduced)
-    assert sorted(f.standing for f in reduced) == ["regression", "still there", "still there"]
+    assert sorted(f.standing for f in reduced) == ["regression", "regression", "still there"]
 
 
 def test_reduced_finding_whose_symptom_changes_says_so(night, table):

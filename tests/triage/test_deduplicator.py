@@ -255,6 +255,14 @@ def test_known_finding_takes_one_in_its_lowering_only_if_both_need_the_same(
     assert (new.id not in backend.merged(known)) == is_known
 
 
+def test_row_of_no_standing_does_not_join_a_finding_that_the_good_build_has_too():
+    backend, case = Simulated(FLIP), case_of("v0 = a.flip(0)", a=(4,))
+    finding = backend.find(case)
+    assert backend.examine(case).findings == (finding.id,)
+    backend.findings = [replace(finding, standing="newly found")]
+    assert backend.examine(case).unexplained
+
+
 def test_known_finding_applies_on_a_device():
     known = Simulated(FLIP).find(case_of("v0 = a.flip(0)", a=(4,)))
     backend, case = Simulated(FLIP), case_of("v0 = a.flip(0)", a=AT_OFFSET)

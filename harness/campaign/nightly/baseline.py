@@ -123,6 +123,8 @@ class Baseline:
         accepted = {*(e.id for e in named.findings), *(e.finding for e in named.cases)}
         for finding in list(self.earlier.restated(run, accepted)):
             store.add(Record(finding=finding))
+        if self._options.findings.against:  # then only that build says what is old
+            return
         unchanged = [name for name, found in run.backends.items() if self._is_unchanged(found)]
         stages = {
             s

@@ -41,6 +41,12 @@ def save(run: Run, out: Path) -> None:
             store.add(record)
 
 
+def _is_graver(run: Run, a: Finding, b: Finding) -> bool:
+    """Of what two shards say under one id."""
+    ours, theirs = ((run.fails(f), f.standing == "regression", f.state == "new") for f in (a, b))
+    return ours > theirs
+
+
 def merge(folders: Sequence[Path], out: Path, here: Options, watcher: Watcher) -> None:
     """`here` says how this machine runs cases, and whether to triage."""
     require_unused(out)
@@ -53,7 +59,7 @@ def merge(folders: Sequence[Path], out: Path, here: Options, watcher: Watcher) -
     union = Run(replace(runs[0].header, started=started, options=options))
     for record in (record for run in reversed(runs) for record in run.records()):
         old = union.findings.get(record.finding.id) if record.finding else None
-        if not (old and old.state == "new" and record.finding and record.finding.state == "known"):
+        if not (old and record.finding and _is_graver(union, old, record.finding)):
             union.apply(record)
     endings = [run.ending for run in runs if run.ending]
     union.ending = Ending(sum(e.seconds for e in endings), sum(e.triage_seconds for e in endings))

@@ -1,7 +1,7 @@
 """Which of the bugs that we have a failure shows, and what they leave unexplained."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from harness.ir.case import Case
 from harness.protocol.names import stages_through, without_device
@@ -9,11 +9,12 @@ from harness.protocol.requests import Compare
 from harness.protocol.verdict import Kind, Severity, Verdict
 from harness.store.finding import Finding, Standing, diff_showing, symptom_of
 from harness.store.results import results_of, uncovered
+from harness.store.run import Row
 from harness.triage.ablation import could_have, signature_of
 from harness.triage.dedup.evidence import Evidence
 from harness.triage.dedup.known_findings import KnownFindings
 from harness.triage.eager_faults import eager_fault
-from harness.triage.good_build import GoodBuild
+from harness.triage.good_build import GoodBuild, wrong_otherwise
 from harness.triage.investigate import investigate, left_unreduced, shortened
 from harness.triage.locate import SITES, is_mended, is_narrow
 from harness.triage.signature import symptoms_of
@@ -48,6 +49,7 @@ class Deduplicator:
     recorded: Callable[[], Iterable[Finding]] = tuple
     good: GoodBuild | None = None
     counts_drift: bool = False
+    unreduced_before: Mapping[Row, Verdict] = field(default_factory=dict)  # in the baseline
 
     def findings(self) -> list[Finding]:
         """Those that a generated case could run into. A duplicate is another way into its original."""
@@ -81,6 +83,8 @@ class Deduplicator:
 
     def _against_good_build(self, case: Case, row: Verdict) -> Failure:
         diffs = self.good.regressions(self.trials, case, row) if self.good else None
+        if diffs is None and (old := self.unreduced_before.get((case.id, row.backend))):
+            diffs = wrong_otherwise(self.trials, case, row, results_of(old.diffs)) or None
         counts = self.counts_drift or row.severity == Severity.DRIFT
         if diffs and (counts or any(diff.severity != Severity.DRIFT for diff in diffs)):
             return Failure(row, ((case, replace(row, diffs=diffs)),), standing=REGRESSION)
@@ -197,8 +201,7 @@ class Deduplicator:
         """The most specific first. One that names no device is tried on this backend's."""
         stops = stages_through(self.trials.pool.located(verdict.backend))
         stages = {name: s for s in stops for name in (without_device(s), s)}
-        is_regression = failure.standing == REGRESSION
-        findings = (f for f in self.findings() if (f.standing == REGRESSION) == is_regression)
+        findings = (f for f in self.findings() if may_stand_for(f, failure.standing))
         return sorted(
             (replace(f, stage=stages[f.stage]) for f in findings if f.stage in stages),
             key=lambda f: (-len(signature_of(f).ops) - len(signature_of(f).traits), f.id),
@@ -278,6 +281,11 @@ class Deduplicator:
         """A process in which a case has crashed or strayed outside its storage is not used again."""
         is_safe = symptom not in (Kind.CRASH, Kind.OUT_OF_BOUNDS)
         return SymptomTest(self.trials, finding.stage, symptom, "", "any" if is_safe else "clean")
+
+
+def may_stand_for(finding: Finding, standing: Standing) -> bool:
+    """The standing decides whether a run fails, so no row may lose its own."""
+    return finding.standing == standing if finding.state == "new" else standing != REGRESSION
 
 
 def _gravest(verdict: Verdict) -> list[Kind]:

@@ -11,7 +11,8 @@ from harness.protocol.requests import Compare
 from harness.protocol.verdict import Diff, Severity, Status, Verdict, join_kinds, severity_of
 from harness.store.finding import Finding, diff_showing, finding_from
 from harness.store.known import Known, KnownCase, KnownFinding, applies
-from harness.store.results import results_of, uncovered, varying
+from harness.store.results import WrongResult, results_of, uncovered
+from harness.triage.good_build import wrong_otherwise
 from harness.triage.repros import with_script
 from harness.triage.trials import Trials
 
@@ -92,17 +93,11 @@ class KnownFindings:
     def expected(self, case: Case, row: Verdict) -> tuple[str, ...]:
         """The findings of the `[[case]]` entries that expect this divergence."""
         assert row.worst is not None
-        entries = self._covering(case, row) or self._covering_elsewhere(case, row)
-        if (
-            not entries
-            and case != case.as_written
-            and self._expectations(case.as_written, row.backend)
-        ):
-            # Another layout of a file whose own layout makes the same results wrong.
-            written = self._trials.verdict(Compare(case.as_written, row.backend))
-            results = (replace(result, count=0, actual="") for result in results_of(written.diffs))
-            serious = (d for d in uncovered(row.diffs, results) if d.severity == row.severity)
-            entries = [] if any(serious) else self._covering(case.as_written, written)
+        entries = (
+            self._covering(case, row)
+            or self._covering_elsewhere(case, row)
+            or self._covering_as_written(case, row)
+        )
         nearby = self.entries_at(stages_through(self._located(row.backend))) if entries else []
         for entry in entries:
             if entry.finding in nearby and self.replay(entry.finding):
@@ -125,12 +120,7 @@ class KnownFindings:
     def _unexpected(self, entry: KnownCase, case: Case, row: Verdict) -> tuple[Diff, ...]:
         if other_kinds := tuple(diff for diff in row.diffs if diff.kind not in entry.kinds):
             return other_kinds
-        if not entry.results or not uncovered(row.diffs, entry.results):
-            return ()
-        again = self._trials.alone(case, row.backend)  # stray memory has other values each time
-        fields = {(result.kind, result.field) for result in entry.results}
-        stray = [r for r in varying(row.diffs, again.diffs) if (r.kind, r.field) in fields]
-        return uncovered(again.diffs or row.diffs, (*entry.results, *stray))
+        return wrong_otherwise(self._trials, case, row, entry.results) if entry.results else ()
 
     def _covering_elsewhere(self, case: Case, row: Verdict) -> list[KnownCase]:
         """An entry covers another device, or a later stage, where the case is wrong in the same way."""
@@ -142,6 +132,16 @@ class KnownFindings:
                     if not uncovered(row.diffs, (*entry.results, *results_of(there.diffs))):
                         return [entry]
         return []
+
+    def _covering_as_written(self, case: Case, row: Verdict) -> list[KnownCase]:
+        """For a layout that has no entry, of a file whose own layout makes the same results wrong."""
+        original, backend = case.as_written, row.backend
+        if self._expectations(case, backend) or not self._expectations(original, backend):
+            return []
+        written = self._trials.verdict(Compare(original, backend))
+        results = (WrongResult(result.kind, result.field) for result in results_of(written.diffs))
+        is_other = any(diff.severity == row.severity for diff in uncovered(row.diffs, results))
+        return [] if is_other else self._covering(original, written)
 
     def near_misses(self, case: Case, row: Verdict) -> list[str]:
         """Why the `[[case]]` entries that seem to be meant for a row do not expect it."""

@@ -13,7 +13,7 @@ from harness.store.finding import Finding, Signature
 from harness.store.journal import Journal
 from harness.store.records import Record
 from harness.triage.ablation import ablated, ablations_for, could_have, named_ops, signature_of
-from harness.triage.dedup.deduplicator import REGRESSION, Deduplicator
+from harness.triage.dedup.deduplicator import Deduplicator, may_stand_for
 from harness.triage.dedup.evidence import Evidence
 from harness.triage.locate import is_narrow
 from harness.triage.signature import SHAPE_TRAITS, raise_alike
@@ -58,9 +58,7 @@ def _may_be_one(new: Finding, other: Finding) -> bool:
     """It runs nothing, so that a known finding need not be replayed for it."""
     paths = {BackendName.parse(finding.stage).path for finding in (new, other)}
     shares_code = new.stage == other.stage or paths <= _TRACING or paths <= _EAGER
-    if new.id == other.id or not shares_code:
-        return False
-    if (new.standing == REGRESSION) != (other.standing == REGRESSION):
+    if new.id == other.id or not shares_code or not may_stand_for(other, new.standing):
         return False
     ours, theirs = signature_of(new), signature_of(other)
     is_near = (

@@ -115,6 +115,7 @@ class Comparison:
         diff = self.diff(kind, want, *values.describe(want.values, actual, excess))
         marks = "".join(".X"[bit] for bit in excess.where.flatten()[:_MOST_MARKS].tolist())
         diff = replace(diff, shape=tuple(actual.shape), count=int(excess.where.sum()), marks=marks)
+        diff = replace(diff, checksum=values.checksum(want.values, actual, excess.where))
         index, allowed = values.worst_element(want.values, actual, excess)
         return diff if excess.plain else replace(diff, element=index, allowed=allowed)
 

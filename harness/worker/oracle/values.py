@@ -22,6 +22,7 @@ from harness.worker.oracle.shadow.marks import MAGNIFIED, MARGIN, UNDEFINED, Mar
 _PIECE = 2**20  # elements that are judged at once; each takes a dozen float64 temporaries
 # Times what rounding can do to an element. Between these two, the default tolerances decide.
 _IMPRECISE, _GROSS = 8, 2000
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +141,15 @@ def describe(expected: Tensor, actual: Tensor, excess: Excess) -> tuple[str, str
         got,
         f"{count}; the worst is at {list(index)}: got {got}, expected {want} ({limit})",
     )
+
+
+def checksum(expected: Tensor, actual: Tensor, where: Tensor) -> float:
+    """It adds up logarithms, so a huge error does not drown a small one, and rounding hardly moves it."""
+    at = where.flatten().nonzero().flatten()[:_PIECE]
+    error = widen(actual.flatten()[at]) - widen(expected.flatten()[at])
+    size = error.abs().log().nan_to_num(nan=800, posinf=900, neginf=-800) + 7 * (error.real < 0)
+    weight = 1 + at.double() * _GOLDEN_RATIO % 1  # far apart for any two neighbours
+    return round(float((weight * (size + 50)).sum()), 3)
 
 
 def preview(tensor: Tensor, most: int = 12) -> str:
