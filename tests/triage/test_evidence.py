@@ -152,3 +152,15 @@ def test_argument_is_named_alike_by_position_and_by_keyword():
     case = case_of("v0 = torch.nn.functional.avg_pool2d(a, 2, 1, 1, True)", a=(1, 4, 4))
     edited = without_argument(case, ["nn.functional.avg_pool2d"], "stride")
     assert "avg_pool2d(a, 2, padding=1, ceil_mode=True)" in edited.code
+
+
+def test_row_that_only_reduction_tied_to_a_finding_follows_the_ablation_that_leaves_it_failing():
+    both = (lambda case: {"flip", "cumsum"} <= {*case.ops}, WRONG)
+    case = case_of("v0 = a.flip(0)", "v1 = v0.cumsum(0)", "v2 = v1.sin()", a=(4,))
+    case = replace(case, program=replace(case.program, outputs=("v2",)))
+    known = Simulated(both).find(case)
+    backend = Simulated(both, (lambda case: "cumsum" in case.ops, OTHERWISE))
+    dedup, row = backend.dedup(known), backend.ask_again(Compare(case, BACKEND))
+    failure = Failure(row, ((case, row),), by_ablation=False)
+    [(rest, _)] = dedup.without(failure, dedup.evidence_for(known, row)).unexplained
+    assert "cumsum" in rest.ops and "flip" not in rest.ops

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from harness.ir.case import Case
+from harness.ir.case import Case, GeneratedCase
 from harness.protocol.names import stages_through, without_device
 from harness.protocol.requests import Compare
 from harness.protocol.verdict import Kind, Severity, Verdict
@@ -180,7 +180,12 @@ class Deduplicator:
         """What is left of the first unexplained case once that finding's bug is out of it."""
         (case, verdict), finding = failure.unexplained[0], found.finding
         is_editable = finding.ablation and not signature_of(finding).site
-        rest = found.rest_of(case.data) if case.data and is_editable else []
+        rests: Iterable[list[GeneratedCase]] = (
+            found.rests_of(case.data) if case.data and is_editable else ()
+        )
+        if not failure.by_ablation:  # then one may leave it failing, and that is the one to follow
+            rests = sorted(rests, key=lambda cases: not any(map(found.test, cases)))
+        rest = next(iter(rests), [])
         asked = (Compare(other, failure.row.backend, needs_result=True) for other in rest)
         left = [(request.case, self.trials.verdict(request)) for request in asked]
         if not rest:  # its other symptoms stay, unless the finding's own case has them too
@@ -274,7 +279,7 @@ class Deduplicator:
         test, given = self.trials.test_for(verdict.backend, verdict.worst), case
         for found in self._suspects(case, verdict, nearby):
             if case.data and not signature_of(found.finding).site:
-                case = next(filter(test, found.rest_of(case.data)), case)
+                case = next(filter(test, next(found.rests_of(case.data), [])), case)
         return case, verdict if case == given else self._verdict_like(case, verdict)
 
     def _test(self, finding: Finding, symptom: Kind) -> SymptomTest:

@@ -115,14 +115,13 @@ class Evidence:
         own = [self.finding.ablation] if self.finding.ablation.startswith(WITHOUT_TRAIT) else []
         return list(dict.fromkeys([*own, *ablations_for(signature)]))
 
-    def rest_of(self, case: GeneratedCase) -> list[GeneratedCase]:
-        """`case` after the narrowest ablation that it allows; nothing if it allows none."""
+    def rests_of(self, case: GeneratedCase) -> Iterator[list[GeneratedCase]]:
+        """`case` after each ablation that it allows, the narrowest first."""
         for ablation in self.ablations():
             cases, trait = self._ablated(ablation, case), ablation.removeprefix(WITHOUT_TRAIT)
             is_gone = trait not in TRAITS or not any(has(other, trait) for other in cases)
             if cases and is_gone and Shows.UNRESOLVED not in map(self._runs, cases):
-                return cases
-        return []
+                yield cases
 
     def _runs(self, case: GeneratedCase) -> Shows:
         """A case that raises is worth following, unlike one that was skipped."""
