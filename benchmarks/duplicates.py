@@ -4,7 +4,7 @@
 
 It runs 300 cases on inductor, the same `--against` this build, and the README's first command.
 A new finding counts as a duplicate if a shipped one of its stage and kind has one of its ops, its
-location, or the same two or more traits. That errs towards too many, so read the pairs that it prints.
+location, or two of its traits. That errs towards too many, so read the pairs that it prints.
 It exits 1 for more than one, or if either of the other runs fails.
 """
 
@@ -29,7 +29,7 @@ def resembles(new, entry):
     return (ours.stage, ours.kind) == (theirs.stage, theirs.kind) and (
         not {*named_ops(ours)}.isdisjoint(theirs.ops)
         or (is_narrow(new.location) and new.location == entry.location)
-        or (ours.traits == theirs.traits and len(ours.traits) > 1)
+        or len({*ours.traits} & {*theirs.traits}) > 1
     )
 
 

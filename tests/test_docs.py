@@ -108,7 +108,7 @@ def test_ci_is_green_once_accepted_and_red_for_a_new_fault(tmp_path):
 
 def test_reproducing_example_ends_in_a_script_that_fails(tmp_path):
     save_files("triage.md", tmp_path)
-    reduce, script = (shell(line, tmp_path) for line in blocks("triage.md", "sh")[0].splitlines())
+    reduce, script = (shell(line, tmp_path) for line in blocks("triage.md", "sh")[1].splitlines())
     assert reduce.returncode == 1 and "(reproduces)" in reduce.stdout
     assert script.returncode == 1 and "AssertionError" in script.stderr
 

@@ -56,7 +56,7 @@ def with_error(signature: Signature, diff: Diff) -> Signature:
 
 def is_its_error(signature: Signature, own: Diff, diff: Diff) -> bool:
     """Whether the error `diff` could come from a bug whose own case gives `own`."""
-    if signature.site:
+    if signature.site and own.site:  # another release may raise it from elsewhere
         return (
             raise_alike(own, diff, anywhere=False)
             if signature.error

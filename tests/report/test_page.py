@@ -66,7 +66,7 @@ def nights(tmp_path_factory):
     """Five in a row. The fourth passes. The last fails, and lacks xla."""
     parent, before, pages = tmp_path_factory.mktemp("it's nightly"), None, {}
     everywhere = ("inductor", "aot_eager", "xla")
-    for day, bugs in enumerate(([15, 20], [15, 16, 20], [15, 16, 17, 20], [15, 16, 20]), 1):
+    for day, bugs in enumerate(([15, 16, 20], [15, 16, 20], [15, 16, 17, 20], [15, 16, 20]), 1):
         pages["passing"] = before = night(parent / str(day), day, bugs, everywhere, before)
     pages["failing"] = night(parent / "5", 5, range(16), before=before)
     return {name: (folder / "report.html").as_uri() for name, folder in pages.items()}

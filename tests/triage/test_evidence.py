@@ -164,3 +164,12 @@ def test_row_that_only_reduction_tied_to_a_finding_follows_the_ablation_that_lea
     failure = Failure(row, ((case, row),), by_ablation=False)
     [(rest, _)] = dedup.without(failure, dedup.evidence_for(known, row)).unexplained
     assert "cumsum" in rest.ops and "flip" not in rest.ops
+
+
+def test_error_that_has_no_site_on_this_release_is_explained_by_its_ablation():
+    raised = error("ValueError: cannot view that")
+    known = Simulated((FLIP[0], replace(raised, site="utils.fake: raise"))).find(flipping())
+    assert known.signature.site
+    backend = Simulated((lambda case: bool({"flip", "roll"} & {*case.ops}), raised))
+    assert backend.examine(flipping(), known).findings == (known.id,)
+    assert backend.examine(case_of("v0 = a.roll(1)", a=(4,)), known).unexplained

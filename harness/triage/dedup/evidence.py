@@ -60,7 +60,7 @@ class Evidence:
         if diff.kind == Kind.ERROR and self.finding.diff:
             if not is_its_error(stored, self.finding.diff, diff):
                 return False
-            if stored.site and stored.error:
+            if stored.site and stored.error and diff.site:
                 return True
         # Taking away the sharing, say, would also mend another bug that needs a second call.
         if has(case, SECOND_CALL) and not has(self._own, SECOND_CALL):
