@@ -16,6 +16,8 @@ from harness.triage.reduce import passes
 from harness.triage.reduce.stand_ins import stand_ins
 
 C = TypeVar("C", bound=Case)
+# After a success these go on from the same edit, since those before it would mostly fail again.
+_RESUMING = (passes.plainer_inputs, passes.smaller_shapes, passes.tidier_storages)
 
 
 class InterestingnessTest(Protocol):
@@ -71,7 +73,7 @@ class Reducer(Generic[C]):
 
     def simplify(self) -> None:
         """Plainer inputs, ops and shapes."""
-        self._repeat(passes.plainer_inputs)
+        self._repeat(passes.plainer_inputs, resumes=True)
         self._on_program(passes.plainer_calls, passes.out_of_place)
         self._swap_ops()
         swapped = self.case
@@ -89,11 +91,25 @@ class Reducer(Generic[C]):
 
     def _on_program(self, *edits: Callable[[GeneratedCase], passes.Edits]) -> None:
         for edit in edits:
-            self._repeat(functools.partial(_of_data, edit))
+            self._repeat(functools.partial(_of_data, edit), resumes=edit in _RESUMING)
 
-    def _repeat(self, edits: Callable[[Case], Iterable[Case | None]]) -> None:
-        while found := self._test.first(_lighter(edits(self.case), self.case)):
+    def _repeat(
+        self, edits: Callable[[Case], Iterable[Case | None]], *, resumes: bool = False
+    ) -> None:
+        start = 0
+        places: dict[Case, int] = {}
+
+        def lighter() -> Iterator[Case]:
+            limit = weight(self.case)
+            for at, case in itertools.islice(enumerate(edits(self.case)), start, None):
+                if case and case not in places and weight(case) < limit:
+                    places[case] = at
+                    yield case
+
+        while found := self._test.first(lighter()):
             self.case = found  # type: ignore[assignment]  # an edit keeps a case's kind
+            start = places[found] if resumes else 0
+            places.clear()
 
     def _fewer_steps(self, case: GeneratedCase) -> passes.Edits:
         return passes.fewer_steps(case, self._test.outputs)
@@ -106,7 +122,7 @@ class Reducer(Generic[C]):
             others = stand_ins(_without_unused_results(case, step))
             tried = ([replacing(case, step, node) for node in pair] for pair in others)
             pairs = [[*filter(None, pair)] for pair in tried if all(pair)]
-            self._test.prefetch(itertools.chain(*pairs))
+            self._test.prefetch(first for first, _ in pairs)
             if plain := next((pair[0] for pair in pairs if all(map(self._test, pair))), None):
                 self.case = case = plain  # type: ignore[assignment]
             else:
@@ -121,11 +137,3 @@ def _without_unused_results(case: GeneratedCase, step: Node) -> Node:
     outputs = case.program.outputs
     used = [name for name in step.results if name in outputs or is_read(case, step.into(name))]
     return step.into(*used) if used else step
-
-
-def _lighter(edits: Iterable[Case | None], than: Case) -> Iterator[Case]:
-    seen, limit = set(), weight(than)
-    for case in edits:
-        if case and case not in seen and weight(case) < limit:
-            seen.add(case)
-            yield case
