@@ -37,7 +37,8 @@ def main(out, seed):
     cases = ("-b", "inductor", "--cases", "300", "--seed", seed)
     status(Path(out, "cases"), *cases, "--triage-budget", "900")
     run, duplicates = load_run(Path(out, "cases")), 0
-    shipped = [e for e in known_for(None).findings if applies(e, run.torch_for("inductor"))]
+    torch, entries = run.torch_for("inductor"), known_for(None).findings
+    shipped = [entry for entry in entries if applies(entry, torch) or entry.id in run.findings]
     for new in (f for f in run.listed_findings() if f.state == "new"):
         twins = [entry.id for entry in shipped if new.signature is None or resembles(new, entry)]
         duplicates += bool(twins)

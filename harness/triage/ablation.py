@@ -1,6 +1,7 @@
 """An ablation is the edit that takes away one thing that a bug needs: a trait, an argument or an op."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from harness.ir.case import Case, GeneratedCase
 from harness.ir.edits import steps as program_edits
@@ -87,6 +88,17 @@ def could_have(signature: Signature, case: Case) -> bool:
     # An op's operand can get its layout from an earlier step as well as from the caller.
     from_steps = len(case.ops) > 1 and bool(named_ops(signature))
     return labels(case.steps).issuperset(signature.ops) and all(
-        has(case, name) or (from_steps and TRAITS[name].topic in (Topic.LAYOUT, Topic.DTYPE))
+        any(has(other, name) for other in (case, *recompiled(signature, case)))
+        or (from_steps and TRAITS[name].topic in (Topic.LAYOUT, Topic.DTYPE))
         for name in signature.traits
     )
+
+
+def recompiled(signature: Signature, case: Case) -> list[GeneratedCase]:
+    """Each later call alone with `dynamic=True`, for an error that needs symbolic sizes.
+
+    Dynamo makes them symbolic by itself, once a call has other sizes or strides than the first.
+    """
+    if not (case.data and signature.error and "dynamic" in signature.traits):
+        return []
+    return [replace(call, dynamic=True) for call in single_calls(case.data)[1:]]

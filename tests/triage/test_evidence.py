@@ -173,3 +173,15 @@ def test_error_that_has_no_site_on_this_release_is_explained_by_its_ablation():
     backend = Simulated((lambda case: bool({"flip", "roll"} & {*case.ops}), raised))
     assert backend.examine(flipping(), known).findings == (known.id,)
     assert backend.examine(case_of("v0 = a.roll(1)", a=(4,)), known).unexplained
+
+
+def test_error_of_dynamic_shapes_explains_the_same_error_on_a_call_that_recompiles():
+    raised = error("RuntimeError: cannot call numel on symbolic sizes")
+    symbolic = (lambda case: FLIP[0](case) and (case.dynamic or len(case.calls) > 1), raised)
+    known = Simulated(symbolic).find(replace(flipping(), dynamic=True))
+    twice = replace(flipping(), calls=(*flipping().calls, *flipping(layout=(5,)).calls))
+    assert Simulated(symbolic).examine(twice, known).findings == (known.id,)
+    for second in (error("RuntimeError: a guard has failed"), WRONG):
+        dynamic = (lambda case: FLIP[0](case) and case.dynamic, raised)
+        backend = Simulated(dynamic, (lambda case: len(case.calls) > 1, second))
+        assert backend.examine(twice, known).unexplained

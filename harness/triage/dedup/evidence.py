@@ -18,7 +18,14 @@ from harness.ir.properties.traits import SECOND_CALL, TRAITS, dtypes_in
 from harness.protocol.verdict import Kind
 from harness.store.finding import WITHOUT_OP, WITHOUT_TRAIT, Finding, Signature
 from harness.store.results import WrongResult
-from harness.triage.ablation import ablated, ablations_for, holds, named_ops, signature_of
+from harness.triage.ablation import (
+    ablated,
+    ablations_for,
+    holds,
+    named_ops,
+    recompiled,
+    signature_of,
+)
 from harness.triage.locate import SITES, is_mended
 from harness.triage.signature import is_geometric, is_its_error, needed_arguments
 from harness.triage.trials import Shows, SymptomTest
@@ -64,7 +71,7 @@ class Evidence:
                 return True
         # Taking away the sharing, say, would also mend another bug that needs a second call.
         if has(case, SECOND_CALL) and not has(self._own, SECOND_CALL):
-            if (case := self.test.first(single_calls(case))) is None:
+            if (case := self.test.first([*single_calls(case), *recompiled(stored, case)])) is None:
                 return False
         signature = self._signature
         if not holds(signature, case):
