@@ -2,7 +2,7 @@
 
     python -m benchmarks.compiler_faults OUT [SEED [FAULT ...]]
 
-Each run has four generated cases for each of three ops, and `--against` the torch without the fault.
+Each run has six generated cases for each of three ops, and `--against` the torch without the fault.
 It exits 1 unless each fault shows through three ops, they give at most 12 findings, and 8 are located.
 """
 
@@ -22,7 +22,7 @@ from harness.store.folder import load_run
 from harness.store.migrations import CASE_VERSION
 from harness.store.options import Options
 
-CASES = 4
+CASES = 6  # some are empty or complex, and never reach the fault
 
 
 def attempt(folder, fault, seed):
