@@ -9,7 +9,7 @@ FAULTS = {
     "log1p": ("lowering aten.log1p", "log1p softplus logsigmoid"),
     "rev": ("lowering prims.rev", "flip flipud rot90"),
     "rsqrt": ("lowering aten.rsqrt", "rsqrt layer_norm group_norm"),
-    "clamp": ("decomposition aten.clamp", "clamp hardsigmoid hardswish"),
+    "clamp": ("decomposition aten.clamp", "hardtanh hardsigmoid hardswish"),
     "softmax": ("decomposition aten._softmax", "softmax softmin masked.softmax"),
     "log_softmax": ("decomposition aten._log_softmax", "log_softmax masked.log_softmax cross_entropy"),
     "tanh": ("pattern tanh_as_sine", "tanh tanhshrink mish"),
