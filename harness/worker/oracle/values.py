@@ -103,7 +103,8 @@ def _judge_piece(expected: Tensor, actual: Tensor, tolerance: Tolerance, peak: f
     excused = error <= allowed
     excused &= ~got.isnan() | tolerance.has_nan | (error == 0)
     if tolerance.has_finite is not None:  # between NaN and an infinity, the spread is infinite
-        excused &= ~got.isfinite() | tolerance.has_finite | (marks > Mark.ROUNDED)
+        is_eagers = distance(got, eager) <= usual  # float64 may take another algorithm
+        excused &= ~got.isfinite() | tolerance.has_finite | is_eagers | (marks > Mark.ROUNDED)
     scale = peak if tolerance.widest else size
     if (wrong & excused & (error > MARGIN * usual + scale / 100)).any():
         left_out.append(MAGNIFIED)

@@ -259,6 +259,14 @@ def test_infinite_weight_may_give_nan_or_an_infinity_but_no_number(judged, candi
     assert judged(reference, candidate, inputs).kinds == kinds
 
 
+@pytest.mark.parametrize(("factor", "kinds"), [(1 + 1.2e-7, ""), (1.001, "values")])
+def test_number_that_only_float32_keeps_finite_may_be_rounded(judged, factor, kinds):
+    # In float64, the convolution multiplies its padding by the infinite weight.
+    reference = "torch.conv2d(x, y, padding=1).cos()"
+    inputs = "torch.arange(8.0).view(2, 1, 2, 2), torch.tensor([torch.inf, 2, 3, 4] * 2).view(2, 1, 2, 2)"
+    assert judged(reference, f"{reference} * {factor}", inputs).kinds == kinds
+
+
 @pytest.mark.parametrize(("out", "status"), [("[:1]", "skipped"), ("[::2]", "diverged")])
 def test_out_that_is_resized_may_grow_into_its_storage(here, out, status):
     body = "torch.nn.functional.avg_pool3d(x, 2, out=y)"
