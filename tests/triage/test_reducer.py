@@ -12,6 +12,7 @@ from harness.codec import decode, encode
 from harness.generate.cases import generate_case
 from harness.ir.case import FileCase, GeneratedCase
 from harness.ir.edits.inputs import with_storages, with_views
+from harness.ir.edits.steps import cut
 from harness.ir.programs.node import Dim
 from harness.ir.properties.property import Topic
 from harness.ir.properties.registry import traits_in
@@ -26,11 +27,15 @@ pytestmark = pytest.mark.unit
 CASES = st.integers(0, 10**6).map(lambda index: generate_case(9, index)) | st.just(NESTED)
 
 
-def runs(case):
+def result_of(case):
     namespace = {}
     exec(case.code, namespace)
+    return namespace["fn"](*namespace["make_inputs"]())
+
+
+def runs(case):
     try:
-        namespace["fn"](*namespace["make_inputs"]())
+        result_of(case)
     except (RuntimeError, IndexError, TypeError):
         return False
     return True
@@ -178,6 +183,15 @@ def test_special_value_moves_to_the_front_of_a_smaller_tensor(check):
         return bool(getattr(namespace["make_inputs"]()[0], check)().any())
 
     assert reduce(case, is_interesting).calls[0].storages[0].size <= 4
+
+
+def test_view_of_an_input_becomes_an_input_with_the_same_values():
+    case = case_of("v0 = a.t()", "v1 = v0 + 5", outputs=["v1"], a=(2, 3))
+    case = with_storages(case, lambda storage: replace(storage, fill="mixed", seed=31))
+    transposed = Placed("float32", Layout((3, 2), (1, 3)))
+    plain = cut(case, case.program.steps[0], lambda _: [transposed])
+    assert plain.ops == ("add",) and "permuted" in plain.traits
+    assert result_of(plain).equal(result_of(case))
 
 
 def test_offset_that_only_picks_an_infinity_is_no_part_of_the_bug():

@@ -132,7 +132,8 @@ def cut(
                 wants_grad = requires_grad and placed.dtype in INEXACT
                 views.append(View(len(storages), placed.layout, wants_grad))
                 seed = len(storages) + 7 * len(calls)
-                storages.append(Storage(placed.dtype, placed.layout.extent + reach, seed=seed))
+                fresh = Storage(placed.dtype, placed.layout.extent + reach, seed=seed)
+                storages.append(_viewed(single, step, placed) or fresh)
             calls.append(replace(case.calls[len(calls)], storages=(*storages,), views=(*views,)))
         nodes = _spliced(program.nodes, step, ())
         wider = Program(
@@ -141,3 +142,13 @@ def cut(
         return rewritten(replace(case, program=wider, calls=(*calls,)), nodes, program.outputs)
     except ValueError:  # a result beyond the limits of a stored case
         return None
+
+
+def _viewed(case: GeneratedCase, step: Node, result: Placed) -> Storage | None:
+    """The storage of the input that `step` takes a view of. A bug may need those very values."""
+    call, inputs = case.calls[0], case.program.inputs
+    if Tag.VIEW not in step.op.tags or not step.reads or step.reads[0] not in inputs:
+        return None
+    storage = call.storages[call.views[inputs.index(step.reads[0])].storage]
+    fits = storage.dtype == result.dtype and storage.size >= result.layout.extent
+    return storage if fits else None
