@@ -4,8 +4,8 @@
 
 It runs 300 cases on inductor, the same `--against` this build, and the README's first command.
 A new finding counts as a duplicate if a shipped one of its stage and kind has one of its ops, its
-location, or two of its traits. That errs towards too many, so read the pairs that it prints.
-It exits 1 for more than one, or if either of the other runs fails.
+location, or two of its traits, unless the two raise different errors. That errs towards too many,
+so read the pairs that it prints. It exits 1 for more than one, or if another run fails.
 """
 
 import subprocess
@@ -13,6 +13,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.accounting import STRIDEDIFF
+from harness.protocol.error_text import are_alike
 from harness.store.folder import load_run
 from harness.store.known import applies, known_for
 from harness.triage.ablation import named_ops
@@ -26,6 +27,8 @@ def status(out, *options):
 
 def resembles(new, entry):
     ours, theirs = new.signature, entry.signature
+    if ours.error and theirs.error and not are_alike(ours.error, theirs.error):
+        return False
     return (ours.stage, ours.kind) == (theirs.stage, theirs.kind) and (
         not {*named_ops(ours)}.isdisjoint(theirs.ops)
         or (is_narrow(new.location) and new.location == entry.location)
