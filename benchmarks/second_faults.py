@@ -4,8 +4,9 @@
 
 The findings are those of wrong results under `aot_eager` or `inductor` that this torch still has.
 The fault needs an argument, dtype or layout that the finding's case lacks, and adds 1 to the op's
-result. Each run has only the first four generated cases that it affects. Every third fault also
-goes through pytest and `--against`. It exits 1 if more than one in 30 is missed, or any of those.
+result. Each run has only the first four generated cases that it affects. Every second fault also
+goes through pytest and `--against`. It exits 1 if more than one in 30 is missed, or any of those,
+or if they are fewer than a third of the faults that count.
 """
 
 import itertools
@@ -145,7 +146,7 @@ def attempt(pool, out, number, entry, setting, cases):
     run = load_run(folder / "run")
     scripts = (f for f in run.listed_findings() if run.fails(f) and f.script_state == "reproduces")
     found = {"run": failed and any(is_planted(pool, f.case, f.stage, [f.diff]) for f in scripts)}
-    if number % 3 == 0:
+    if number % 2 == 0:
         failed = under_pytest(folder, stage, setting) == 1
         found["pytest"] = failed and any(planted_rows(pool, folder / "pytest"))
         against = [
@@ -171,8 +172,10 @@ def main(out, seed="0", count="30"):
     caught = {way: [r[way] for r in results if way in r] for way in ("run", "pytest", "against")}
     caught["rows"] = [fails for result in results for fails in result["rows"]]
     print(", ".join(f"{way}: {sum(each)} of {len(each)}" for way, each in caught.items()))
-    return sum(caught["run"]) < int(count) * 29 / 30 or not all(
-        caught["pytest"] + caught["against"]
+    return (
+        sum(caught["run"]) < int(count) * 29 / 30
+        or len(caught["pytest"]) < int(count) / 3
+        or not all(caught["pytest"] + caught["against"])
     )
 
 
