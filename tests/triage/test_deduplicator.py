@@ -45,6 +45,7 @@ class Simulated:
     jobs, width, limits = 1, 1, Limits()
 
     def __init__(self, *bugs):
+        """A bug is a predicate, its diff, and the backends that have it, if not all do."""
         self.bugs, self.findings, self.announced = bugs, [], []
 
     def availability(self, backend):
@@ -61,7 +62,8 @@ class Simulated:
         if isinstance(request, RunEager):
             one = Placed("float32", Layout((4,), (1,)))
             return EagerResult(outputs=(one,) * len(case.program.outputs))
-        fired = (diff for fires, diff in self.bugs if fires(case) and backend != "contiguous")
+        here = (bug[:2] for bug in self.bugs if backend in (bug[2:] or [backend]))
+        fired = (diff for fires, diff in here if fires(case) and backend != "contiguous")
         diffs = tuple(dict.fromkeys(fired))
         verdict = Verdict(case.id, "", backend, Status.DIVERGED if diffs else Status.MATCH, diffs)
         return request.unanswered(verdict)
@@ -73,9 +75,9 @@ class Simulated:
             trials, KnownFindings(trials, entries, self.announced.append), lambda: self.findings
         )
 
-    def find(self, case):
+    def find(self, case, backend=BACKEND):
         self.findings.append(
-            investigate(Trials(self), case, self.ask_again(Compare(case, BACKEND)))
+            investigate(Trials(self), case, self.ask_again(Compare(case, backend)))
         )
         return self.findings[-1]
 
@@ -268,3 +270,23 @@ def test_known_finding_applies_on_a_device():
     backend, case = Simulated(FLIP), case_of("v0 = a.flip(0)", a=AT_OFFSET)
     row = backend.ask_again(Compare(case, "inductor@cuda"))
     assert backend.dedup(known).examine(case, row).findings == (known.id,)
+
+
+@pytest.mark.parametrize(
+    ("there", "is_known"),
+    [(None, False), (Diff(Kind.STRIDE, "output", "(1,)", "(2,)"), False), (WRONG, True)],
+)
+def test_known_finding_of_another_stage_takes_a_new_one_only_if_its_bug_is_there(there, is_known):
+    def flips(trait):
+        return lambda case: "flip" in case.ops and TRAITS[trait].is_in(case)
+
+    old = (flips("non-contiguous"), WRONG, "functionalize")
+    fault = (flips("expanded"), Diff(Kind.VALUES, "output", "1", "7"), "aot_eager")
+    stepped, expanded = (case_of("v0 = a.flip(0)", a=Layout((4,), (step,))) for step in (2, 0))
+    known = Simulated(old).find(stepped, "functionalize")
+    signature = replace(known.signature, traits=("non-contiguous",))
+    known = replace(known, signature=signature, ablation="without op flip")
+    new = Simulated(fault).find(expanded, "aot_eager")
+    backend = Simulated(old, fault, *([(old[0], there, "aot_eager")] if there else []))
+    backend.findings = [new]
+    assert backend.merged(known) == {known.id if is_known else new.id}

@@ -7,8 +7,8 @@ from harness.ir.case import Case, GeneratedCase
 from harness.protocol.names import stages_through, without_device
 from harness.protocol.requests import Compare
 from harness.protocol.verdict import Kind, Severity, Verdict
-from harness.store.finding import Finding, Standing, diff_showing, symptom_of
-from harness.store.results import results_of, uncovered
+from harness.store.finding import Finding, Standing, symptom_of
+from harness.store.results import results_of
 from harness.store.run import Row
 from harness.triage.ablation import could_have, signature_of
 from harness.triage.dedup.evidence import Evidence
@@ -229,7 +229,7 @@ class Deduplicator:
     ) -> Evidence | None:
         for found in self._suspects(case, verdict, nearby):
             if found.explains(case, is_shortened=is_shortened):
-                if self._carries_over(found, case, verdict):
+                if found.carries_over(case, verdict):
                     return found
         return None
 
@@ -250,14 +250,6 @@ class Deduplicator:
         )
         diffs = tuple(diff for diff in shown.diffs if symptom_of(diff) == symptom)
         return replace(shown, diffs=diffs) if diffs else verdict
-
-    def _carries_over(self, found: Evidence, case: Case, verdict: Verdict) -> bool:
-        """Whether a bug of an earlier stage reaches this backend, which may have code of its own."""
-        diff, own = diff_showing(verdict, found.test.symptom), found.finding.case
-        assert diff is not None and own is not None
-        if not uncovered([diff], results_of(found.test.verdict(case).diffs)):
-            return True
-        return bool(self.trials.verdict(Compare(own, verdict.backend)).diffs)
 
     def _by_location(self, case: Case, verdict: Verdict, nearby: list[Finding]) -> Evidence | None:
         """It saves reducing a new bug once for each op. A known one needs more evidence than this."""

@@ -15,9 +15,10 @@ from harness.ir.programs.node import Argument, Node
 from harness.ir.properties.property import Topic
 from harness.ir.properties.registry import BY_PRODUCTS, has, traits_in
 from harness.ir.properties.traits import SECOND_CALL, TRAITS, dtypes_in
-from harness.protocol.verdict import Kind
-from harness.store.finding import WITHOUT_OP, WITHOUT_TRAIT, Finding, Signature
-from harness.store.results import WrongResult
+from harness.protocol.requests import Compare
+from harness.protocol.verdict import Kind, Severity, Verdict
+from harness.store.finding import WITHOUT_OP, WITHOUT_TRAIT, Finding, Signature, diff_showing
+from harness.store.results import WrongResult, results_of, uncovered
 from harness.triage.ablation import (
     ablated,
     ablations_for,
@@ -84,6 +85,16 @@ class Evidence:
         return diff.kind == Kind.ERROR or (
             self._admits(case, narrow) and self._needs_nothing_more(case)
         )
+
+    def carries_over(self, case: Case, verdict: Verdict) -> bool:
+        """Whether the bug reaches the backend of `verdict`, which may have code of its own."""
+        diff, own = diff_showing(verdict, self.test.symptom), self.finding.case
+        if diff is None or own is None:
+            return False
+        if not uncovered([diff], results_of(self.test.verdict(case).diffs)):
+            return True
+        there = self.test.trials.verdict(Compare(own, verdict.backend))
+        return any(d.severity != Severity.DRIFT or d.severity == diff.severity for d in there.diffs)
 
     def rules_out(self, given: Case) -> bool:
         """Whether the case's arguments or dtypes run other code than the finding's do."""

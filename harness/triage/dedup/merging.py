@@ -92,8 +92,14 @@ def _ablations_mend(trials: Trials, wide: Finding, narrow: Finding) -> bool:
     needs, kind = _essentials(wide), signature_of(narrow).kind
     is_alike = (wide.stage, needs.kind) == (narrow.stage, kind)
     if is_alike or wide.state != "new":
-        explains = Evidence(wide, _test(trials, wide)).explains(_case(narrow), is_shortened=True)
-        return explains and (is_alike or _is_mended(trials, narrow, needs))
+        evidence, case = Evidence(wide, _test(trials, wide)), _case(narrow)
+        return evidence.explains(case, is_shortened=True) and (
+            is_alike
+            or (
+                evidence.carries_over(case, _test(trials, narrow).verdict(case))
+                and _is_mended(trials, narrow, needs)
+            )
+        )
     if needs.kind == kind == Kind.ERROR and wide.diff and narrow.diff:
         if not raise_alike(wide.diff, narrow.diff):
             return False
