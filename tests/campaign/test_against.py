@@ -11,7 +11,7 @@ fn = lambda x: x + ({good} if 'other' in sys.prefix else {here})
 reference = lambda x: x + 0
 make_inputs = lambda: (torch.ones(2),)
 """
-STRAY = "__import__('os').getpid()"
+STRAY = "1.01 ** (__import__('os').getpid() % 8000)"  # near ids differ by more than rounding
 FILES = {
     "regressed": (0, 1),
     "worse": (1, 2),
