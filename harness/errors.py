@@ -1,7 +1,7 @@
 """The errors that reach a user as a message and an exit status, never as a traceback."""
 
 DISK_FULL = "No space left on device"  # as the C library and every compiler word it
-OUT_OF_DEVICE_MEMORY = "out of device memory"  # the start of a row's reason
+DAMAGED_CACHE = "a file in the kernel cache is damaged"
 
 
 class StridediffError(Exception):
@@ -26,6 +26,10 @@ class SkipError(Exception):
 
 class UnbatchableError(BaseException):
     """This case has to run alone. It is no Exception, so that it cannot pass for the case's own."""
+
+
+class KilledError(Exception):
+    """Something else on the machine has ended a worker. That says nothing about its case."""
 
 
 class EmulationError(RuntimeError):

@@ -2,6 +2,8 @@
 
 import torch
 
+RAISES = True
+
 
 def fn(short):
     return (short + 1).as_strided((4, 4), (4, 1)).cumsum(0)

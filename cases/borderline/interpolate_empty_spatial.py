@@ -2,6 +2,8 @@
 
 import torch
 
+RAISES = True
+
 
 def fn(image):
     return torch.nn.functional.interpolate(image, size=(3, 3), mode="nearest")

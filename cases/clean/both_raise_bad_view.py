@@ -2,6 +2,8 @@
 
 import torch
 
+RAISES = True
+
 
 def fn(grid):
     return grid.view(-1)

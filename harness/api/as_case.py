@@ -13,6 +13,7 @@ from harness.api.capture import dumps
 from harness.errors import InputError
 from harness.ir.case import FileCase
 from harness.worker.oracle.calls.captured import HELD
+from harness.worker.oracle.calls.loading import COMPILED_ALREADY, is_compiled
 
 _SOURCE = """\
 # {digest}
@@ -44,6 +45,11 @@ def as_case(given: Given, folder: Path) -> FileCase:
     name = re.sub(r"\W", "", getattr(fn, "__name__", type(fn).__name__))
     if not callable(fn):
         raise InputError(f"the first argument must be callable, but is a {type(fn).__name__}")
+    if is_compiled(fn):
+        raise InputError(f"{name}: {COMPILED_ALREADY} `compile_options`")
+    for keyword, table in (("kwargs", kwargs), ("compile_options", given.compile_options)):
+        if not isinstance(table, Mapping | None):
+            raise InputError(f"`{keyword}` must be a dict, but is a {type(table).__name__}")
     if not all(isinstance(args, tuple | list) for args in given.calls):
         raise InputError("`later_calls` must hold a tuple of arguments for each call, as [(x,)]")
     digest = hashlib.sha256()

@@ -2,18 +2,19 @@
 
 import contextlib
 import itertools
+import numbers
 import os
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.api.as_case import Given, as_case
 from harness.api.forking import ForkedServer, require_forkable
-from harness.api.reduction import explain
+from harness.api.reduction import explain, rerun
 from harness.api.workers import warm_pool
 from harness.campaign import plan
 from harness.campaign.scheduler import Scheduler
@@ -31,7 +32,8 @@ from harness.store.finding import Finding
 from harness.store.folder import new_run, require_unused
 from harness.store.known import known_for
 from harness.store.options import CaseOptions, FindingOptions, Options, WorkerOptions
-from harness.store.records import Entry, Record
+from harness.store.outcome import obstacles
+from harness.store.records import Ending, Entry, Record, Required
 from harness.store.run import Run
 from harness.worker.oracle.calls.captured import HELD
 
@@ -90,7 +92,7 @@ def assert_same(
     known: bool | File = False,
     out: File | None = None,
 ) -> None:
-    """As `check`, but raise AssertionError if a backend is wrong or broken, or executed nothing."""
+    """As `check`, but raise AssertionError if a backend is wrong or broken, or was not tested."""
     __tracebackhide__ = True
     given = Given(fn, (args, *later_calls), kwargs, backward, compile_options)
     options = _options(backends, layouts, seed, timeout, reduce, known)
@@ -101,13 +103,17 @@ def assert_same(
         scripts = (f.script for v in failed for f in _findings(run, v) if f.script)
         shown += [f"reduced to:\n{script}" for script in dict.fromkeys(scripts)][:_MOST_SHOWN]
         raise AssertionError("\n".join([f"{len(failed)} of {len(rows)} rows diverged", *shown]))
-    if obstacles := run.obstacles():
-        reasons = dict.fromkeys(verdict.reason for verdict in rows if verdict.reason)
-        raise AssertionError(f"could not test: {'; '.join([*obstacles, *reasons])}")
+    if missing := obstacles(run):
+        raise AssertionError(f"could not test: {'; '.join(missing)}")
 
 
 def _failing(run: Run) -> list[Verdict]:
-    rows = (row for row in tables.ordered_verdicts(run) if row.status == Status.DIVERGED)
+    """A flaky row without a finding is a timeout that did not repeat."""
+    rows = (
+        row
+        for row in tables.ordered_verdicts(run)
+        if row.status == Status.DIVERGED or _findings(run, row)
+    )
     return [
         v for v in rows if run.header.options.findings.fail_on_drift or v.severity != Severity.DRIFT
     ]
@@ -131,6 +137,18 @@ def _options(
     reduce: bool,
     known: bool | File,
 ) -> Options:
+    if not (isinstance(backends, Iterable) or callable(backends)):
+        raise InputError(
+            f"`backends` must be a name, a callable or a list of them, not {backends!r}"
+        )
+    if not (isinstance(timeout, numbers.Real) and timeout > 0):
+        raise InputError(f"`timeout` must be a positive number of seconds, not {timeout!r}")
+    if not (isinstance(layouts, numbers.Integral) and layouts >= 0):
+        raise InputError(f"`layouts` must be 0 or a positive whole number, not {layouts!r}")
+    if not isinstance(seed, numbers.Integral):
+        raise InputError(f"`seed` must be a whole number, not {seed!r}")
+    if not isinstance(known, bool | str | os.PathLike | None):
+        raise InputError(f"`known` must be True, False or a path, not {known!r}")
     listed = [backends] if isinstance(backends, str) or callable(backends) else backends
     names = parse_backends(",".join(map(_name_of, listed)))
     file = None if known is True else os.fspath(known or "")
@@ -147,6 +165,8 @@ def _options(
 def _name_of(backend: Backend) -> str:
     if isinstance(backend, str):
         return backend
+    if not callable(backend):
+        raise InputError(f"`backends` must hold names or callables, not {backend!r}")
     name = f"{getattr(backend, '__module__', '')}:{getattr(backend, '__qualname__', '<object>')}"
     if "<" in name or name.startswith("__main__:"):
         raise InputError(
@@ -170,19 +190,22 @@ def _run(given: Given, options: Options, out: File | None) -> Run:
         for availability in plan.open_backends(pool, options.backends):
             run.apply(Record(backend=availability))
         usable = next((name for name, found in run.backends.items() if not found.missing), "eager")
-        # Both sides raising is a match, but here it is far more likely to be a mistake in the call.
         eager = pool.ask(RunEager(case, usable), "warm")
         if eager.error:
             raise InputError(f"{case.name}: eager raises {eager.error}")
         seed, layouts = options.selection.seed, options.selection.layouts
         variants = layout_variants(replace(case, inputs=eager.inputs), seed, layouts)
         tasks = itertools.product(map(Entry, (case, *variants)), options.backends)
-        Scheduler(pool, run, run.apply).run_on_warm_workers(tasks)
+        run.apply(Record(required=Required({case.id: case.name})))
+        intermittent = Scheduler(pool, run, run.apply).run_on_warm_workers(tasks)
+        failing = [row for row in _failing(run) if row not in intermittent]
+        rerun(pool, run, intermittent)
         _tell_fallbacks(run, case.name)
-        if out or (_failing(run) and (options.findings.triage or options.findings.known != "")):
-            graphs = explain(pool, run, _failing(run), Path(out or folder / "run"))
+        if out or (failing and (options.findings.triage or options.findings.known != "")):
+            graphs = explain(pool, run, failing, Path(out or folder / "run"))
             if out:
                 write_reports(graphs, Path(out))
+    run.apply(Record(ending=Ending(0, 0)))
     return run
 
 

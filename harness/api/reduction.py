@@ -15,15 +15,27 @@ from harness.protocol.verdict import Verdict
 from harness.runner.pool import Pool
 from harness.store.finding import Assignment, diff_showing, symptom_of
 from harness.store.folder import Store
-from harness.store.known import known_for
+from harness.store.journal import Journal
+from harness.store.known import Known, known_for
 from harness.store.records import Ending, Entry, Record
 from harness.store.run import Run
+from harness.triage.session import Triage
 
 
 class _Quiet:
     def stage(self, text: str, total: int | None = None) -> None: ...
     def row(self, verdict: Verdict) -> None: ...
     def say(self, text: str) -> None: ...
+
+
+def rerun(pool: Pool, run: Run, rows: list[Verdict]) -> None:
+    """Gives each of `rows`, whose failure did not repeat, a finding with its rate."""
+    triage = Triage(pool, Journal(run), Known(), Budget(run.header.options))
+    for row in rows:
+        triage.note_intermittent(row)
+    triage.close_open_rows()
+    # Their scripts would load the caller's function from a folder that is about to go.
+    run.findings = {name: replace(f, script="") for name, f in run.findings.items()}
 
 
 def explain(pool: Pool, run: Run, rows: list[Verdict], folder: Path) -> Run:

@@ -15,6 +15,7 @@ from harness.campaign.scheduler import Scheduler, Task
 from harness.campaign.steering import Steering
 from harness.errors import DISK_FULL, StridediffError
 from harness.protocol.verdict import Verdict
+from harness.protocol.warm_up import WARM_UPS
 from harness.runner.pool import Pool
 from harness.runner.trust import vouch_for
 from harness.store.folder import RESUME_ADVICE, Store
@@ -73,11 +74,14 @@ class Execution:
         share = math.ceil((count or 0) / self._options.selection.shards)
         total = None if count is None else (len(files) + share) * len(self.backends)
         self._watcher.stage("running", total)
+        failed_before = [row for row in self._run.verdicts if not self._run.has_done(*row)]
+        cold = [name for name in self.backends if self._run.backends[name].warm_up_error]
+        self._execute(itertools.product(map(Entry, WARM_UPS), cold), NEVER)
         generated = generation.entries() if count and not is_aimed else ()
         tasks = ((e, name) for e in itertools.chain(files, generated) for name in self.backends)
         self._execute(tasks, self._budget.end)
         usable = [name for name in self.backends if not self._run.backends[name].missing]
-        entries, stopped = self._run.entries, list(self._run.under_way)
+        entries, stopped = self._run.entries, [*self._run.under_way, *failed_before]
         self._execute(((entries[c], b) for c, b in stopped if c in entries and b in usable), NEVER)
         if is_aimed:
             self._aim(Aiming(self._run, generation, hints), usable, count)

@@ -77,6 +77,17 @@ class Generation:
             else _FILTERED_CASES
         )
 
+    @property
+    def required_ops(self) -> dict[str, tuple[str, ...]]:
+        """Those of `--ops` and of the op files, each with the labels that it stands for."""
+        found = {op: (op,) for op in self.custom if self.filter.allows("op", op)} | {
+            text: tuple(
+                sorted(op for _, op in Filter.parse(ops=[text], custom=self.custom).all_required)
+            )
+            for text in self.options.filter.ops
+        }
+        return {} if self.count == 0 else found
+
     @functools.cached_property
     def draw(self) -> Callable[[int, int], GeneratedCase]:
         """Helpers need only layouts, and no programs."""

@@ -1,17 +1,18 @@
 """A run from its options to its last record: a new one, or one that is resumed."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import harness
 from harness.campaign import plan
 from harness.campaign.budget import Budget
+from harness.campaign.diffs import read_patch
 from harness.campaign.execution import Execution, Watcher
 from harness.campaign.generation import Generation
 from harness.campaign.nightly.baseline import Baseline
-from harness.campaign.patches import changes_in, read_patch
+from harness.campaign.patches import changes_in
 from harness.codec import digest
 from harness.errors import InputError
 from harness.ir.case import Case
@@ -21,6 +22,7 @@ from harness.runner.trust import Trust, remember, vouch_for
 from harness.store.folder import LATEST, Store, new_run, require_unused
 from harness.store.known import known_for
 from harness.store.options import Options
+from harness.store.outcome import obstacles
 from harness.store.records import Ending, Record
 from harness.store.run import Run
 
@@ -50,14 +52,27 @@ def execute_run(
         watcher.stage("loading the cases")
         generation = Generation.of(options, pool)
         next(generation.entries(), None)  # raises if no case can have what was asked for
-        entries = plan.file_entries(pool, files, options)
+        entries, sources = plan.file_entries(pool, files, options)
+        own = [entry for at, entry in enumerate(entries) if options.selection.owns(at)]
         watcher.stage("warming up the backends")
         backends = plan.open_backends(pool, plan.backends_of(options))
         folder = next(filter(None, (found.torch_folder for found in backends)), "")
-        changes, hints = changes_in(patch, folder) if patch and folder else (None, {})
+        has_imports = bool(options.workers.imports)
+        changes, hints = (
+            changes_in(patch, folder, has_imports=has_imports) if patch and folder else (None, {})
+        )
+        sources |= {path: text for found in backends for path, text in found.sources.items()}
+        sources |= {patch.path: patch.digest} if patch else {}
+        if earlier:
+            _require_unchanged(earlier, backends, sources)
+            if earlier.run.is_finished and not obstacles(earlier.run):
+                return earlier.folder
         store = earlier or Store.create(out, header)
         with contextlib.closing(store):
             _begin(store, backends, is_resumed=earlier is not None)
+            required = plan.required_cases(entry.case for entry in own)
+            store.add(Record(required=replace(required, ops=generation.required_ops)))
+            store.add(Record(sources=sources))
             if changes:
                 store.add(Record(changes=changes))
             if baseline and not good:
@@ -70,7 +85,6 @@ def execute_run(
                 if baseline:
                     store.add(Record(baseline=baseline.statistics))
                     execution.replay(*baseline.replays(execution.backends))
-                own = [entry for at, entry in enumerate(entries) if options.selection.owns(at)]
                 execution.run(own, generation, hints)
                 if baseline:
                     baseline.conclude(store, known)
@@ -81,13 +95,22 @@ def execute_run(
     return store.folder
 
 
-def _begin(store: Store, backends: Sequence[Availability], *, is_resumed: bool) -> None:
-    options = store.run.header.options
+def _require_unchanged(
+    store: Store, backends: Sequence[Availability], sources: Mapping[str, str]
+) -> None:
+    """Or the run would mix two versions. A backend that was unavailable has no rows to mix."""
     for now in backends:
         before = store.run.backends.get(now.backend, now)
-        if _build(before) != _build(now):
+        if not before.missing and _build(before) != _build(now):
             cause = f"{now.backend} was {_build(before)} when this run began, and is {_build(now)}"
             raise InputError(f"{store.folder}: {cause}")
+    for path, text in sources.items():
+        if store.run.sources.get(path, text) != text:
+            raise InputError(f"{store.folder}: {path} has changed since this run began")
+
+
+def _begin(store: Store, backends: Sequence[Availability], *, is_resumed: bool) -> None:
+    options = store.run.header.options
     if is_resumed:  # what triage finds depends on the order of its work, unless it starts over
         store.add(Record(resumed="before triage" if options.budget is None else "with triage"))
     remember(options)
@@ -113,7 +136,10 @@ def _require_trust(store: Store, options: Options, trust: Trust) -> None:
 
 
 def _build(found: Availability) -> str:
-    return "unavailable" if found.missing else f"on torch {found.environment.get('torch')}"
+    if found.missing:
+        return f"unavailable ({found.missing})"
+    release, sources = map(found.environment.get, ("torch", "compiler_sources"))
+    return f"on torch {release}, with the compiler sources {sources}"
 
 
 def resume_run(asked: Options, out: Path | None, watcher: Watcher, *, has_seed: bool) -> Path:
@@ -126,8 +152,6 @@ def resume_run(asked: Options, out: Path | None, watcher: Watcher, *, has_seed: 
         return execute_run(asked, out, watcher)  # it was killed before its first record
     with contextlib.closing(store):
         options = _agreed(store.run, asked, store.folder, has_seed=has_seed, is_bare=is_bare)
-        if store.run.is_finished:
-            return store.folder
         return execute_run(options, out, watcher, store)
 
 

@@ -5,10 +5,9 @@ import difflib
 import functools
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from harness.campaign.diffs import Patch
 from harness.errors import InputError, UnavailableError
 from harness.ops import registry
 from harness.ops.op import base_label
@@ -29,74 +28,50 @@ _BACKENDS = {
     "_subclasses/": ("fake", "aot_eager"),
     "": ("inductor",),
 }
+_NOT_APPLIED = "could not test, since the torch under test does not hold this patch"
 _MOST_CALLERS = 6  # a helper with more tells nothing about the ops
 
 
-@dataclass(frozen=True, slots=True)
-class Patch:
-    path: str
-    files: dict[str, Any]  # the hunks of each Python file, by its path below torch
-    others: tuple[str, ...]
-
-    @property
-    def backends(self) -> tuple[str, ...]:
-        found = (next(v for part, v in _BACKENDS.items() if part in file) for file in self.files)
-        return tuple(dict.fromkeys(name for names in found for name in names))
+def backends_for(patch: Patch) -> tuple[str, ...]:
+    found = (next(v for part, v in _BACKENDS.items() if part in file) for file in patch.files)
+    return tuple(dict.fromkeys(name for names in found for name in names))
 
 
-def read_patch(path: str) -> Patch:
-    try:
-        import unidiff
-    except ImportError:
-        raise UnavailableError("--changed needs unidiff: pip install unidiff") from None
-    try:
-        changed = unidiff.PatchSet(read_text(Path(path)))
-    except unidiff.UnidiffParseError as error:
-        raise InputError(f"{path}: it is no unified diff: {str(error).strip():.100}") from None
-    files: dict[str, list[Any]] = {}
-    others = []
-    for file in changed:
-        name = file.target_file.partition("\t")[0].strip()
-        if found := re.fullmatch(r"(?:.*/)?torch/(.+\.py)|(?:[ab]/)?(_\w+/.+\.py|_\w+\.py)", name):
-            files.setdefault(found[1] or found[2], []).extend(file)
-        else:
-            others.append(file.path)
-    if not files:
-        cause = f"it changes only {others[0]}" if others else "it is empty, or no unified diff"
-        raise InputError(f"{path}: it touches none of torch's Python source: {cause}")
-    return Patch(path, files, tuple(others))
+def changes_in(
+    patch: Patch, torch_folder: str, *, has_imports: bool = False
+) -> tuple[Changes, dict[str, list[str]]]:
+    """With the labels of the ops that may lead to each function, the likeliest first.
 
-
-def changes_in(patch: Patch, torch_folder: str) -> tuple[Changes, dict[str, list[str]]]:
-    """With the labels of the ops that may lead to each function, the likeliest first."""
+    Unless a module from `--import` may hold the patch, torch's own files must.
+    """
     hints: dict[str, list[str]] = {}
     untraced = [f"{name} is not torch's Python source" for name in patch.others]
-    for name, hunks in patch.files.items():
+    untraced += [f"{name} is deleted" for name in patch.deleted]
+    lacking = [f"it has {name}" for name in patch.deleted if Path(torch_folder, name).exists()]
+    unpatched = []
+    for name in patch.files:
         path = Path(torch_folder, name)
         if not path.is_file():
-            raise InputError(f"{patch.path}: the torch under test has no {name}")
+            raise UnavailableError(f"{patch.path}: {_NOT_APPLIED}: it has no {name}")
         source = read_text(path)
         try:
             definitions = list(_definitions(ast.parse(source, str(path))))
         except SyntaxError as error:
             raise InputError(f"{path}:{error.lineno}: SyntaxError: {error.msg}") from None
-        lines = [line.strip() for line in source.split("\n")]
-        for hunk in hunks:
-            if (numbers := _changed_lines(hunk, lines)) is None:
-                place = f"the hunk at line {hunk.target_start} of {name}"
-                raise InputError(f"{patch.path}: {place} does not fit the torch under test")
-            for number in numbers:
-                around = [pair for pair in definitions if _holds(pair[1], number)]
-                if around:
-                    key, own = f"{name}:{around[-1][0]}", _conditions(around[0][1], number)
-                    found = (
-                        *_labels(own),
-                        *(hints[key] if key in hints else _hints(around, definitions)),
-                    )
-                    hints[key] = list(dict.fromkeys(found))
-                elif lines[number - 1] and not lines[number - 1].startswith("#"):
-                    untraced.append(f"line {number} of {name} is outside any function")
-    return Changes(tuple(hints), tuple(dict.fromkeys(untraced))), hints
+        lines = source.split("\n")
+        for number, is_applied in patch.changed_lines(name, lines):
+            lacking += [] if is_applied else [f"line {number} of {name} is as it was before"]
+            if around := [pair for pair in definitions if _holds(pair[1], number)]:
+                key, own = f"{name}:{around[-1][0]}", _conditions(around[0][1], number)
+                others = hints[key] if key in hints else _hints(around, definitions)
+                hints[key] = list(dict.fromkeys((*_labels(own), *others)))
+                unpatched += [] if is_applied else [key]
+            elif lines[number - 1].strip()[:1] not in ("", "#"):
+                untraced.append(f"line {number} of {name} is outside any function")
+    if lacking and not has_imports:
+        advice = "apply it, or name a module that does with --import"
+        raise UnavailableError(f"{patch.path}: {_NOT_APPLIED}: {lacking[0]}; {advice}")
+    return Changes(*(tuple(dict.fromkeys(x)) for x in (hints, untraced, unpatched))), hints
 
 
 def _definitions(tree: ast.AST, prefix: str = "") -> Iterator[tuple[str, Definition]]:
@@ -114,34 +89,6 @@ def _definitions(tree: ast.AST, prefix: str = "") -> Iterator[tuple[str, Definit
 def _holds(function: Definition, line: int) -> bool:
     first = min(node.lineno for node in (function, *function.decorator_list))
     return first <= line <= (function.end_lineno or first)
-
-
-def _changed_lines(hunk: Any, lines: Sequence[str]) -> list[int] | None:
-    """By its text, since the installed file may have the patch or not, and be of another commit."""
-    rows = [row for row in hunk if row.is_context or row.is_added or row.is_removed]
-    edited = [at for at, row in enumerate(rows) if not row.is_context]
-    for context in range(len(rows), -1, -1):  # with less and less of it, as `patch` does
-        near = rows[max(edited[0] - context, 0) : edited[-1] + context + 1] if edited else []
-        places = []
-        for absent in "-+":
-            text = [row.value.strip() for row in near if row.line_type != absent]
-            starts = (at for at, line in enumerate(lines) if any(text) and line == text[0])
-            places += [(at, absent) for at in starts if lines[at : at + len(text)] == text]
-        if places:
-            start, absent = min(places, key=lambda place: abs(place[0] - hunk.target_start))
-            return _numbered(near, start, absent)
-    return None
-
-
-def _numbered(rows: Sequence[Any], number: int, absent: str) -> list[int]:
-    """The edited lines that the file has, or if it has none, the lines before the others."""
-    present: list[int] = []
-    beside: list[int] = []
-    for row in rows:
-        number += row.line_type != absent
-        if not row.is_context:
-            (beside if row.line_type == absent else present).append(max(number, 1))
-    return present or beside
 
 
 def _conditions(function: Definition, line: int) -> list[str]:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from harness.protocol.requests import Compare
 from harness.protocol.verdict import Status, Verdict
 from harness.runner.pool import Isolation, Pool
-from harness.store.finding import Assignment
 from harness.store.records import Entry, Record
 from harness.store.run import Run
+from harness.triage.intermittent import is_as_grave
 
 Task = tuple[Entry, str]  # with a backend
 
@@ -27,19 +27,24 @@ class Scheduler:
             self._record(Record(verdict=verdict))
             yield verdict
 
-    def run_on_warm_workers(self, tasks: Iterable[Task]) -> None:
-        """Even a case file may then share a worker, so any row but a match is run again alone."""
+    def run_on_warm_workers(self, tasks: Iterable[Task]) -> list[Verdict]:
+        """Even a case file may then share a worker, so any row but a match is run again alone.
+
+        It gives the rows whose failure did not repeat.
+        """
 
         def alone(row: Verdict) -> tuple[Verdict, Verdict]:
             request = Compare(self._run.entries[row.case_id].case, row.backend)
             return row, self._pool.ask(request, "fresh")
 
         doubtful = [row for row in self.rows(tasks, isolation="warm") if row.status != Status.MATCH]
+        intermittent = []
         for row, again in self._pool.each(alone, doubtful):
-            if row.diffs and not again.diffs:  # which makes it flaky
-                self._record(Record(assignment=Assignment(row.case_id, row.backend)))
+            if row.worst and not is_as_grave(again, row.worst):
+                intermittent.append(row)
             else:
                 self._record(Record(verdict=again))
+        return intermittent
 
     def _requests(self, tasks: Iterable[Task], *, extra_calls: bool) -> Iterator[Compare]:
         run, options = self._run, self._run.header.options
@@ -54,6 +59,7 @@ class Scheduler:
                 entry.case,
                 backend,
                 watched=run.changes.functions if run.changes else (),
+                unpatched=run.changes.unpatched if run.changes else (),
                 batched=options.workers.batch,
                 extra_calls=extra_calls and not entry.extra_call,
             )

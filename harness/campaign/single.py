@@ -24,6 +24,7 @@ class Subject:
     backends: tuple[str, ...]
     symptom: Kind | None = None  # of a finding
     release: str = ""  # of torch, if a run saw it there
+    is_intermittent: bool = False
 
 
 def find_subject(run: Run, name: str, folder: Path) -> Subject:
@@ -55,7 +56,7 @@ def _of_finding(run: Run, finding: Finding) -> Subject:
     is_current = finding.state != "fixed" and finding.standing != "not replayed"
     release = run.torch_for(finding.stage) if is_current else ""
     symptom = symptom_of(finding.diff) if finding.diff else None
-    return Subject(finding.case, (finding.stage,), symptom, release)
+    return Subject(finding.case, (finding.stage,), symptom, release, bool(finding.rate))
 
 
 def debug(request: Inspect, python: str, preload: Preload) -> Inspection:

@@ -229,14 +229,15 @@ def one_worker(
 
 def options_from(backend: Sequence[str] | None, workers: Workers, **others: Any) -> Options:
     """`others` are the remaining fields of `Options`."""
+    from harness.campaign.diffs import read_patch
     from harness.campaign.generation import filter_of
-    from harness.campaign.patches import read_patch
+    from harness.campaign.patches import backends_for
     from harness.protocol.names import parse_backends
 
     options = Options(parse_backends(",".join(backend)) if backend else (), **others)
     if options.selection.changed:
         patch = read_patch(options.selection.changed)
-        options = replace(options, backends=options.backends or patch.backends)
+        options = replace(options, backends=options.backends or backends_for(patch))
         if options.selection.cases is None:
             options = replace(options, budget=options.budget or _PATCH_SECONDS)
     if not workers.options.op_files:  # whose ops only a worker knows

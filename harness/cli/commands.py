@@ -19,6 +19,9 @@ from harness.report.history import history as history_of
 from harness.report.summary import count
 from harness.store.folder import claim_folder, load_run
 from harness.store.options import Options
+from harness.store.outcome import exit_status
+
+_GENERATED = "\n\nGENERATED = True  # as in a run, it may raise or be skipped; delete this if you edit the case\n"
 
 
 def run(options: Options, out: Path | None, *, resume: bool = False, has_seed: bool = False) -> int:
@@ -32,7 +35,7 @@ def report(folder: Path) -> int:
     run = load_run(folder)
     write_reports(run, folder)
     show.show_run(run, folder)
-    return run.exit_status
+    return exit_status(run)
 
 
 def compare(old: Path, new: Path, out: Path | None) -> int:
@@ -41,7 +44,7 @@ def compare(old: Path, new: Path, out: Path | None) -> int:
         combine.save(run, out)
         return report(out)
     show.show_run(run, new, has_report=False)
-    return run.exit_status
+    return exit_status(run)
 
 
 def merge(folders: list[Path], out: Path, here: Options) -> int:
@@ -67,7 +70,7 @@ def generate(options: Options, out: Path) -> None:
     for entry in generation.entries():
         path = out / f"{entry.case.id}.py"
         try:
-            path.write_text(entry.case.code, encoding="utf-8")
+            path.write_text(entry.case.code + _GENERATED, encoding="utf-8")
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
     show.say(f"Wrote {count(len(list(out.iterdir())), 'case file')} to {out}")

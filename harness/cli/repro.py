@@ -21,6 +21,7 @@ from harness.runner.trust import Trust
 from harness.store.case_files import read_any_case
 from harness.store.folder import LATEST, load_run
 from harness.store.options import Options
+from harness.triage.intermittent import RERUNS
 
 
 def repro(
@@ -42,7 +43,9 @@ def repro(
             if pdb:
                 verdict = single.debug(request, pool.interpreters.of(backend), pool.preload)
             else:
-                verdict = pool.ask(request)
+                for _ in range(RERUNS if subject.is_intermittent else 1):
+                    if (verdict := pool.ask(request)).status != Status.MATCH:
+                        break
             verdicts.append(verdict)
             show.show_verdict(verdict)
             if artifacts:
@@ -95,7 +98,7 @@ def _artifacts_folder(case_id: str) -> str:
 
 
 def _exit_status(verdicts: list[Verdict], options: Options) -> int:
-    if any(verdict.status in (Status.SKIPPED, Status.HARNESS_ERROR) for verdict in verdicts):
+    if any(not v.executed or (v.lacks_gradient and not v.diffs) for v in verdicts):
         return 3
     return int(
         any(

@@ -1,6 +1,6 @@
-"""A case file with other layouts or fewer calls, as definitions that follow its own source."""
+"""A case file with other layouts, fewer calls or gradients, as definitions that follow its own source."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from harness.ir.source import define
@@ -18,6 +18,26 @@ def laid_out(arguments, position, size, stride, offset):
     storage[torch.arange(size).as_strided(old.shape, stride, offset)] = old.detach()
     leaves[at] = storage.as_strided(old.shape, stride, offset).requires_grad_(old.requires_grad)
     return _pytree.tree_unflatten(leaves, tree)
+"""
+_WITH_GRADIENTS = """\
+calls_without_gradients = globals().get("make_calls") or (lambda: [make_inputs()])
+
+
+def make_calls():
+    import torch
+    from torch.utils import _pytree
+
+    calls = list(calls_without_gradients())
+    for arguments in calls:
+        for at, x in enumerate(filter(torch.is_tensor, _pytree.tree_leaves(arguments))):
+            if x.requires_grad or not (x.is_floating_point() or x.is_complex()):
+                continue
+            if at not in {written}:
+                x.requires_grad_()
+            elif {has_history}:  # `fn` writes to it, so it must not be a leaf
+                base = x if x._base is None else x._base
+                base.copy_(base.clone().requires_grad_())
+    return calls
 """
 _RENUMBERED = """\
 if callable(original_hook := globals().get("before_call")):
@@ -38,6 +58,12 @@ class Relayout:
     def __post_init__(self) -> None:
         if self.layout.extent > self.size:
             raise ValueError(f"{self.layout} lies outside its storage of {self.size} elements")
+
+
+def with_gradients(source: str, written: Collection[int], *, has_history: bool) -> str:
+    """Its floating-point inputs require a gradient; those at `written` only with `has_history`."""
+    block = _WITH_GRADIENTS.format(written=sorted(written), has_history=has_history)
+    return f"{source}\n\n{block}"
 
 
 def varied_source(source: str, relayouts: Sequence[Relayout], kept_calls: tuple[int, ...]) -> str:

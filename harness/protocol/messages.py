@@ -30,6 +30,8 @@ class Availability:
     torch_folder: str = ""
     only: tuple[str, ...] = ()  # what the backend declares of the cases that it takes
     without: tuple[str, ...] = ()
+    warm_up_error: str = ""  # then the warm-up programs are run as cases
+    sources: dict[str, str] = field(default_factory=dict)  # a hash of each module of the user's
 
     @property
     def located(self) -> str:

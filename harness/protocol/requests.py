@@ -1,6 +1,6 @@
 """What a worker can be asked about a case, and its reply to each question."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from harness.ir.case import Case, GeneratedCase
@@ -49,7 +49,7 @@ class Comparison(Request[R]):
         return self.extended(why)
 
     def extended(self, verdict: Verdict, **more: object) -> R:
-        own = {field.name: getattr(verdict, field.name) for field in fields(Verdict)}
+        own = {each.name: getattr(verdict, each.name) for each in fields(Verdict)}
         reply: R = self.reply(**own, **more)
         return reply
 
@@ -60,6 +60,7 @@ class Compare(Comparison[Verdict]):
 
     needs_result: bool = False  # if eager raises, do not spend time on the backend
     watched: tuple[str, ...] = ()  # functions, each as its file below torch, a colon and its name
+    unpatched: tuple[str, ...] = ()  # those of them that count only if `--import` has replaced them
     batched: bool = False  # its kernels are built with those of others, if its backend can
     extra_calls: bool = False  # if it matches, what was compiled gets other inputs too
     as_if: AsIf = ""  # the reference imitates a backend of which this is true
@@ -97,6 +98,7 @@ class Inspect(Comparison[Inspection]):
 @dataclass(frozen=True, slots=True)
 class Inputs:
     calls: tuple[tuple[Placed, ...], ...] = ()  # the tensors of each
+    sources: dict[str, str] = field(default_factory=dict)  # as in `Availability`
     reason: str = ""  # why there is no answer; so in the other replies
 
 

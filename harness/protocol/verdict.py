@@ -70,6 +70,10 @@ _DRIFT = {
 
 
 DECLARED = "declared unsupported: "  # the start of the reason, if the backend itself refuses a case
+# Likewise if a case file excuses itself, if eager dies or hangs, and if it raises on a user's case.
+SELF_SKIPPED = "the case skips itself: "
+EAGER_FAILED = "eager itself failed: "
+EAGER_RAISES = "nothing was tested, since eager raises "
 # The `actual` of an access that a guard page has caught, by the side of the storage.
 GUARD_PAGE_FAULTS = {
     "end": "an access past the end of an input's storage",
@@ -176,6 +180,8 @@ class Verdict:
     reached: tuple[str, ...] = ()  # those of the watched functions that were executed
     switches: tuple[str, ...] = ()  # if asked for: the parts of the compiler that it met, in order
     fallbacks: tuple[str, ...] = ()  # where dynamo left the function to eager, and why
+    lacks_gradient: str = ""  # why none was compared, although a user's case asks for that
+    earlier: tuple[str, ...] = ()  # if it diverges: the last cases that its worker had run
 
     def __post_init__(self) -> None:
         if self.status == Status.DIVERGED and not self.diffs:
@@ -197,6 +203,11 @@ class Verdict:
     @property
     def executed(self) -> bool:
         return self.status in EXECUTED
+
+    @property
+    def has_compared(self) -> bool:
+        """Whether it shows more than that both sides raise."""
+        return bool(self.diffs) or (self.executed and not self.reference_raised)
 
     @property
     def label(self) -> str:

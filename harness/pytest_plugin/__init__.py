@@ -9,6 +9,7 @@ Enable it with `pytest_plugins = ["harness.pytest_plugin"]` in the top-level `co
     test_generated = generated()
 """
 
+import inspect
 from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
@@ -24,17 +25,27 @@ __all__ = ["conformance", "corpus", "generated"]
 
 def corpus() -> object:
     """The cases that ship with stridediff."""
-    return collection.Suite("corpus")
+    return _test_for(collection.Suite("corpus"))
 
 
 def generated(*, cases: int | None = None, seed: int | None = None) -> object:
     """Generated cases. `--stridediff-cases` and `--stridediff-seed` override the arguments."""
-    return collection.Suite("generated", cases, seed)
+    return _test_for(collection.Suite("generated", cases, seed))
 
 
 def conformance() -> object:
     """What a backend must pass before its verdicts can be trusted."""
-    return collection.Suite("conformance")
+    return _test_for(collection.Suite("conformance"))
+
+
+def _test_for(suite: collection.Suite) -> Callable[[], None]:
+    """The plugin collects the suite in its place. Without the plugin, pytest runs it."""
+
+    def without_the_plugin() -> None:
+        pytest.fail(f'could not test: conftest.py lacks pytest_plugins = ["{__name__}"]', False)
+
+    vars(without_the_plugin)["suite"] = suite
+    return without_the_plugin
 
 
 @pytest.fixture(params=list(LAYOUTS))
@@ -81,10 +92,12 @@ def pytest_collect_file(
 
 
 def pytest_pycollect_makeitem(
-    collector: pytest.Collector, name: str, obj: Any
+    collector: pytest.Module | pytest.Class, name: str, obj: Any
 ) -> pytest.Collector | None:
-    if isinstance(obj, collection.Suite):
-        return collection.SuiteCollector.from_parent(collector, name=name, suite=obj)
+    if any(obj is maker for maker in (conformance, corpus, generated)):
+        obj = obj() if collector.funcnamefilter(name) else None  # the call was left out
+    if inspect.isfunction(obj) and isinstance(suite := vars(obj).get("suite"), collection.Suite):
+        return collection.SuiteCollector.from_parent(collector, name=name, suite=suite)
     return None
 
 

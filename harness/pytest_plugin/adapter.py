@@ -6,7 +6,7 @@ from typing import Literal
 
 from harness.campaign.budget import Budget
 from harness.campaign.conformance import shortfall
-from harness.campaign.plan import good_build, open_pool
+from harness.campaign.plan import good_build, open_pool, required_cases
 from harness.campaign.scheduler import Scheduler
 from harness.protocol.names import stages_through
 from harness.protocol.verdict import Status, Verdict
@@ -16,6 +16,7 @@ from harness.store.folder import new_run
 from harness.store.journal import Journal
 from harness.store.known import known_for
 from harness.store.options import Options
+from harness.store.outcome import is_required, untested
 from harness.store.records import Entry, Record
 from harness.store.run import Run
 from harness.triage.session import Triage
@@ -39,7 +40,8 @@ class _Forwarding(Journal):
         self._pending: list[Record] = []
 
     def _keep(self, record: Record) -> bool:
-        if record.finding or record.assignment:
+        is_flaky = record.verdict and record.verdict.status == Status.FLAKY
+        if record.finding or record.assignment or is_flaky:
             self._pending.append(record)
         return True
 
@@ -75,15 +77,19 @@ class PytestAdapter:
             pool.keep_only(stages_through(backend))
         found, row = self.pool.availability(backend), (entry.case.id, backend)
         unavailable, records = f"{backend} is unavailable: {found.missing}", [Record(backend=found)]
-        if found.missing and not self._options.backends:
+        if found.missing and not is_required(self._options, backend):
             return Outcome("skipped", unavailable, records)
         if row not in self._run.verdicts:
             entries = {e.case.id: e for e in (entry, *(following if found.batches else ()))}
             list(self._scheduler.rows((each, backend) for each in entries.values()))
         verdict = self._run.verdicts[row]
         records += [Record(entry=entry), Record(verdict=verdict)]
+        required = required_cases([entry.case] if entry.index is None else [])
+        records.append(Record(required=required))
         if found.missing:
             return Outcome("failed", unavailable, records)
+        if required.cases and (why := untested(verdict)):
+            return Outcome("failed", f"could not test: {why}", records)
         self._triage.note(verdict)
         if verdict.diffs:
             self._triage.deduplicate(lambda other: (other.case_id, other.backend) == row)
@@ -92,7 +98,8 @@ class PytestAdapter:
         return Outcome(status, message, records + self._journal.take())
 
     def conforms(self, backend: str, name: str) -> Outcome:
-        if (missing := self.pool.availability(backend).missing) and not self._options.backends:
+        missing = self.pool.availability(backend).missing
+        if missing and not is_required(self._options, backend):
             return Outcome("skipped", f"{backend} is unavailable: {missing}")
         _, text = shortfall(self.pool, backend, name)
         return Outcome("failed" if text else "passed", text)
@@ -114,12 +121,12 @@ class PytestAdapter:
                 return "passed", ""
             case Status.SKIPPED:
                 return "skipped", f"{label}: {verdict.reason}"
-            case Status.FLAKY:
-                return "skipped", f"{label}: flaky, it did not repeat: {verdict.detail}"
             case Status.HARNESS_ERROR:
                 return "failed", f"could not test: {verdict.reason}\n  again: {again}"
         names = self._run.assignments[verdict.case_id, verdict.backend]
         findings = [self._run.findings[name] for name in names]
+        if not findings:
+            return "passed", ""  # a timeout, after which every rerun was right
         if any(map(self._run.fails, findings)):
             is_regression = any(finding.standing == "regression" for finding in findings)
             hints = (

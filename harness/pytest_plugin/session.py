@@ -18,8 +18,10 @@ from harness.runner.trust import vouch_for
 from harness.store.folder import Store, load_run, new_run, require_unused
 from harness.store.known import known_for
 from harness.store.options import CaseOptions, FindingOptions, Options, WorkerOptions
+from harness.store.outcome import is_required, obstacles
 from harness.store.records import Ending, Record
 from harness.store.run import Run
+from harness.text import printable
 
 RECORDS = pytest.StashKey[list[Record]]()
 _STATE = pytest.StashKey["State"]()
@@ -126,7 +128,7 @@ class Controller:
             return
         interrupted = session.exitstatus == pytest.ExitCode.INTERRUPTED
         self._add(Record(ending=Ending(round(time.monotonic() - self._started, 1), 0, interrupted)))
-        if self._idle_backends() and session.exitstatus == pytest.ExitCode.OK:
+        if obstacles(self._run) and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         if self._store:
             from harness.report.folder import write_reports  # only now is pandas needed
@@ -134,24 +136,15 @@ class Controller:
             self._store.close()
             write_reports(load_run(self._store.folder), self._store.folder)
 
-    def _idle_backends(self) -> list[str]:
-        """Those that were asked for by name, and whose every test was skipped."""
-        executed = self._run.executed
-        return [
-            name
-            for name in self._options.backends
-            if name in self._run.backends and name not in executed
-        ]
-
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if not self._run.backends:
             return
         terminalreporter.section("stridediff")
-        lines = [f"Could not test: {name} executed no case." for name in self._idle_backends()]
+        lines = [f"Could not test: {why}." for why in obstacles(self._run)]
         lines += [
             f"{a.backend} is unavailable: {a.missing}."
             for a in self._run.backends.values()
-            if a.missing
+            if a.missing and not is_required(self._options, a.backend)
         ]
         lines += [
             f"fixed: {f.id}, {f.explanation}"
@@ -160,4 +153,4 @@ class Controller:
         ]
         lines += [*summary.properties(self._run), summary.outcome(self._run)]
         for line in (*lines, *([f"Report: {self._out / 'report.html'}"] if self._out else [])):
-            terminalreporter.line(line)
+            terminalreporter.line(printable(line))

@@ -8,6 +8,7 @@ from xml.sax.saxutils import quoteattr
 from harness.protocol.verdict import Status
 from harness.report.failure import failure_text
 from harness.report.results import Result, Results
+from harness.store.outcome import obstacles
 from harness.store.run import Run
 from harness.text import printable
 
@@ -18,8 +19,8 @@ def junit(run: Run, results: Results) -> Iterator[str]:
     suites: dict[str, Counter[str]] = defaultdict(Counter)
     for row in results:
         suites[row.label][_outcome(run, row)[0]] += 1
-    obstacles = run.obstacles()
-    whole = sum(suites.values(), Counter({"error": int(bool(obstacles))}))
+    missing = obstacles(run)
+    whole = sum(suites.values(), Counter({"error": int(bool(missing))}))
     yield '<?xml version="1.0" encoding="utf-8"?>\n'
     # The schema has no `skipped` here.
     yield f"<testsuites {_attributes('stridediff', whole, 'failure', 'error')}>\n"
@@ -27,9 +28,9 @@ def junit(run: Run, results: Results) -> Iterator[str]:
         yield f"  <testsuite {_attributes(label, counts, *_COUNTERS)}>\n"
         yield from (_text(_test(run, row)) for row in results if row.label == label)
         yield "  </testsuite>\n"
-    if obstacles:  # or a run that tested nothing would look green
+    if missing:  # or a run that tested nothing would look green
         test = ET.Element("testcase", classname="run", name="could test")
-        ET.SubElement(test, "error", message="; ".join(obstacles))
+        ET.SubElement(test, "error", message="; ".join(missing))
         yield f"  <testsuite {_attributes('run', Counter(['error']), *_COUNTERS)}>\n"
         yield f"{_text(test)}  </testsuite>\n"
     yield "</testsuites>\n"
@@ -60,9 +61,9 @@ def _test(run: Run, row: Result) -> ET.Element:
 def _outcome(run: Run, row: Result) -> tuple[str, str]:
     if row.status == Status.MATCH:
         return "", ""
-    if row.status != Status.DIVERGED:
+    findings = [run.findings[name] for name in run.assignments.get((row.case_id, row.backend), ())]
+    if not findings:
         tag = "error" if row.status == Status.HARNESS_ERROR else "skipped"
         return tag, ("flaky: " if row.status == Status.FLAKY else "") + row.detail
-    findings = [run.findings[name] for name in run.assignments[row.case_id, row.backend]]
     named = ", ".join(f"{f.state} {f.severity} finding {f.id}" for f in findings)
     return "failure" if any(map(run.fails, findings)) else "skipped", f"{named}: {row.detail}"

@@ -66,7 +66,7 @@ def report(
     if runs := [asdict(night) for night in reversed(summary.trend(run)[-_MOST_RUNS:])]:
         parts += ["## Trend", _pairs(list(runs[0]), (tuple(night.values()) for night in runs))]
     for status, heading in (
-        (Status.FLAKY, "Flaky: did not repeat"),
+        (Status.FLAKY, "Flaky: wrong only now and then"),
         (Status.HARNESS_ERROR, "Faults of stridediff"),
     ):
         if rows := [(row.case, row.label, row.detail) for row in results if row.status == status]:

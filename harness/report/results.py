@@ -12,7 +12,7 @@ from harness.ir.layouts.registry import LAYOUTS
 from harness.ir.properties.registry import FEATURES, features_in
 from harness.ops.op import base_label
 from harness.protocol.names import DEFAULT_BACKENDS
-from harness.protocol.verdict import EXECUTED, Status, Verdict, backend_label
+from harness.protocol.verdict import EXECUTED, Verdict, backend_label
 from harness.store.records import Entry
 from harness.store.run import Run
 from harness.store.spilling import IN_MEMORY, SpillingSorted, chunks
@@ -119,7 +119,7 @@ class Counts:
             for name, columns in (parts | {"kind": [_names(row.kinds)]}).items():
                 cells = list(itertools.product(backend, *columns))
                 self._executed[name].update(cells)
-                self._diverged[name].update(cells if row.status == Status.DIVERGED else ())
+                self._diverged[name].update(cells if row.kinds else ())
 
     def _table(self, name: str, order: Iterable[str] = ()) -> pd.DataFrame:
         executed, diverged, ranks = self._executed[name], self._diverged[name], list(order)

@@ -6,6 +6,7 @@ from harness.protocol.verdict import Severity, Status
 from harness.report.changed import reach_warnings
 from harness.report.support import declarations
 from harness.report.untested import absent_backends, not_replayed, unfollowed_calls
+from harness.store.outcome import obstacles
 from harness.store.records import RunSummary
 from harness.store.run import Run
 
@@ -41,17 +42,17 @@ def headline(run: Run) -> tuple[str, str]:
     found = f"{count(failing.total(), 'new finding')} ({kinds})"
     if not run.is_finished:
         return "Did not finish", f"{found} so far" if failing else "nothing has failed so far"
-    if obstacles := run.obstacles():
-        return "Could not test", "; ".join([obstacles[0], *([found] if failing else [])])
+    if missing := obstacles(run):
+        return "Could not test", "; ".join([missing[0], *([found] if failing else [])])
     subject = "regression" if run.header.options.findings.against else "new finding"
     return ("Failed", found) if failing else ("Passed", f"no {subject} is wrong or broken")
 
 
 def warnings(run: Run) -> list[str]:
     """What keeps the run from meaning what it seems to."""
-    found = [f"Could not test: {obstacle}." for obstacle in run.obstacles()]
+    found = [f"Could not test: {obstacle}." for obstacle in obstacles(run)]
     if not run.is_finished:
-        found.insert(0, "The run did not finish. These are the results so far; --resume goes on.")
+        found.insert(1, "These are the results so far; --resume goes on.")
     found += [*not_replayed(run), *reach_warnings(run), *absent_backends(run)]
     return [*found, *unfollowed_calls(run), *run.hints]
 

@@ -75,10 +75,10 @@ def findings(run: Run) -> pd.DataFrame:
             "+".join(backends),
             f.standing,
             f.first_seen or run.header.started,
-            *(f.title, "+".join(stages), "+".join(ops), f.duplicate_of),
+            *(f.title, "+".join(stages), "+".join(ops), f.duplicate_of, f.rate),
         )
 
-    more = "seen_on standing first_seen title stages ops now"
+    more = "seen_on standing first_seen title stages ops now rate"
     return table(f"{_FINDINGS} {more}", map(row, run.listed_findings()))
 
 

@@ -9,6 +9,7 @@ from harness.ops.op import base_label
 from harness.ops.registry import catalogue
 from harness.protocol.verdict import Status
 from harness.store.finding import Finding
+from harness.store.outcome import is_required
 from harness.store.run import Run
 
 _OPERATORS = {
@@ -94,9 +95,9 @@ def unfollowed_calls(run: Run) -> Iterator[str]:
 
 
 def absent_backends(run: Run) -> Iterator[str]:
-    named, before = run.header.options.backends, run.baseline.executed if run.baseline else {}
+    options, before = run.header.options, run.baseline.executed if run.baseline else {}
     for found in run.backends.values():
-        if found.missing and found.backend not in named:
+        if found.missing and not is_required(options, found.backend):
             yield f"{found.backend} was left out: {found.missing}."
     for name in (name for name in before if name not in run.backends):
         yield f"{name} ran in the baseline, and not in this run."

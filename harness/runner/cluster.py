@@ -93,6 +93,10 @@ class ClusterPool(Pool):
         reply: R = self._call(request.backend, "ask", request, isolation)
         return reply
 
+    def ask_after(self, earlier: Sequence[Compare], request: Compare) -> Verdict:
+        verdict: Verdict = self._call(request.backend, "ask_after", earlier, request)
+        return verdict
+
     def verdicts(
         self, requests: Iterable[Compare], isolation: Isolation = "clean"
     ) -> Iterator[Verdict]:

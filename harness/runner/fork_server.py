@@ -10,10 +10,11 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import IO, Protocol
 
 from harness.protocol.messages import Availability, from_line
+from harness.protocol.warm_up import COLD, WARM
 
 _STARTUP_SECONDS = 900
 _IDLE_SECONDS = 3.0  # about what a new context and its first kernels cost
@@ -39,6 +40,8 @@ class Fork:
     log: IO[bytes]
     answered: int = 0
     is_reusable: bool = False
+    has_failed: bool = False  # on a case, which may have corrupted it
+    cases: list[str] = field(default_factory=list)  # the ids of those that it has compared
     has_context: bool = False  # on a GPU, where it takes hundreds of megabytes
 
     def close(self) -> None:
@@ -53,9 +56,15 @@ class ForkServer:
         self._availability: Availability | None = None
         self._idle: collections.deque[Fork] = collections.deque()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in close)
+        self._start, self._is_closed, self._is_hanging = start, False, False
+        self._launch(WARM)
+
+    def _launch(self, word: bytes) -> None:
         self._control, theirs = socket.socketpair()
+        self._control.settimeout(_STARTUP_SECONDS)
+        self._control.sendall(word)
         with theirs:
-            self._process = start(python, backend, theirs.fileno(), self._log)
+            self._process = self._start(self._python, self._backend, theirs.fileno(), self._log)
 
     @property
     def is_alive(self) -> bool:
@@ -65,21 +74,38 @@ class ForkServer:
         """Waits until the process is warm, or has given up."""
         with self._lock:
             if self._availability is None:
-                self._availability = self._greeting()
+                self._availability = self._first_greeting()
             return self._availability
 
-    def _greeting(self) -> Availability:
-        self._control.settimeout(_STARTUP_SECONDS)
-        try:
-            with self._control.makefile("rb") as lines:
-                found: Availability = from_line(lines.readline())[1]
-                return found
-        except (OSError, ValueError):
-            cause = last_line(self._log) or self._process.last_words() or "it printed nothing"
+    def _first_greeting(self) -> Availability:
+        """One death may come from outside. After a second, the warm-up is the likeliest cause."""
+        found, cause = self._greeting(), ""
+        for word in (WARM, COLD):
+            if found or self._is_closed or self._is_hanging:
+                break
+            cause = f"it ends the process ({self._last_words()})" if word == COLD else ""
+            self._control.close()
+            self._launch(word)
+            found = self._greeting()
+        if found:
+            return replace(found, warm_up_error=cause or found.warm_up_error)
+        cause = self._last_words()
         if "No module named" in cause:
             cause += "; workers need torch and numpy"
         missing = f"{self._python} could not start a worker: {cause}"
         return Availability(self._backend, missing, misnamed=self._python != sys.executable)
+
+    def _greeting(self) -> Availability | None:
+        try:
+            with self._control.makefile("rb") as lines:
+                found: Availability = from_line(lines.readline())[1]
+                return found
+        except (OSError, ValueError) as error:
+            self._is_hanging = isinstance(error, TimeoutError)
+            return None
+
+    def _last_words(self) -> str:
+        return last_line(self._log) or self._process.last_words() or "it printed nothing"
 
     @contextlib.contextmanager
     def borrow(self, *, fresh: bool = False) -> Iterator[Fork]:
@@ -103,6 +129,10 @@ class ForkServer:
             else:
                 fork.close()
 
+    def drop_failed(self) -> None:
+        for fork in [fork for fork in self._idle.copy() if fork.has_failed]:
+            self._retire(fork, fork.answered)
+
     def _retire(self, fork: Fork, answered: int) -> None:
         """Unless it has had work since."""
         with contextlib.suppress(ValueError, RuntimeError):
@@ -118,6 +148,7 @@ class ForkServer:
         return Fork(ours, log)
 
     def close(self) -> None:
+        self._is_closed = True
         with contextlib.suppress(OSError):
             self._control.shutdown(socket.SHUT_RDWR)
         if self._availability is not None:  # it is listening, and first kills its forks

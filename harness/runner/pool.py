@@ -1,6 +1,7 @@
 """Has requests answered, a few at a time, by forks of their backend's fork server."""
 
 import concurrent.futures as futures
+import contextlib
 import os
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -10,13 +11,13 @@ from typing import Any, Literal, TypeVar, cast
 
 import psutil
 
-from harness.errors import OUT_OF_DEVICE_MEMORY, InputError, UnbatchableError
+from harness.errors import InputError, KilledError, UnbatchableError
 from harness.ir.case import Case
 from harness.protocol.messages import Availability
 from harness.protocol.names import BackendName
 from harness.protocol.preload import Preload
 from harness.protocol.requests import Compare, Load, Request, is_batched
-from harness.protocol.verdict import GUARD_PAGE_FAULTS, Kind, Status, Verdict
+from harness.protocol.verdict import GUARD_PAGE_FAULTS, Kind, Severity, Status, Verdict
 from harness.runner.fork_server import ForkServer, Start
 from harness.runner.launch import Interpreters, script_environment
 from harness.runner.scripts import run_script
@@ -27,11 +28,12 @@ from harness.runner.supervise import Limits, Supervisor
 T = TypeVar("T")
 R = TypeVar("R")
 # A fork's first case costs several times what a later one does, because it copies the pages that
-# it touches. "fresh": a process of its own. "clean": one that is dropped after a divergence, which
+# it touches. "fresh": a process of its own. "clean": one that is dropped after a failure, which
 # may have corrupted it. "any": one that is kept even then, for trials that get confirmed later.
 # Code always gets a fresh one, but for "warm", which is as "clean".
 Isolation = Literal["fresh", "clean", "any", "warm"]
 _MOST_WAITING = 16
+_MOST_ATTEMPTS = 4
 _BYTES_FOR_A_WAITING_JOB = 2**29  # a few times what it takes, since we are not alone
 
 
@@ -58,6 +60,7 @@ class Pool:
         self.preload = preload or Preload()
         self._servers = ForkServers(self.interpreters, self.preload, start)
         self._slots = Slots(jobs)
+        self._started: set[str] = set()  # the backends that have been available
 
     def __enter__(self) -> "Pool":
         return self
@@ -73,6 +76,8 @@ class Pool:
         found = self._servers.of(backend).availability()
         if found.misnamed:
             raise InputError(found.missing)
+        if not found.missing:
+            self._started.add(backend)
         return found
 
     def located(self, backend: str) -> str:
@@ -83,12 +88,31 @@ class Pool:
 
     def ask(self, request: Request[R], isolation: Isolation = "clean") -> R:
         """The reply, whatever happens to the process. Raises InputError for a bad case file."""
-        if not is_batched(request):
-            return self._controlled(request, isolation)
         try:
-            return self._controlled(_with(request, batched=self.batches(request)), isolation)
+            if is_batched(request):
+                return self._controlled(_with(request, batched=self.batches(request)), isolation)
+            return self._controlled(request, isolation)
         except UnbatchableError:
-            return self._controlled(_with(request, batched=False), "fresh")
+            alone = _with(request, batched=False) if is_batched(request) else request
+            return self._controlled(alone, "fresh")
+
+    def ask_after(self, earlier: Sequence[Compare], request: Compare) -> Verdict:
+        """In a new worker that runs `earlier` first. It is skipped if that worker does not last."""
+        emulated = self.availability(request.backend).emulated
+        with (
+            contextlib.suppress(OSError, ValueError, InputError, KilledError, UnbatchableError),
+            self._slots.taken(),
+            self._servers.of(request.backend).borrow(fresh=True) as fork,
+        ):
+            for each in earlier:
+                Supervisor(each, self.limits, self._slots, emulated=emulated).run(fork)
+                if not fork.is_reusable:
+                    break
+            else:
+                verdict = Supervisor(request, self.limits, self._slots, emulated=emulated).run(fork)
+                fork.is_reusable = False
+                return verdict
+        return request.verdict(Status.SKIPPED)
 
     def ask_again(self, request: Request[R], isolation: Isolation = "clean") -> R:
         """About a case that has loaded before. If it does not now, that costs one reply."""
@@ -102,15 +126,13 @@ class Pool:
     ) -> Iterator[Verdict]:
         """As they come. More are under way than there are cores, since some wait for a build."""
 
-        def verdict(request: Compare) -> Verdict:
-            return self.ask_again(request, "any" if self.batches(request) else isolation)
-
-        return self.each(verdict, requests, self.width)
+        self._servers.drop_failed_forks()  # which triage has kept for its trials
+        return self.each(lambda request: self.ask_again(request, isolation), requests, self.width)
 
     def _controlled(self, request: Request[R], isolation: Isolation) -> R:
         reply = self._attempt(request, isolation)
-        if isinstance(reply, Verdict) and reply.reason.startswith(OUT_OF_DEVICE_MEMORY):
-            reply = self._attempt(request, "fresh")  # another process may have had it
+        if isinstance(reply, Verdict) and reply.status == Status.HARNESS_ERROR:
+            reply = self._attempt(request, "fresh")  # what the machine lacked may be there now
         if isinstance(reply, Verdict) and _is_guard_page_fault(reply):
             control = self._attempt(_with(request, guard_pages=False), "fresh")
             if isinstance(control, Verdict) and any(d.kind == Kind.CRASH for d in control.diffs):
@@ -122,19 +144,24 @@ class Pool:
     def _attempt(self, request: Request[R], isolation: Isolation) -> R | Verdict:
         if request.leaves_traces or (request.case.has_user_code and isolation != "warm"):
             isolation = "fresh"
-        for _ in range(2):  # the out-of-memory killer may end a fork server
+        for _ in range(_MOST_ATTEMPTS):
             found = self.availability(request.backend)
             if found.missing:
-                return request.verdict(Status.SKIPPED, found.missing)
+                has_stopped = request.backend in self._started
+                return request.verdict(
+                    Status.HARNESS_ERROR if has_stopped else Status.SKIPPED, found.missing
+                )
             server = self._servers.of(request.backend)
             supervisor = Supervisor(request, self.limits, self._slots, emulated=found.emulated)
             try:
                 with self._slots.taken():
                     return _run(supervisor, server, isolation)
-            except (OSError, ValueError):
+            except KilledError as death:
+                cause, isolation = f"its worker was {death}, as when memory is short", "fresh"
+            except (OSError, ValueError) as error:  # the out-of-memory killer may end a fork server
+                cause = str(error)
                 self._servers.discard(request.backend, server)
-        reason = "the worker's fork server died twice on this case"
-        return request.verdict(Status.HARNESS_ERROR, reason)
+        return request.verdict(Status.HARNESS_ERROR, f"in {_MOST_ATTEMPTS} attempts, {cause}")
 
     @property
     def busy(self) -> int:
@@ -189,7 +216,9 @@ def _run(supervisor: Supervisor[R], server: ForkServer, isolation: Isolation) ->
         reply = supervisor.run(fork)
         fork.is_reusable &= isolation != "fresh"
         if isinstance(reply, Verdict):
-            is_trusted = isolation == "any" or not reply.diffs
+            has_failed = reply.severity in (Severity.WRONG, Severity.BROKEN)
+            fork.has_failed |= has_failed
+            is_trusted = isolation == "any" or not has_failed
             fork.is_reusable &= is_trusted and reply.status != Status.HARNESS_ERROR
         return reply
 

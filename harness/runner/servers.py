@@ -34,6 +34,10 @@ class ForkServers:
                 self._running[backend] = self._open(self._interpreters.of(backend), backend)
             return self._running[backend]
 
+    def drop_failed_forks(self) -> None:
+        for server in self._running.copy().values():
+            server.drop_failed()
+
     def discard(self, backend: str, server: ForkServer | None = None) -> None:
         """With `server`, only if no other has taken its place."""
         with self._lock:

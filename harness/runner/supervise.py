@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar, cast
 
 from harness.codec import decode
-from harness.errors import DISK_FULL, InputError, UnbatchableError
+from harness.errors import DISK_FULL, InputError, KilledError, UnbatchableError
 from harness.protocol.messages import (
     Answered,
     BadInput,
@@ -32,7 +32,7 @@ from harness.protocol.messages import (
 )
 from harness.protocol.names import BackendName
 from harness.protocol.requests import Comparison, ReadSamples, Request, is_batched
-from harness.protocol.verdict import GUARD_PAGE_FAULTS, Diff, Kind, Status, Verdict
+from harness.protocol.verdict import EAGER_FAILED, GUARD_PAGE_FAULTS, Diff, Kind, Status, Verdict
 from harness.runner.family import Family
 from harness.runner.fork_server import Fork, last_line, signal_group
 from harness.runner.slots import Slots, Waiting, order_for
@@ -41,6 +41,9 @@ R = TypeVar("R")
 Stop = tuple[Kind, str, float]  # why we killed a fork, and when
 _POLL_SECONDS = 0.1
 _GRACE_SECONDS = 1.0
+_MOST_EARLIER = 50
+# No bug sends these. The first is the kernel's when memory is short.
+FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGXFSZ)
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,7 +131,7 @@ class Supervisor(Generic[R]):
     def run(self, fork: Fork) -> R | Verdict:
         """The reply, or a verdict on why there is none.
 
-        Raises UnbatchableError if a batched case has to run alone.
+        Raises UnbatchableError if the case has to run alone, and KilledError.
         """
         watch, batched = _Watch(fork, self._limits), is_batched(self._request)
         last = self._follow(fork, watch)
@@ -137,9 +140,10 @@ class Supervisor(Generic[R]):
         if isinstance(last, BadInput) and self._request.case.has_user_code:
             raise InputError(last.message)
         has_died = isinstance(last, BadInput | Exited) and not watch.stopped
-        if has_died and batched and fork.answered:
-            if self._phase != "backend" and not self._repeating:  # then nothing would confirm it
-                raise UnbatchableError  # an earlier case may have corrupted the process
+        if has_died and isinstance(last, Exited) and -last.code in FROM_OUTSIDE:
+            raise KilledError(_death(last.code))
+        if has_died and fork.answered and self._phase not in ("backend", "compare"):
+            raise UnbatchableError  # an earlier case may have corrupted the process
         fork.answered += 1
         reply: R | Verdict
         match last:
@@ -154,6 +158,8 @@ class Supervisor(Generic[R]):
         if not isinstance(reply, Verdict):
             return reply
         seconds = round(time.monotonic() - watch.started + self._building, 3)
+        reply = replace(reply, earlier=tuple(fork.cases[-_MOST_EARLIER:]) if reply.diffs else ())
+        fork.cases.append(reply.case_id)
         return replace(reply, backend=self._request.backend, seconds=seconds, batched=batched)
 
     def _follow(self, fork: Fork, watch: _Watch) -> LastWord:
@@ -197,32 +203,30 @@ class Supervisor(Generic[R]):
         if DISK_FULL in last_words:
             return replace(self._blank, reason=DISK_FULL)
         if self._repeating:
-            has_faulted = code == -signal.SIGSEGV and not stopped
-            return self._explain_repeat(self._repeating, cause, has_faulted=has_faulted)
+            return self._explain_repeat(self._repeating, cause, 0 if stopped else code)
         if self._phase == "load" and case.has_user_code:
             raise InputError(f"{case.path or case.name}: does not load: {told}")
         # A user's op that dies on dense inputs is a finding, of the backend for eager's own bugs.
         path = BackendName.parse(self._request.backend).path
         if self._phase == "reference" and not (case.custom_ops and path == "contiguous"):
-            return replace(
-                self._blank, status=Status.SKIPPED, reason=f"eager itself failed: {told}"
-            )
+            return replace(self._blank, status=Status.SKIPPED, reason=f"{EAGER_FAILED}{told}")
         # A backend that corrupts the heap may only die afterwards, while its results are compared.
         if self._phase in ("reference", "backend") or (self._phase == "compare" and not stopped):
             diff = Diff(kind, "the call", "a result", cause, note=told)
             return replace(self._blank, status=Status.DIVERGED, diffs=(diff,))
         return replace(self._blank, reason=f"the worker failed outside the backend: {told}")
 
-    def _explain_repeat(self, repeating: Repeating, cause: str, *, has_faulted: bool) -> Verdict:
+    def _explain_repeat(self, repeating: Repeating, cause: str, code: int) -> Verdict:
         side, so_far = repeating.guarded_side, repeating.so_far
         if not side:  # as a case of its own, that call shows whose fault this is
             failed = () if self._extra_call is None else (self._extra_call,)
             notes = (*so_far.notes, f"the extra calls ended early: {cause}")
             return replace(so_far, failed_calls=failed, notes=notes)
-        if not has_faulted:
+        if code >= 0:
             return replace(so_far, notes=(*so_far.notes, f"not tried at guard pages: {cause}"))
         kind, fault = Kind.OUT_OF_BOUNDS, GUARD_PAGE_FAULTS[side]
-        if isinstance(self._request, Comparison) and not self._request.guard_pages:
+        is_control = isinstance(self._request, Comparison) and not self._request.guard_pages
+        if is_control or code != -signal.SIGSEGV:
             kind, fault = Kind.CRASH, f"{cause} when the calls are repeated"
         diffs = (Diff(kind, "the call", "a result", fault, note=fault), *so_far.diffs)
         return replace(so_far, status=Status.DIVERGED, diffs=diffs, reason="")

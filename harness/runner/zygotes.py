@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+import threading
 from typing import IO
 
 import psutil
@@ -71,12 +72,14 @@ class _Child:
 class Zygotes:
     def __init__(self) -> None:
         self._started: dict[str, _Zygote] = {}
+        self._lock = threading.Lock()
 
     def start(
         self, preload: Preload, python: str, backend: str, control: int, log: IO[bytes]
     ) -> _Child:
-        if python not in self._started or self._started[python].process.poll() is not None:
-            self._started[python] = _Zygote(python)
+        with self._lock:
+            if python not in self._started or self._started[python].process.poll() is not None:
+                self._started[python] = _Zygote(python)
         zygote, (ours, theirs) = self._started[python], socket.socketpair()
         environment = backend_environment(backend) | preload.environment
         request = json.dumps([backend, environment, os.getcwd()]).encode()

@@ -1,7 +1,10 @@
 """Adds a run's findings to a known-findings file, and leaves what people wrote there alone."""
 
 import os
+import re
 import shutil
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +22,8 @@ from harness.store.migrations import KNOWN_VERSION
 from harness.store.results import uncovered
 from harness.store.run import Run
 
+_KINDS = ("finding", "case")
+_TABLES = re.compile(r"^(?=[ \t]*\[\[[ \t]*(?:finding|case)[ \t]*\]\])", re.MULTILINE)
 _HEAD = f"# Known findings for stridediff. Edit `note`, `upstream` and `torch` freely.\nversion = {KNOWN_VERSION}\n"
 
 
@@ -30,29 +35,46 @@ class Acceptance:
 
 
 def accept(run: Run, path: Path) -> Acceptance:
+    """tomlkit keeps comments, but is slow, so it is given only the entries that change."""
     text = read_text(path) if os.path.lexists(path) else ""
     known = parse_known(text, str(path))
-    document = tomlkit.parse(text if tomlkit.parse(text) else text + _HEAD)
-    closed, stale = _close_fixed(run, known, document)
-    entries = [entry for entry in entries_for(run) if not _is_listed(entry, known, run)]
-    if os.path.lexists(path) and not (entries or closed):
+    ranges, stale = _fixed(run, known)
+    listed: dict[str, list[Entry]] = defaultdict(list)
+    stored: list[Entry] = [*known.findings, *known.cases]
+    for old in stored:
+        listed[old.id].append(old)
+    entries = [entry for entry in entries_for(run) if not _is_listed(entry, listed[entry.id], run)]
+    if os.path.lexists(path) and not (entries or ranges):
         return Acceptance(0, 0, tuple(stale))
+    head, *parts = _TABLES.split(text)
+    places = {kind: [at for at, p in enumerate(parts) if _table_of(p) == kind] for kind in _KINDS}
+    if [len(places[kind]) for kind in _KINDS] != [len(known.findings), len(known.cases)]:
+        head, parts = text, []  # they are written in some other way
+    document = tomlkit.parse(head if tomlkit.parse(head) else head + _HEAD)
+    for (table, number), releases in ranges.items():
+        part: Any = tomlkit.parse(parts[places[table][number]]) if parts else document
+        part[table][0 if parts else number]["torch"] = releases
+        if parts:
+            parts[places[table][number]] = part.as_string()
     if entries:
         document["version"] = KNOWN_VERSION
-    text = document.as_string().rstrip("\n") + "\n" + "".join(map(_toml, entries))
-    parse_known(text, str(path))
+    added = "".join(map(_toml, entries))
+    text = "".join([document.as_string(), *parts]).rstrip("\n") + "\n" + added
+    parse_known(_HEAD + added if parts else text, str(path))
     _replace(path, text)
-    return Acceptance(len(entries), closed, tuple(stale))
+    return Acceptance(len(entries), len(ranges), tuple(stale))
 
 
-def _close_fixed(run: Run, known: Known, document: Any) -> tuple[int, list[str]]:
-    closed, stale = 0, []
+def _table_of(part: str) -> str:
+    return part.partition("]")[0].strip("[ \t")
+
+
+def _fixed(run: Run, known: Known) -> tuple[dict[tuple[str, int], str], list[str]]:
+    """The new range of each entry that this release has fixed, and the findings that it cannot date."""
+    ranges, stale = {}, []
     fixed = {f.id: f for f in run.findings.values() if f.state == "fixed"}
-    tables: list[tuple[str, tuple[Entry, ...]]] = [
-        ("finding", known.findings),
-        ("case", known.cases),
-    ]
-    for table, entries in tables:
+    tables: tuple[Sequence[Entry], ...] = known.findings, known.cases
+    for table, entries in zip(_KINDS, tables, strict=True):
         for number, entry in enumerate(entries):
             finding = fixed.get(entry.id if isinstance(entry, KnownFinding) else entry.finding)
             if finding is None or not applies(entry, run.torch_for(finding.stage)):
@@ -60,25 +82,19 @@ def _close_fixed(run: Run, known: Known, document: Any) -> tuple[int, list[str]]
             release = release_of(run, finding.stage)
             starts = [Version(s.version) for s in SpecifierSet(entry.torch) if s.operator == ">="]
             if starts and max(starts) < release:
-                document[table][number]["torch"] = f">={max(starts)},<{release}"
-                closed += 1
+                ranges[table, number] = f">={max(starts)},<{release}"
             else:
                 stale.append(finding.id)
-    return closed, stale
+    return ranges, stale
 
 
-def _is_listed(entry: Entry, known: Known, run: Run) -> bool:
+def _is_listed(entry: Entry, namesakes: Sequence[Entry], run: Run) -> bool:
     if isinstance(entry, KnownFinding):
         torch = run.torch_for(entry.signature.stage)
-        return any(
-            (old.id, old.case) == (entry.id, entry.case) and applies(old, torch)
-            for old in known.findings
-        )
-    same = [
-        old
-        for old in known.cases
-        if old.id == entry.id and applies(old, run.torch_for(entry.stage))
-    ]
+        findings = (old for old in namesakes if isinstance(old, KnownFinding))
+        return any(old.case == entry.case and applies(old, torch) for old in findings)
+    torch = run.torch_for(entry.stage)
+    same = [old for old in namesakes if isinstance(old, KnownCase) and applies(old, torch)]
     return all(
         any(
             backend in old.backends

@@ -113,10 +113,10 @@ def read_case(path: Path) -> FileCase:
     return FileCase(path.stem, source, str(path.absolute()))
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, errors: str = "strict") -> str:
     """A file that a person may have saved with a byte-order mark or CRLF."""
     try:
-        return io.TextIOWrapper(io.BytesIO(_read_bytes(path)), "utf-8-sig").read()
+        return io.TextIOWrapper(io.BytesIO(_read_bytes(path)), "utf-8-sig", errors).read()
     except UnicodeError:
         raise InputError(f"{path}: it is not UTF-8 text") from None
 
@@ -130,6 +130,11 @@ def _read_bytes(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+
+
+def is_generated(case: Case) -> bool:
+    """Whether it is a file that `generate` has written."""
+    return isinstance(case, FileCase) and "GENERATED" in top_level_names(case)
 
 
 def top_level_names(case: FileCase) -> set[str]:

@@ -137,6 +137,7 @@ class Finding:
     seen_on: tuple[str, ...] = ()  # the backends that showed it then
     duplicate_of: str = ""  # the finding that has taken over its rows
     as_if: str = ""  # what the backend does as a whole, if that explains it
+    rate: str = ""  # how often its case failed when it was run again, unless that was always
     later_id: str = field(default="", compare=False)  # for later runs, if `id` will not do there
 
     def __post_init__(self) -> None:
@@ -154,6 +155,10 @@ class Finding:
     @property
     def title(self) -> str:
         """One sentence, for a tracker."""
+        return self._title + (f" ({self.rate})" if self.rate else "")
+
+    @property
+    def _title(self) -> str:
         is_eager = without_device(self.stage) == "contiguous"
         culprit = "eager" if is_eager else backend_label(self.stage, self.emulated)
         # A note that someone has written is a whole sentence already.
@@ -171,7 +176,7 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class Assignment:
-    """The findings that one divergent row shows. A row that did not repeat has none."""
+    """The findings that one divergent row shows. A timeout that did not repeat has none."""
 
     case_id: str
     backend: str

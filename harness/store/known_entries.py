@@ -7,7 +7,7 @@ from packaging.version import Version
 
 from harness.store.finding import Finding
 from harness.store.known import KnownCase, KnownFinding
-from harness.store.results import results_of
+from harness.store.results import WrongResult, results_of
 from harness.store.run import Run
 
 Entry = KnownFinding | KnownCase
@@ -48,6 +48,7 @@ def _case_entries(
 ) -> Iterator[KnownCase]:
     for case_id in dict.fromkeys(case_id for case_id, _ in rows):
         verdicts = [run.verdicts[row] for row in rows if row[0] == case_id]
+        results = results_of(diff for verdict in verdicts for diff in verdict.diffs)
         yield KnownCase(
             case_id,
             finding.lasting_id,
@@ -58,5 +59,7 @@ def _case_entries(
             note,
             finding.upstream,
             releases,
-            results_of(diff for verdict in verdicts for diff in verdict.diffs),
+            tuple(
+                dict.fromkeys(WrongResult(r.kind, r.field) if finding.rate else r for r in results)
+            ),
         )

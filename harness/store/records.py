@@ -1,6 +1,6 @@
 """The lines of a run's `records.jsonl`. Every report is derived from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from harness.ir.case import Case
@@ -66,6 +66,15 @@ class Changes:
 
     functions: tuple[str, ...] = ()  # each as its file below torch, a colon and its name
     untraced: tuple[str, ...] = ()  # the other changes, in words
+    unpatched: tuple[str, ...] = ()  # the functions whose change is not in torch's files
+
+
+@dataclass(frozen=True, slots=True)
+class Required:
+    """What the user has named, beside backends and a patch. A run passes only if it tests each."""
+
+    cases: dict[str, str] = field(default_factory=dict)  # for each id, the file's name
+    ops: dict[str, tuple[str, ...]] = field(default_factory=dict)  # with the labels that it covers
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,5 +93,7 @@ class Record:
     hint: str = ""  # why an entry of the known findings has not applied
     baseline: BaselineStatistics | None = None
     changes: Changes | None = None
+    required: Required | None = None  # it adds to the earlier ones
+    sources: dict[str, str] | None = None  # a hash of each file of the user's that it has read
     clock: float = 0.0  # the seconds used so far
     resumed: Literal["", "with triage", "before triage"] = ""  # the second discards the findings

@@ -16,13 +16,13 @@ from harness.store.records import (
     Entry,
     Header,
     Record,
+    Required,
     RunSummary,
 )
 from harness.store.spilling import SpillingDict
 from harness.store.untriaged import grouped
 
 _RELEASE = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})+")
-_TELLING = 8  # with fewer cases than this, a drop may be chance
 
 
 Row = tuple[str, str]  # a case's id and a backend
@@ -49,19 +49,28 @@ class Run:
     ending: Ending | None = None
     baseline: BaselineStatistics | None = None
     changes: Changes | None = None
+    required: Required = field(default_factory=Required)
+    sources: dict[str, str] = field(default_factory=dict)
+    tested_ops: set[str] = field(default_factory=set)  # only if some are required
+    reached: set[str] = field(default_factory=set)  # of the changed functions
+    absences: set[str] = field(default_factory=set)  # why a backend has been unavailable
     clock: float = 0.0
 
     def apply(self, record: Record) -> None:
         if record.resumed:
             self.ending, self.hints = None, []
         if record.resumed == "before triage":
-            self.assignments = {row: names for row, names in self.assignments.items() if not names}
-            self.findings, self.faults, self.reduced_only = {}, [], set()
+            self.assignments, self.findings, self.faults, self.reduced_only = {}, {}, [], set()
+        if record.required:
+            self.required.cases.update(record.required.cases)
+            self.required.ops.update(record.required.ops)
+        self.sources |= record.sources or {}
         self.baseline = record.baseline or self.baseline
         self.changes = record.changes or self.changes
         self.clock = record.ending.seconds if record.ending else record.clock or self.clock
         if record.backend:
             self.backends[record.backend.backend] = record.backend
+            self.absences.update(filter(None, [record.backend.missing]))
         if len(record.started) == 2:
             self.under_way[record.started[0], record.started[1]] = None
         if record.entry:
@@ -98,8 +107,12 @@ class Run:
         self.under_way.pop(row, None)
         self.verdicts[row] = verdict
         self.diverged.pop(row, None)
-        if verdict.status == Status.DIVERGED:
+        if verdict.diffs:
             self.diverged[row] = None
+        if verdict.has_compared:
+            self.reached.update(verdict.reached)
+            entry = self.entries.get(verdict.case_id) if self.required.ops else None
+            self.tested_ops.update(entry.case.ops if entry else ())
 
     def rows_by_backend(self, *statuses: Status) -> Counter[str]:
         """How many have one of `statuses`, or any."""
@@ -113,6 +126,7 @@ class Run:
         """All that it takes to rebuild the run, but for its header and its ending."""
         yield from [Record(baseline=self.baseline)] if self.baseline else ()
         yield from [Record(changes=self.changes)] if self.changes else ()
+        yield from (Record(required=self.required), Record(sources=self.sources))
         yield from (Record(backend=found) for found in self.backends.values())
         yield from (Record(entry=entry) for entry in self.entries.values())
         yield from (Record(verdict=verdict) for verdict in self.verdicts.values())
@@ -127,8 +141,11 @@ class Run:
         return self.ending is not None and not self.ending.interrupted
 
     def has_done(self, case_id: str, backend: str) -> bool:
+        """Not if stridediff or the machine failed on it, or its backend has become available."""
         verdict = self.verdicts.get((case_id, backend))
-        return verdict is not None and verdict.status != Status.HARNESS_ERROR
+        if verdict is None or verdict.status == Status.HARNESS_ERROR:
+            return False
+        return verdict.reason not in self.absences or bool(self.backends[backend].missing)
 
     @property
     def executed(self) -> Counter[str]:
@@ -150,6 +167,11 @@ class Run:
         if self.ending is None or options.budget is None:
             return 0.0
         return (self.ending.seconds - self.ending.triage_seconds) * options.workers.jobs
+
+    @property
+    def diverged_rows(self) -> Iterator[Verdict]:
+        """The flaky ones too."""
+        return (self.verdicts[row] for row in self.diverged)
 
     @property
     def unassigned(self) -> list[Verdict]:
@@ -218,51 +240,8 @@ class Run:
             records.append(Record(assignment=assignment))
         return records
 
-    def obstacles(self) -> list[str]:
-        """Why this run could not test what it was asked to."""
-        executed, found = self.executed, []
-        is_spare = (
-            self.header.options.selection.shards > 1 and not self.entries
-        )  # more shards than cases
-        for name in self.header.options.backends:
-            if name in self.backends and self.backends[name].missing:
-                found.append(f"{name} is unavailable: {self.backends[name].missing}")
-            elif name not in executed and not is_spare:
-                found.append(f"{name} executed no case")
-        if not executed and not found and not is_spare:
-            found.append("no backend executed a case")
-        if failed := self.rows_by_backend(Status.HARNESS_ERROR).total():
-            found.append(
-                f"stridediff or this machine failed on {failed} of the rows (status harness-error)"
-            )
-        found += self._shortfalls(executed)
-        return found + [f"stridediff itself failed in triage: {fault}" for fault in self.faults[:3]]
-
-    def _shortfalls(self, executed: Counter[str]) -> Iterator[str]:
-        """Backends that executed far fewer cases than the baseline did with as many tries or as much time."""
-        before, rows = self.baseline, self.rows_by_backend()
-        for name, found in self.backends.items() if before and self.is_finished else ():
-            assert before is not None
-            then = before.executed.get(name, 0)
-            due = then if found.missing else then * rows[name] / max(before.rows.get(name, 0), 1)
-            timed = then * self.effort / before.effort if before.effort else 0
-            # Throughput varies with the machine and the draw, so it gets more slack.
-            if max(due, timed) >= _TELLING and executed[name] < max(due / 2, timed / 4):
-                yield (
-                    f"{name} executed {executed[name]} cases, "
-                    f"where the baseline suggests {max(due, timed):.0f}"
-                )
-
     def fails(self, finding: Finding) -> bool:
         options = self.header.options.findings
         counts = finding.severity != Severity.DRIFT or options.fail_on_drift
         is_old = bool(options.against) and finding.standing == "newly found"
         return finding.state == "new" and counts and not is_old
-
-    @property
-    def exit_status(self) -> int:
-        if self.ending and self.ending.interrupted:
-            return 130
-        if self.obstacles():
-            return 3
-        return int(any(map(self.fails, self.listed_findings())))

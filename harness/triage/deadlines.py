@@ -43,5 +43,7 @@ class TimeBudget(Protocol):
     @property
     def has_time_for_drift(self) -> bool: ...
 
+    def for_triage(self) -> Deadline: ...
+
     def before_scripts(self, deadline: Deadline, scripts: float) -> Deadline:
         """Early enough for each worker to run that many repro scripts."""

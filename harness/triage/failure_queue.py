@@ -44,9 +44,6 @@ class FailureQueue:
     def __len__(self) -> int:
         return len(self._failures)
 
-    def __contains__(self, row: Row) -> bool:
-        return row in self._failures
-
     def all(self) -> list[Failure]:
         return [self._failures[row] for row in sorted(self._failures)]
 

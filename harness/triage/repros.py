@@ -10,6 +10,7 @@ from harness.protocol.requests import PrintScript
 from harness.protocol.verdict import Diff, Kind
 from harness.runner.pool import Pool
 from harness.runner.scripts import exceptions_in
+from harness.runner.supervise import FROM_OUTSIDE
 from harness.store.finding import Finding
 from harness.text import printable
 
@@ -52,6 +53,8 @@ def _tried(pool: Pool, finding: Finding) -> Finding:
     assert finding.diff is not None and finding.case is not None
     cached = finding.case.may_compile_again
     status, output = pool.run_script(finding.script, finding.stage, cached)
+    if -status in FROM_OUTSIDE and finding.diff.kind not in (Kind.CRASH, Kind.TIMEOUT):
+        status, output = pool.run_script(finding.script, finding.stage, cached)
     ending = ", ".join([f"exit status {status}", *exceptions_in(output)[-1:]])
     works = shows_symptom(finding.diff, status, output)
     return replace(
@@ -68,7 +71,7 @@ def shows_symptom(diff: Diff, status: int, output: str) -> bool:
     if diff.kind == Kind.OUT_OF_BOUNDS:
         return status == -signal.SIGSEGV
     if status != 1:  # memory that the bug corrupts may kill the script before it compares
-        return status < 0
+        return status < 0 and -status not in FROM_OUTSIDE
     if diff.kind == Kind.CONTRACT:  # by our check, or by one of torch's
         return bool(re.search(r"ContractError: |/(schema_check_mode|fake_utils)\.py", output))
     if not (diff.raised or diff.kind == Kind.REJECTED_LAYOUT):

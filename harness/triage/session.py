@@ -9,7 +9,7 @@ from typing import Protocol
 
 from harness.codec import digest
 from harness.protocol.names import stages_through
-from harness.protocol.verdict import Status, Verdict
+from harness.protocol.verdict import Kind, Status, Verdict
 from harness.runner.pool import Pool
 from harness.store.finding import Finding, Signature, is_alike, symptom_of, unreduced_finding
 from harness.store.journal import Journal
@@ -24,6 +24,7 @@ from harness.triage.dedup.known_findings import KnownFindings
 from harness.triage.dedup.merging import merge_findings
 from harness.triage.failure_queue import FailureQueue, row_of
 from harness.triage.good_build import GoodBuild
+from harness.triage.intermittent import Reruns
 from harness.triage.investigate import left_unreduced
 from harness.triage.repros import with_script, with_tried_script
 from harness.triage.trials import Trials
@@ -37,7 +38,7 @@ _MOST_AT_ONCE = 8  # reductions; their trials share builds
 class _Attempt:
     failure: Failure
     cost: float
-    finding: Finding | None = None  # None: it failed twice, and then did not
+    finding: Finding | None = None  # None: it has stopped failing
     is_finished: bool = True
 
 
@@ -81,6 +82,7 @@ class Triage:
             regressed=baseline.matched if baseline else (),
             carried=self._carried,
         )
+        self._intermittent: dict[Row, Failure] = {}  # they get their findings at the end
         self._to_confirm = 0  # rows, if the run were to end now
 
     def is_behind(self) -> bool:
@@ -115,7 +117,8 @@ class Triage:
                 failure = in_time.explained_in_part(failure)
             return failure
 
-        rows = [v for v in self._run.unassigned if (v.case_id, v.backend) not in self._queue]
+        is_open = {*self._intermittent, *map(row_of, self._queue.all())}
+        rows = [v for v in self._run.unassigned if (v.case_id, v.backend) not in is_open]
         for failure in self._pool.each(examined, filter(chosen, rows), self._pool.width):
             self._update(failure)
 
@@ -137,8 +140,9 @@ class Triage:
             for attempt in itertools.chain([first], attempts):
                 self._conclude(attempt)
         self._merge(finishing)
+        reruns = Reruns(self._pool, finishing)
         for finding in self._pool.each(
-            lambda f: with_tried_script(self._pool, f), self._unwritten()
+            lambda f: reruns.with_rate(with_tried_script(self._pool, f)), self._unwritten()
         ):
             self._record(finding)
 
@@ -165,6 +169,43 @@ class Triage:
         for alike in _by_standing(fresh):
             for at, finding in grouped(failure.unexplained[0] for failure in alike):
                 self._leave(alike[at], finding)
+        self._close_intermittent()
+
+    def note_intermittent(self, row: Verdict) -> None:
+        """For a row that somebody else has run again, and found right."""
+        self._close(Failure(row, intermittent=((self._run.entries[row.case_id].case, row),)))
+
+    def _close_intermittent(self) -> None:
+        """They are grouped as unreduced rows are, and the case that stands for each group is rerun."""
+        reruns = Reruns(self._pool, self._budget.for_triage())
+        failures = [self._intermittent.pop(row) for row in sorted(self._intermittent)]
+        for alike in _by_standing(failures):
+            found: dict[str, Finding | None] = {}
+            for at, group in grouped(failure.intermittent[0] for failure in alike):
+                failure, row, is_first = alike[at], alike[at].row, group.id not in found
+                if is_first:  # then this row stands for the group
+                    found[group.id] = self._rerun(failure, reruns)
+                if (finding := found[group.id]) and finding.rate:
+                    notes = (*row.notes, finding.rate) if is_first else row.notes
+                    flaky = replace(row, status=Status.FLAKY, notes=notes)
+                    self._journal.add(Record(verdict=flaky))
+                names = (*failure.findings, *([finding.id] if finding else []))
+                self._journal.assign(row_of(failure), names, by_ablation=False)
+
+    def _rerun(self, failure: Failure, reruns: Reruns) -> Finding | None:
+        """None for a timeout that never repeats, since a busy machine gives those.
+
+        Likewise for a case that triage has made, since its trials share workers that have failed.
+        """
+        case, seen = failure.intermittent[0]
+        self._tell(f"running {seen.case} again on {seen.backend}, where it did not repeat")
+        count, rate = reruns.of(case, seen, self._run.entries)
+        if not count and (seen.kinds == Kind.TIMEOUT or case.id != failure.row.case_id):
+            return None
+        finding = self._named(replace(left_unreduced(case, seen), rate=rate), failure)
+        if self._is_missing(finding):
+            self._record(with_script(self._pool, finding))
+        return finding
 
     def _close_carried(self) -> None:
         """What the baseline left unreduced too keeps the finding that it had there."""
@@ -277,7 +318,8 @@ class Triage:
         if left != failure:
             self._queue.put(left)
         elif finding is None:
-            self._update(replace(left, unexplained=left.unexplained[1:], by_ablation=False))
+            intermittent = (*left.intermittent, left.unexplained[0])
+            self._update(replace(left, unexplained=left.unexplained[1:], intermittent=intermittent))
         elif finding.state == "new" and not self._is_worth_following(left, finding):
             self._close(left, finding.id)
         else:  # only reduction has tied the two, and the rest of the row may hold another bug
@@ -326,6 +368,9 @@ class Triage:
     def _close(self, failure: Failure, *names: str) -> None:
         self._queue.discard(failure)
         findings = (*failure.findings, *names)
+        if failure.intermittent:
+            self._intermittent[row_of(failure)] = replace(failure, findings=findings)
+            return
         by_ablation = failure.by_ablation and not failure.unexplained
         self._journal.assign(row_of(failure), findings, by_ablation=by_ablation)
 

@@ -1,7 +1,7 @@
 """One case on one backend: run the reference, run the backend, and give a verdict."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from harness.errors import SkipError
@@ -9,7 +9,15 @@ from harness.ir.case import Case
 from harness.ir.layouts.registry import layouts_in
 from harness.protocol.messages import Entered, News, Repeating
 from harness.protocol.requests import AsIf
-from harness.protocol.verdict import GUARD_PAGE_FAULTS, Diff, Kind, Severity, Status, Verdict
+from harness.protocol.verdict import (
+    EAGER_RAISES,
+    GUARD_PAGE_FAULTS,
+    Diff,
+    Kind,
+    Severity,
+    Status,
+    Verdict,
+)
 from harness.worker.backends.interface.backend import Backend, Setup
 from harness.worker.backends.interface.capabilities import (
     ChecksOps,
@@ -71,11 +79,12 @@ class Executor:
         *,
         as_if: AsIf = "",
         needs_result: bool = False,
-        watched: Sequence[str] = (),
+        reached: Reached | None = None,
         after_eager: Callable[[], None] = lambda: None,
     ) -> Verdict:
         """`after_eager` comes before each compilation. Eager's `cond` compiles too."""
-        self._reached, self._after_eager = Reached(watched), after_eager
+        self._reached, self._after_eager = reached or Reached(), after_eager
+        reference = None
         try:
             reference = self.load(as_if)
             self.begin()
@@ -85,7 +94,20 @@ class Executor:
                 self.verdict, status=Status.SKIPPED, reason=str(reason), diffs=()
             )
         self.verdict = replace(self.verdict, reached=self._reached.functions())
+        if reference and reference.is_users:
+            self._note_what_is_untested(reference)
         return self.verdict
+
+    def _note_what_is_untested(self, reference: Reference) -> None:
+        """Both sides raising is far more likely to be a slip in a user's case than its purpose."""
+        verdict = self.verdict
+        if reference.error and not (verdict.diffs or reference.loaded.namespace.get("RAISES")):
+            advice = "a case file that is meant to says RAISES = True"
+            reason = f"{EAGER_RAISES}{describe_error(reference.error)}; {advice}"
+            self.verdict = replace(verdict, status=Status.SKIPPED, reason=reason, notes=())
+        elif why := reference.lacks_gradient:
+            notes = (*verdict.notes, f"no gradient was compared: {why}")
+            self.verdict = replace(verdict, lacks_gradient=why, notes=notes)
 
     def repeat_at_guard_pages(self, *, guarded: bool = True) -> Verdict:
         """Repeats the calls, with every input against a guard page at each side.

@@ -2,23 +2,25 @@
 
 import contextlib
 import cProfile
+import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from pathlib import Path
 from types import CodeType
 
 import torch
 
-from harness.worker.oracle.calls.preloaded import INSTALLED
+from harness.worker.own_sources import NOT_OWN
 
 _TORCH = os.path.dirname(torch.__file__)
-_NOT_A_PATCH = (*INSTALLED, _TORCH, os.path.dirname(os.path.dirname(__file__)), "<frozen")
 
 
 class Reached:
     """It uses a profiler that is written in C, since dynamo would compile one in Python."""
 
-    def __init__(self, watched: Sequence[str]) -> None:
-        self._watched = watched
+    def __init__(self, watched: Sequence[str] = (), unpatched: Collection[str] = ()) -> None:
+        """Of the `unpatched` ones, the code in torch's own file does not count."""
+        self._watched, self._unpatched = watched, unpatched
         self._profile = cProfile.Profile(subcalls=False, builtins=False)
 
     def watching(self) -> contextlib.AbstractContextManager[object]:
@@ -26,14 +28,23 @@ class Reached:
 
     def functions(self) -> tuple[str, ...]:
         codes = [e.code for e in self._profile.getstats() if isinstance(e.code, CodeType)]
-        return tuple(name for name in self._watched if any(_is(code, name) for code in codes))
+        return tuple(name for name in self._watched if any(self._is(code, name) for code in codes))
 
-
-def _is(code: CodeType, watched: str) -> bool:
-    """A module from `--import` may have put a function of its own in that place."""
-    file, _, name = watched.partition(":")
-    if code.co_name != name.rpartition(".")[2]:
-        return False
-    if code.co_filename == os.path.join(_TORCH, file):
+    def _is(self, code: CodeType, watched: str) -> bool:
+        """A module from `--import` may have put a function of its own in that place."""
+        file, _, name = watched.partition(":")
+        if code.co_name != name.rpartition(".")[2]:
+            return False
+        if code.co_filename != os.path.join(_TORCH, file):
+            return not code.co_filename.startswith((*NOT_OWN, "<frozen"))
+        if watched in self._unpatched and code in _codes_in(code.co_filename):
+            return False
         return f".{name}".endswith(f".{getattr(code, 'co_qualname', code.co_name)}")
-    return not code.co_filename.startswith(_NOT_A_PATCH)
+
+
+@functools.cache
+def _codes_in(path: str) -> list[CodeType]:
+    codes = [compile(Path(path).read_bytes(), path, "exec", dont_inherit=True)]
+    for code in codes:
+        codes += (inner for inner in code.co_consts if isinstance(inner, CodeType))
+    return codes

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError, SkipError
-from harness.ir.case import Case
+from harness.ir.case import Case, FileCase
+from harness.ir.file_variants import with_gradients
 from harness.protocol.requests import AsIf
 from harness.worker.backends.interface.backend import Backend
 from harness.worker.backends.interface.capabilities import OwnReference
@@ -36,13 +37,23 @@ Modes = Callable[[], Sequence[Any]]
 
 class Reference:
     def __init__(self, case: Case, backend: Backend, as_if: AsIf = "") -> None:
-        self.case, self.backend, self._imitation = case, backend, IMITATIONS[as_if]
+        self.backend, self._imitation = backend, IMITATIONS[as_if]
         self._placement = backend.placement.of_reference
-        self._source = case.on_device(case.code, self._placement.device)
         if case.path:  # as for a script, the modules beside it can be imported
             sys.path.append(str(Path(case.path).parent))
-        self.loaded = self.load()
+        self._adopt(case)
         self.schedule = Schedule(self.loaded)
+        self.error: BaseException | None = None  # what eager raised, once `expected` has run
+        self.lacks_gradient = ""  # why a user's case gets none, although it asks for one
+
+    def _adopt(self, case: Case) -> None:
+        self.case, self._source = case, case.on_device(case.code, self._placement.device)
+        self.loaded = self.load()
+
+    @property
+    def is_users(self) -> bool:
+        """Whether a person wrote the case, and so expects it to test something."""
+        return self.case.has_user_code and not self.loaded.namespace.get("GENERATED")
 
     def load(self) -> Loaded:
         """Afresh, so that its state is clean."""
@@ -51,7 +62,7 @@ class Reference:
     def expected(self) -> list[Observation]:
         """Raises SkipError if eager defines no right answer."""
         seen = self.run()
-        error = seen[-1].error
+        self.error = error = seen[-1].error
         if isinstance(error, InputError):
             raise error
         if error and self.backend.placement.lasting_error():
@@ -59,7 +70,33 @@ class Reference:
         if error and (missing := missing_ops(self.case)):
             raise SkipError(f"this release lacks {missing[0]}")
         self._require_indices_in_bounds()
-        return seen
+        lacks_gradient = self.is_users and self.loaded.backward and not _has_gradient(seen)
+        return self._with_gradients(seen) if lacks_gradient and not error else seen
+
+    def _with_gradients(self, plain: list[Observation]) -> list[Observation]:
+        """`case` becomes one whose floating-point inputs require a gradient, if that gives one."""
+        given, backend = self.case, self.backend
+        if not backend.contract.gradients:
+            self.lacks_gradient = f"{backend.name} has no backward pass"
+            return plain
+        written = {at for call in plain for at in call.written}
+        # An input that is rebuilt from its storage would lose its history.
+        source = with_gradients(given.code, written, has_history=backend.placement.is_in_cpu_memory)
+        try:
+            self._adopt(FileCase(given.name, source, given.path))
+            seen = self.run()
+            error = seen[-1].error
+        except (InputError, SkipError) as refusal:
+            error = refusal
+        if not error and _has_gradient(seen):
+            return seen
+        self._adopt(given)
+        self.lacks_gradient = (
+            f"no input requires one, and if they do, eager raises {describe_error(error)}"
+            if error
+            else "no output is differentiable with respect to an input or a parameter"
+        )
+        return plain
 
     def run(
         self, modes: Modes = tuple, shadow: Shadow | None = None, *, plain_tensors: bool = False
@@ -128,3 +165,7 @@ class Reference:
             self.run(lambda: [watch])
             if watch.is_met:
                 raise SkipError("an unchecked index lies outside its tensor, which is undefined")
+
+
+def _has_gradient(calls: Sequence[Observation]) -> bool:
+    return any(call.roots and call.gradients for call in calls)

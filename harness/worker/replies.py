@@ -38,7 +38,9 @@ from harness.worker.extra_calls import with_extra_calls
 from harness.worker.graphs import captured_cases
 from harness.worker.oracle.calls.loading import describe_error
 from harness.worker.oracle.calls.preloaded import OP_FILES
+from harness.worker.own_sources import own_sources
 from harness.worker.patches import PatchError
+from harness.worker.reached import Reached
 from harness.worker.reference import Reference
 from harness.worker.scripts.form import Form
 from harness.worker.scripts.script import script_source
@@ -66,7 +68,7 @@ def _verdict(request: Compare, executor: Executor) -> Verdict:
         executor.compare(
             as_if=request.as_if,
             needs_result=request.needs_result,
-            watched=request.watched,
+            reached=Reached(request.watched, request.unpatched),
             after_eager=switch_off,
         )
         executor.verdict = replace(executor.verdict, switches=tuple(switches.met))
@@ -90,7 +92,7 @@ def inspection(request: Inspect, executor: Executor, *, has_guard_pages: bool = 
 def _inputs(request: Load, executor: Executor) -> Inputs:
     reference = executor.load()
     reference.schedule.require_same(reference.load())
-    return Inputs(_placed(reference))
+    return Inputs(_placed(reference), own_sources())
 
 
 def _eager_result(request: RunEager, executor: Executor) -> EagerResult:
@@ -119,7 +121,7 @@ def _script(request: PrintScript, executor: Executor) -> Script:
     if diff.kind == Kind.CONTRACT:  # that shows in eager
         route, backend = route_showing(diff, reference.run), Backend(backend.name)
     placed = reference.schedule.placed
-    form = Form(request.case, reference.loaded, placed, backend, diff, expected, request.barriers)
+    form = Form(reference.case, reference.loaded, placed, backend, diff, expected, request.barriers)
     return Script(script_source(form, route, request))
 
 
@@ -134,8 +136,11 @@ def _samples(request: ReadSamples, executor: Executor) -> Samples:
 
 
 def _graphs(request: CaptureGraphs, executor: Executor) -> Graphs:
-    executor.announce(Entered("reference"))
-    return Graphs(captured_cases(request.case))
+    reference = executor.load()
+    executor.begin()
+    if reference.loaded.backward:  # which may give the inputs their gradients
+        reference.expected()
+    return Graphs(captured_cases(reference.case))
 
 
 _REPLIES: dict[type, Callable[[Any, Executor], object]] = {

@@ -7,6 +7,7 @@ import torch
 from harness.errors import SkipError
 from harness.ir.case import Case
 from harness.ops.registry import labels
+from harness.protocol.verdict import SELF_SKIPPED
 from harness.worker.backends.interface.backend import Backend
 from harness.worker.backends.interface.capabilities import Declaring
 from harness.worker.custom_ops.samples import is_allowed
@@ -26,7 +27,7 @@ def require_parts(case: Case) -> None:
 def require_fit(case: Case, loaded: Loaded, backend: Backend) -> None:
     meant_for = loaded.namespace.get("BACKENDS")
     if meant_for and not {str(backend.name), backend.name.path}.intersection(meant_for):
-        raise SkipError(f"the case is meant for {', '.join(map(str, meant_for))}")
+        raise SkipError(f"{SELF_SKIPPED}it is meant for {', '.join(map(str, meant_for))}")
     if isinstance(backend, Declaring) and (breaches := backend.filter.breaches(case)):
         raise SkipError(f"its declaration excludes the {' '.join(breaches[0])}")
     if loaded.feed_back and not backend.contract.aliasing:

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from harness.store.folder import load_run
+from harness.store.outcome import exit_status
 
 FAULTS = "empty complex bool"
 RUN = [
@@ -28,7 +29,11 @@ RUN = [
 def outcome(folder):
     run = load_run(folder)
     rows = {row: (v.status, v.kinds, run.assignments.get(row)) for row, v in run.verdicts.items()}
-    return rows, {(f.id, f.state, f.case, f.script) for f in run.listed_findings()}, run.exit_status
+    return (
+        rows,
+        {(f.id, f.state, f.case, f.script) for f in run.listed_findings()},
+        exit_status(run),
+    )
 
 
 def start(folder, *arguments, pause="0", **options):

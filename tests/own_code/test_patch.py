@@ -4,7 +4,8 @@ import difflib
 
 import pytest
 
-from harness.campaign.patches import changes_in, read_patch
+from harness.campaign.diffs import read_patch
+from harness.campaign.patches import changes_in
 from harness.errors import InputError
 from harness.protocol.requests import Compare
 from tests.examples import case_of

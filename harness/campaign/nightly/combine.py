@@ -126,7 +126,9 @@ def _facts(run: Run, other: Run) -> list[tuple[str, str, str]]:
 
 def _unsettled(run: Run) -> dict[str, Finding]:
     """The findings that depend on which rows were reduced first, and so on the shard."""
-    new = {name: f for name, f in run.findings.items() if f.state == "new" and f.data}
+    new = {
+        name: f for name, f in run.findings.items() if f.state == "new" and f.data and not f.rate
+    }
     # Without the good build, triage could not tell a regression from a known or an old bug.
     is_dated = run.header.options.findings.against or any(
         f.standing == "regression" for f in new.values()

@@ -15,6 +15,7 @@ from harness.triage.dedup.evidence import Evidence
 from harness.triage.dedup.known_findings import KnownFindings
 from harness.triage.eager_faults import eager_fault
 from harness.triage.good_build import GoodBuild, wrong_otherwise
+from harness.triage.intermittent import is_as_grave
 from harness.triage.investigate import investigate, left_unreduced, shortened
 from harness.triage.locate import SITES, is_mended, is_narrow
 from harness.triage.signature import symptoms_of
@@ -33,6 +34,7 @@ class Failure:
     findings: tuple[str, ...] = ()
     standing: Standing = ""  # against the good build
     by_ablation: bool = True  # so a later run will explain it by the same findings
+    intermittent: tuple[tuple[Case, Verdict], ...] = ()  # as seen, before it failed to repeat
 
     @property
     def is_opaque(self) -> bool:
@@ -65,7 +67,7 @@ class Deduplicator:
         return replace(current, stage=finding.stage) if is_there else None
 
     def examine(self, case: Case, row: Verdict) -> Failure:
-        """Explains what it can of a divergent row. A flaky one is left with nothing.
+        """Explains what it can of a divergent row.
 
         One from a batch is not run again, since alone that takes calls of the compiler. Whatever
         is left of it has to be reduced, or `confirmed`.
@@ -91,20 +93,20 @@ class Deduplicator:
         return Failure(row, ((case, row),), standing="" if diffs is None else NEWLY_FOUND)
 
     def confirmed(self, failure: Failure, *, even_if_alone: bool = False) -> Failure:
-        """Without what does not repeat in a process of its own."""
-        left = []
+        """What does not repeat in a process of its own is set apart as intermittent."""
+        left, intermittent = [], list(failure.intermittent)
         for case, verdict in failure.unexplained:
-            if verdict.batched or even_if_alone:
-                again = self.trials.alone(case, verdict.backend)
-                if not again.diffs or again.severity == Severity.DRIFT != verdict.severity:
-                    continue
-                symptoms = set(map(symptom_of, verdict.diffs))
-                diffs = tuple(diff for diff in again.diffs if symptom_of(diff) in symptoms)
-                is_narrowed = verdict != failure.row and diffs
-                left.append((case, replace(again, diffs=diffs) if is_narrowed else again))
-            else:
-                left.append((case, verdict))
-        return replace(failure, unexplained=tuple(left))
+            assert verdict.worst is not None
+            is_due = verdict.batched or even_if_alone
+            again = self.trials.alone(case, verdict.backend) if is_due else verdict
+            if not is_as_grave(again, verdict.worst):
+                intermittent.append((case, verdict))
+                continue
+            symptoms = set(map(symptom_of, verdict.diffs))
+            diffs = tuple(diff for diff in again.diffs if symptom_of(diff) in symptoms)
+            is_narrowed = verdict != failure.row and diffs
+            left.append((case, replace(again, diffs=diffs) if is_narrowed else again))
+        return replace(failure, unexplained=tuple(left), intermittent=tuple(intermittent))
 
     def explained(self, failure: Failure, among: Finding | None = None) -> Failure:
         """Follows each ablation, so that a second bug in the case cannot hide behind the first.

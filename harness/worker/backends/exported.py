@@ -32,6 +32,7 @@ from harness.worker.oracle.calls.loading import Arguments, Loaded, describe_erro
 from harness.worker.oracle.calls.observe import Observation
 from harness.worker.oracle.calls.sequence import Turn
 from harness.worker.oracle.contract import Contract
+from harness.worker.warm_up import WARM_UP
 
 _DECLARED = (
     GuardOnDataDependentSymNode,
@@ -143,8 +144,9 @@ class Export(Backend):
 
     def prepare(self) -> None:
         super().prepare()
+        program = exported(lambda x: torch.sum(x + 1), saved_and_loaded, [0])
         with hidden_accelerators():
-            exported(lambda x: torch.sum(x + 1), saved_and_loaded, [0])(torch.ones(2))
+            WARM_UP.run(lambda: program(torch.ones(2)))
 
     def route(self, loaded: Loaded, expected: list[Observation]) -> Route:
         options = {"build": self._builder(loaded), "programs": _programs(loaded)}

@@ -11,12 +11,14 @@ from torch._inductor.runtime.runtime_utils import cache_dir
 
 from harness.errors import EmulationError, UnavailableError
 from harness.protocol.names import SM90, BackendName
+from harness.protocol.warm_up import REDUCTIONS
 from harness.worker.backends.inductor import Inductor
 from harness.worker.backends.interface.backend import Setup
 from harness.worker.oracle.calls.frames import Frame
 from harness.worker.oracle.calls.loading import innermost
 from harness.worker.oracle.calls.sequence import Turn
 from harness.worker.patches import patch
+from harness.worker.warm_up import compile_once
 
 _TUNINGS = 3
 # Where a decision for a GPU leads inductor to ask the device itself.
@@ -60,7 +62,7 @@ class InductorTriton(Inductor):
     def warm_up(self) -> None:
         super().warm_up()
         if self.emulated:
-            torch.compile(lambda x: ((x + 1).sum(1), x[0, :3].sum()))(torch.ones(3, 40))
+            compile_once(REDUCTIONS, "inductor")
 
     def start(self, setup: Setup) -> None:
         patch("torch._inductor.metrics:generated_kernel_count", 0)

@@ -20,12 +20,14 @@ from dataclasses import replace
 from typing import NoReturn
 
 from harness.protocol.messages import Exited, to_line
+from harness.protocol.warm_up import COLD
 from harness.worker.backends.interface.backend import Backend
 from harness.worker.backends.interface.devices import is_gpu_open
 from harness.worker.process.afresh import start_afresh
 from harness.worker.process.orphans import adopt_orphans, children, kill_children
 from harness.worker.process.serving import serve
 from harness.worker.process.startup import open_backend, tried_on_device
+from harness.worker.warm_up import WARM_UP
 
 _PR_SET_PDEATHSIG = 1
 _GRACE_SECONDS = 0.05
@@ -36,6 +38,7 @@ def main(name: str, descriptor: str) -> None:
     control = socket.socket(fileno=int(descriptor))
     control.set_inheritable(False)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    WARM_UP.is_skipped = control.recv(1) == COLD
     backend, availability = open_backend(name)
     availability = tried_on_device(backend, availability) if backend else availability
     if afresh := is_gpu_open():
@@ -102,7 +105,8 @@ class _ForkServer:
             if sys.platform == "linux":
                 ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
             signal.set_wakeup_fd(-1)
-            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, signal.SIG_DFL)  # so that a kill shows as one
             for other in (self._control, self._woken, self._waker, *self._forks.values()):
                 other.close()
             os.dup2(log, 1)

@@ -27,9 +27,11 @@ from harness.worker.oracle.shadow.memory import Shadow
 from harness.worker.oracle.shadow.run import ShadowRun
 from harness.worker.oracle.shadow.tolerances import tolerance_of
 from harness.worker.oracle.values import judge
+from harness.worker.own_sources import own_sources
 from harness.worker.patches import patch, require_expected
 from harness.worker.process.fingerprints import compiler_fingerprint, key_kernel_cache
 from harness.worker.process.surviving import Death, surviving
+from harness.worker.warm_up import WARM_UP
 
 _M_PERTURB = -6
 _TRIAL_SECONDS = 600
@@ -50,7 +52,8 @@ def open_backend(text: str) -> tuple[Backend | None, Availability]:
         _keep_shape_guards_in_python()
         backend: Backend = pkgutil.resolve_name(name.registration.path)(name)
         backend.prepare()
-        require_expected()
+        if WARM_UP.is_complete:
+            require_expected()
         _warm_oracle()
     except InputError as error:
         return None, Availability(text, str(error), misnamed=True)
@@ -80,6 +83,8 @@ def open_backend(text: str) -> tuple[Backend | None, Availability]:
         torch_folder=os.path.dirname(torch.__file__),
         only=backend.only if isinstance(backend, Declaring) else (),
         without=backend.without if isinstance(backend, Declaring) else (),
+        warm_up_error=WARM_UP.error,
+        sources=own_sources([*asked.imports, *filter(None, [name.path.rpartition(":")[0]])]),
     )
 
 
@@ -98,7 +103,9 @@ def tried_on_device(backend: Backend, found: Availability) -> Availability:
         return replace(found, environment=found.environment | hardware)
 
     def unusable(cause: object) -> Availability:
-        return Availability(found.backend, f"on {backend.device}, a first small program {cause}")
+        """As a failed warm-up, it keeps a run from passing even if the backend was not named."""
+        missing = f"on {backend.device}, a first small program {cause}"
+        return Availability(found.backend, missing, warm_up_error=missing)
 
     if not backend.placement.moves_inputs or backend.device.startswith("cpu"):
         return found

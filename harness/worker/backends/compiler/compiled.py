@@ -14,8 +14,10 @@ from torch.fx.experimental.symbolic_shapes import ConstraintViolationError
 
 from harness.errors import SkipError
 from harness.protocol.messages import Build
+from harness.protocol.warm_up import FIRST
 from harness.worker.backends.compiler.graph_breaks import GraphBreaks
 from harness.worker.backends.compiler.graph_caches import GraphCaches
+from harness.worker.backends.compiler.kernel_cache import guard_kernel_cache
 from harness.worker.backends.compiler.shortcuts import (
     batch_shortcuts,
     hash_sources,
@@ -34,6 +36,7 @@ from harness.worker.backends.interface.switches import Switches
 from harness.worker.oracle.calls.loading import Loaded
 from harness.worker.oracle.calls.observe import Observation
 from harness.worker.patches import wrap
+from harness.worker.warm_up import WARM_UP, compile_once
 
 # The one place that every backend's artifact passes through.
 _COMPILE_GRAPH = "torch._dynamo.output_graph:OutputGraph.call_user_compiler"
@@ -59,9 +62,10 @@ class Compiled(Backend):
         super().prepare()
         self.empty_caches(used=False)
         skip_guard_timing()
-        wrap(_COMPILE_GRAPH, self._counting, must_run=not _is_disabled())
+        wrap(_COMPILE_GRAPH, self._counting, must_run=not _disabled_by())
         self._breaks = GraphBreaks()
-        self.warm_up()
+        guard_kernel_cache()
+        WARM_UP.run(self.warm_up)
         self._drops_default_device = self.placement.moves_inputs and _drops_default_device()
         if self.has_caches:
             hash_sources()
@@ -85,7 +89,6 @@ class Compiled(Backend):
         self._caches.activate()
 
     def warm_up(self) -> None:
-        """One compilation loads what every later one needs, and forks inherit it."""
         # A backend of someone else's may crash or start threads, so only the forks may run it.
         with hidden_accelerators():
             warm_up_with(self.compiler if isinstance(self.compiler, str) else "aot_eager")
@@ -132,12 +135,12 @@ class Compiled(Backend):
         return result
 
     def not_executed(self, *, raised: bool) -> str:
+        if not self.compilations and (variable := _disabled_by()):
+            return f"{variable}=1 turns compilation off"
         if raised and (self.compilations or torch._dynamo.utils.counters["frames"]["total"]):
             return ""
         if self._executions and not self._calls_in_eager:
             return ""
-        if _is_disabled():
-            return "TORCHDYNAMO_DISABLE=1 turns compilation off"
         if self._executions:
             return f"torch.compile fell back to eager on {self._calls_in_eager} of the calls"
         if self.compilations:
@@ -188,8 +191,9 @@ class Compiled(Backend):
         return counted
 
 
-def _is_disabled() -> bool:
-    return os.environ.get("TORCHDYNAMO_DISABLE") == "1"
+def _disabled_by() -> str:
+    variables = ("TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE")
+    return next((name for name in variables if os.environ.get(name) == "1"), "")
 
 
 def compiler_refusal(error: BaseException) -> str:
@@ -200,8 +204,7 @@ def compiler_refusal(error: BaseException) -> str:
 
 
 def warm_up_with(compiler: str, device: str = "cpu") -> None:
-    # No backward pass: where it starts autograd's threads, no fork could run another.
-    torch.compile(_exercise, backend=compiler)(torch.ones(3, 40, device=device))
+    compile_once(FIRST, compiler, device)
 
 
 def _drops_default_device() -> bool:
@@ -210,12 +213,6 @@ def _drops_default_device() -> bool:
     with hidden_accelerators(), torch.device("meta"), contextlib.suppress(exc.TorchRuntimeError):
         return not shifted(torch.ones(2)).is_meta
     return True
-
-
-def _exercise(x: torch.Tensor) -> torch.Tensor:
-    """A method, a write and a function of `torch`: the first of each imports something."""
-    x[1:].add_(1)
-    return torch.sum(x.t() + 1, 0) + x @ x[0]
 
 
 def _real_forward(lazy: Any) -> Any:

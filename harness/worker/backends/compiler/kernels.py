@@ -7,6 +7,7 @@ a kernel has a link in the kernel cache to its library, by which any process fin
 
 import contextlib
 import ctypes
+import functools
 import os
 import platform
 import re
@@ -25,6 +26,7 @@ from torch._inductor.runtime.runtime_utils import cache_dir
 from harness.codec import digest
 from harness.errors import UnbatchableError
 from harness.protocol.messages import Build, Kernel
+from harness.worker.backends.compiler.kernel_cache import is_intact, private_copy
 from harness.worker.patches import original, patched
 
 _DECLARE = "torch._inductor.async_compile:AsyncCompile.cpp_pybinding"
@@ -52,6 +54,11 @@ class _Libraries(CppCodeCache):
     def _get_uncompiled_header(cls, device: str) -> str | None:
         return CppPythonBindingsCodeCache._get_uncompiled_header(device)
 
+    @classmethod
+    def _load_library(cls, path: str, key: str) -> Any:
+        """Only its path: whoever needs a kernel loads it."""
+        return path
+
 
 class Kernels:
     """Made in the fork server, whose settings are those of every batch."""
@@ -78,11 +85,12 @@ class Kernels:
         functions: dict[Kernel, Any] = {}
 
         def load() -> None:
-            if missing := [k for k in pending if not (self._folder / k.name).exists()]:
+            if missing := [k for k in pending if not is_intact(self._folder / k.name)]:
                 wait_for(Build(str(self._folder), tuple(missing)))
             try:
                 for kernel in pending:
-                    functions[kernel] = ctypes.CDLL(f"{self._folder}/{kernel.name}")[kernel.name]
+                    library = _loaded(os.path.realpath(self._folder / kernel.name))
+                    functions[kernel] = library[kernel.name]
             except OSError:  # alone, the error comes at the time and in the words that users get
                 raise UnbatchableError from None
             pending.clear()
@@ -103,6 +111,12 @@ class Kernels:
         with patched(_DECLARE, declare):
             yield
         load()  # one that is never called must compile too
+
+
+@functools.cache
+def _loaded(path: str) -> ctypes.CDLL:
+    with private_copy(path) as copy:
+        return ctypes.CDLL(copy)
 
 
 def _packed(kernel: Kernel, arguments: Sequence[Any]) -> bytes:
@@ -128,8 +142,9 @@ def _wrapped(kernel: Kernel) -> str:
 
 def build(order: Build) -> None:
     """A kernel that does not compile is left without a link, and the others are tried again."""
-    kernels = [kernel for kernel in order.kernels if not Path(order.folder, kernel.name).exists()]
+    kernels = [k for k in order.kernels if not is_intact(Path(order.folder, k.name))]
     while kernels:
+        _Libraries.cache.clear()  # which would vouch for a file that has been damaged since
         includes = dict.fromkeys(i.strip() for k in kernels for i in _INCLUDE.findall(k.source))
         try:
             library = _Libraries.load("\n".join([*includes, _ARGUMENT, *map(_wrapped, kernels)]))
@@ -139,7 +154,7 @@ def build(order: Build) -> None:
             kernels = others if len(others) < len(kernels) else []
         else:
             for kernel in kernels:
-                _link(Path(order.folder, kernel.name), library._name)
+                _link(Path(order.folder, kernel.name), library)
             return
 
 

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import platform
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -72,9 +73,18 @@ def remember_instruction_sets() -> bool:
         with patched(f"{_ISA}._avx_py_load", load):
             return check(isa, code)
 
+    def check_afresh(check: Callable[..., bool], isa: Any, code: str) -> bool:
+        """A damaged file or a killed compiler must not leave the vector code untested."""
+        with (
+            tempfile.TemporaryDirectory(dir=cache_dir()) as empty,
+            patched("torch._inductor.codecache:cache_dir", lambda: empty),
+        ):
+            return check(isa, code)
+
     def check_build(check: Callable[..., bool], isa: Any, code: str) -> bool:
         marker = Path(cache_dir(), f"isa-{digest([*machine, isa.build_arch_flags(), code])}")
-        answers.append(marker.exists() or check_quickly(check, isa, code) or check(isa, code))
+        is_known = marker.exists() or check_quickly(check, isa, code) or check(isa, code)
+        answers.append(is_known or check_afresh(check, isa, code))
         if answers[-1]:
             with contextlib.suppress(OSError):
                 marker.touch()

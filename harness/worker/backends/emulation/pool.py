@@ -3,15 +3,16 @@
 import contextlib
 import ctypes
 import hashlib
-import os
 import subprocess
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import torch
+from filelock import FileLock
 from torch._inductor.runtime.runtime_utils import cache_dir
 
 from harness.errors import UnavailableError
+from harness.worker.backends.compiler.kernel_cache import is_intact, note_built, private_copy
 
 _SOURCE = Path(__file__).with_suffix(".cpp")
 
@@ -20,7 +21,8 @@ class Pool:
     """The process's one emulated pool. Creating it replaces torch's CPU allocator for good."""
 
     def __init__(self, compiler: str) -> None:
-        self._library = ctypes.PyDLL(str(_build(compiler)))  # PyDLL keeps the GIL
+        with private_copy(_build(compiler)) as copy:
+            self._library = ctypes.PyDLL(copy)  # PyDLL keeps the GIL
         if not self.call("install"):
             raise UnavailableError("there is no address space for the emulated graph pool")
 
@@ -61,11 +63,15 @@ def _build(compiler: str) -> Path:
     root = Path(torch.__file__).parent
     key = hashlib.sha256(f"{torch.__version__} {root}".encode() + _SOURCE.read_bytes()).hexdigest()
     library = Path(cache_dir()) / f"graph_pool_{key[:16]}.so"
-    if library.exists():
-        return library
-    partial = library.with_suffix(f".{os.getpid()}")
+    with FileLock(f"{library}.lock"):
+        if not is_intact(library):
+            _compile(compiler, root, library)
+    return library
+
+
+def _compile(compiler: str, root: Path, library: Path) -> None:
     command = [
-        *(compiler, "-std=c++20", "-O1", "-shared", "-fPIC", str(_SOURCE), "-o", str(partial)),
+        *(compiler, "-std=c++20", "-O1", "-shared", "-fPIC", str(_SOURCE), "-o", str(library)),
         f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
         *(f"-I{root}/include", f"-L{root}/lib", "-lc10", f"-Wl,-rpath,{root}/lib"),
     ]
@@ -75,4 +81,4 @@ def _build(compiler: str) -> Path:
         raise UnavailableError(
             f"its CPU emulation does not build against torch {torch.__version__}: {cause:.300}"
         )
-    return partial.replace(library)
+    note_built(library)

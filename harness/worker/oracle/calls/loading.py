@@ -19,9 +19,15 @@ import torch
 
 from harness.errors import InputError, SkipError
 from harness.ir.limits import MOST_THREADS
+from harness.protocol.names import reject_misspelling
+from harness.protocol.verdict import SELF_SKIPPED
 from harness.worker.oracle.tensors import sees_accelerator
 
 Arguments = tuple[Any, ...]
+COMPILED_ALREADY = (
+    "the function is compiled already, so the compiler would be compared with itself; "
+    "give the plain one, and the arguments for torch.compile in"
+)
 _serial = itertools.count()
 _OPTIONS = {
     "COMPILE": ("torch.compile", torch.compile.__kwdefaults__),
@@ -125,7 +131,7 @@ def load(source: str, filename: str) -> Loaded:
     try:
         exec(compile(source, filename, "exec", dont_inherit=True), vars(module))
     except unittest.SkipTest as reason:
-        raise SkipError(f"the case skips itself: {reason}") from None
+        raise SkipError(f"{SELF_SKIPPED}{reason}") from None
     except (Exception, SystemExit) as error:
         raise failure(filename, "does not load:", error) from None
     _check(vars(module), filename)
@@ -150,6 +156,13 @@ def _check(namespace: dict[str, Any], filename: str) -> None:
             raise InputError(f"{filename}: `{name}` must be callable")
     if not isinstance(namespace.get("BACKENDS", ()), list | tuple):
         raise InputError(f"{filename}: `BACKENDS` must be a list of names")
+    try:
+        for name in namespace.get("BACKENDS", ()):
+            reject_misspelling(str(name))
+    except InputError as error:
+        raise InputError(f"{filename}: `BACKENDS`: {error}") from None
+    if is_compiled(namespace.get("reference", namespace["fn"])):
+        raise InputError(f"{filename}: {COMPILED_ALREADY} `COMPILE`")
     threads, pairs = namespace.get("INTRA_OP_THREADS", 1), namespace.get("FEED_BACK", {})
     if type(threads) is not int or not 1 <= threads <= MOST_THREADS:
         raise InputError(
@@ -163,6 +176,13 @@ def _check(namespace: dict[str, Any], filename: str) -> None:
             raise InputError(f"{filename}: `{name}` must be a dict of arguments for {function}")
         if unknown := [option for option in options if option not in (allowed or {})]:
             raise InputError(f"{filename}: `{name}`: {function} has no argument {unknown[0]!r}")
+
+
+def is_compiled(fn: object) -> bool:
+    """Whether it came from `torch.compile`, or is a module whose `compile` has been called."""
+    entry = getattr(fn, "_compiled_call_impl", None) or getattr(fn, "forward", fn)
+    marks = getattr(entry, "__dict__", {})
+    return "_torchdynamo_orig_callable" in marks and "get_compiler_config" in marks
 
 
 def failure(filename: str, what: str, error: BaseException) -> InputError:
@@ -191,4 +211,6 @@ def describe_error(error: BaseException) -> str:
         first = f"on fake tensors, {cause[1]}: {cause[3]}"
     elif cause := re.search(r"^C\+\+ compile error.*?: error: ([^\n]*)", str(error), re.DOTALL):
         first = f"C++ compile error: {cause[1]}"
+    elif first == "C++ compile error":
+        first += ": " + (" ".join(getattr(error, "output", "").split()) or "it printed nothing")
     return f"{type(error).__name__}: {first:.300}".rstrip(": ")

@@ -89,7 +89,11 @@ def _is_importable(path: Path) -> bool:
     name = path.stem
     if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) or keyword.iskeyword(name):
         return False
-    found = None if re.fullmatch(_TAKEN, name) else importlib.util.find_spec(name)
+    if re.fullmatch(_TAKEN, name):
+        return False
+    if name in sys.modules:  # perhaps another op file of that name
+        return getattr(sys.modules[name], "__file__", None) == str(path)
+    found = importlib.util.find_spec(name)
     return bool(found and found.origin and Path(found.origin) == path)
 
 
