@@ -1,6 +1,7 @@
 """torch.compile backends with one fault each. Workers import them as `tests.planted:NAME`."""
 
 import ctypes
+import itertools
 import os
 import subprocess
 import sys
@@ -217,6 +218,23 @@ def once(run, inputs, graph):
         return run(*inputs)
     marker.touch()
     return each(run(*inputs), spoiled)
+
+
+def now_and_then(module, example):
+    """Wrong in the first process that uses it, and in every third after that."""
+    with open(os.environ["PLANTED_MARKER"], "a+") as marker:
+        marker.seek(0)
+        pids = list(dict.fromkeys([*marker.read().split(), str(os.getpid())]))
+        print(os.getpid(), file=marker)
+    return (honest if pids.index(str(os.getpid())) % 3 else values)(module, example)
+
+
+COMPILATIONS = itertools.count()
+
+
+def warm(module, example):
+    """Wrong in a process that has had another case, which compiles twice."""
+    return (values if next(COMPILATIONS) > 1 else honest)(module, example)
 
 
 # Faults with a trigger, for triage.

@@ -24,7 +24,12 @@ from harness.runner.launch import interpreter_environment
 from harness.runner.servers import ForkServers
 from harness.runner.zygotes import Zygotes
 
-READ_AT_STARTUP = ("LD_", "PYTHON", "TRITON")  # a fork is too late for variables that start so
+READ_AT_STARTUP = (
+    "LD_",
+    "PYTHON",
+    "TRITON",
+    "TORCH_COMPILE",
+)  # a fork is too late for variables that start so
 _FORKING = """
 import gc, json, os, sys, traceback, torch._dynamo, torch._inductor.compile_fx
 gc.freeze()

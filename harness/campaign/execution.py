@@ -96,15 +96,21 @@ class Execution:
     def _explore(self, steering: Steering, usable: Sequence[str]) -> None:
         failed = FailedCalls(self._run)
 
+        def note_call(verdict: Verdict) -> None:
+            if seen := failed.unrepeated(verdict):
+                self._record(Record(verdict=seen))
+                self._triage.note_intermittent(seen)
+
         def note(verdict: Verdict) -> None:
             steering.note(verdict)
             failed.note(verdict)
+            note_call(verdict)
 
         for turn in self._budget.rounds(self._triage.is_behind) if usable else ():
             self._watcher.stage(f"running, {turn.finishing.remaining:.0f} s left")
             failed.start_round()
             self._execute(failed.before(steering.tasks(turn.generating)), NEVER, note, extra=True)
-            self._execute(failed.waiting(), turn.finishing)
+            self._execute(failed.waiting(), turn.finishing, note_call)
             self._explain(turn.starting, turn.finishing)
 
     def _aim(self, aiming: Aiming, usable: Sequence[str], count: int | None) -> None:

@@ -1,14 +1,17 @@
 """Makes ordinary cases of the extra calls that have failed."""
 
+import itertools
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
+from dataclasses import replace
 
 from harness.ir.edits.extra_calls import Change, extra_calls
-from harness.protocol.verdict import Verdict
+from harness.protocol.verdict import Diff, Status, Verdict
 from harness.store.finding import Signature
 from harness.store.records import Entry
-from harness.store.run import Run
+from harness.store.run import Row, Run
 from harness.triage.ablation import could_have
+from harness.triage.intermittent import is_as_grave
 
 _MOST_IN_A_ROUND = 12  # for each kind of change, since triage has yet to say what they show
 
@@ -21,6 +24,7 @@ class FailedCalls:
         self._waiting: deque[tuple[Entry, str]] = deque()
         self._taken: Counter[Change] = Counter()
         self._found: dict[Change, set[Signature]] = defaultdict(set)
+        self._seen: dict[Row, Diff | None] = {}
 
     def start_round(self) -> None:
         self._taken.clear()
@@ -33,12 +37,22 @@ class FailedCalls:
         case = self._run.entries[verdict.case_id].case
         if not verdict.failed_calls:
             return
-        for extra in map(extra_calls(case).__getitem__, verdict.failed_calls):
-            other = extra.as_case()
+        for at, diff in itertools.zip_longest(verdict.failed_calls, verdict.failed_diffs):
+            other = (extra := extra_calls(case)[at]).as_case()
             is_explained = any(could_have(found, other) for found in self._found[extra.change])
             if self._taken[extra.change] < _MOST_IN_A_ROUND / (4 if is_explained else 1):
                 self._taken[extra.change] += 1
                 self._waiting.append((Entry(other, extra_call=extra.change), verdict.backend))
+                self._seen[other.id, verdict.backend] = diff and replace(
+                    diff, call=len(other.calls)
+                )
+
+    def unrepeated(self, verdict: Verdict) -> Verdict | None:
+        """The row as it was seen among the extra calls, if it is right as a case of its own."""
+        diff = self._seen.pop((verdict.case_id, verdict.backend), None)
+        if diff and verdict.executed and not is_as_grave(verdict, diff):
+            return replace(verdict, status=Status.DIVERGED, diffs=(diff, *verdict.diffs))
+        return None
 
     def before(self, tasks: Iterator[tuple[Entry, str]]) -> Iterator[tuple[Entry, str]]:
         """`tasks`, with these cases among them as soon as they come up."""

@@ -30,13 +30,14 @@ def make_calls():
     calls = list(calls_without_gradients())
     for arguments in calls:
         for at, x in enumerate(filter(torch.is_tensor, _pytree.tree_leaves(arguments))):
-            if x.requires_grad or not (x.is_floating_point() or x.is_complex()):
+            if x.grad_fn or not (x.is_floating_point() or x.is_complex()):
                 continue
-            if at not in {written}:
-                x.requires_grad_()
-            elif {has_history}:  # `fn` writes to it, so it must not be a leaf
+            if at in {with_history}:  # `fn` writes to it, so it must not be a leaf
                 base = x if x._base is None else x._base
                 base.copy_(base.clone().requires_grad_())
+                assert x.grad_fn  # a view learns of its history only when that is read
+            elif at not in {written}:
+                x.requires_grad_()
     return calls
 """
 _RENUMBERED = """\
@@ -62,7 +63,8 @@ class Relayout:
 
 def with_gradients(source: str, written: Collection[int], *, has_history: bool) -> str:
     """Its floating-point inputs require a gradient; those at `written` only with `has_history`."""
-    block = _WITH_GRADIENTS.format(written=sorted(written), has_history=has_history)
+    written = sorted(written)
+    block = _WITH_GRADIENTS.format(written=written, with_history=written if has_history else [])
     return f"{source}\n\n{block}"
 
 

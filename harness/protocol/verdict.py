@@ -175,6 +175,7 @@ class Verdict:
     calls: int = 0  # likewise: the different calls that were compared, the extra ones included
     extra_seconds: float = 0.0  # the part of `seconds` that the extra calls took
     failed_calls: tuple[int, ...] = ()  # positions among the case's extra calls
+    failed_diffs: tuple[Diff, ...] = ()  # one for each of those, unless a limit ended it
     reference_raised: bool = False
     pictures: tuple[Picture, ...] = ()
     reached: tuple[str, ...] = ()  # those of the watched functions that were executed

@@ -221,7 +221,9 @@ class Supervisor(Generic[R]):
         if not side:  # as a case of its own, that call shows whose fault this is
             failed = () if self._extra_call is None else (self._extra_call,)
             notes = (*so_far.notes, f"the extra calls ended early: {cause}")
-            return replace(so_far, failed_calls=failed, notes=notes)
+            crash = Diff(Kind.CRASH, "the call", "a result", cause, note=cause)
+            diffs: tuple[Diff, ...] = (crash,) if failed and code else ()
+            return replace(so_far, failed_calls=failed, failed_diffs=diffs, notes=notes)
         if code >= 0:
             return replace(so_far, notes=(*so_far.notes, f"not tried at guard pages: {cause}"))
         kind, fault = Kind.OUT_OF_BOUNDS, GUARD_PAGE_FAULTS[side]

@@ -42,7 +42,7 @@ class Reruns:
         words = f"intermittent: seen once, and then in {alone} reruns alone"
         if seen.batched or seen.earlier:
             as_seen = self._as_seen(case, seen, entries)
-            places = ["in a batch"] if seen.batched else []
+            places = ["with batching"] if seen.batched else []
             places += ["after the cases that its worker had run"] if seen.earlier else []
             words += f", and in {as_seen} {' and '.join(places)}"
         return alone.failures + as_seen.failures, words

@@ -15,7 +15,7 @@ from harness.ir import source
 from harness.ir.case import GeneratedCase
 from harness.ir.edits.extra_calls import Change, ExtraCall, extra_calls
 from harness.protocol.messages import Repeating, Trying
-from harness.protocol.verdict import Severity, Verdict
+from harness.protocol.verdict import Diff, Severity, Verdict
 from harness.worker.backends.interface.capabilities import Compiling
 from harness.worker.errors import raise_if_ours
 from harness.worker.executor import Executor
@@ -50,7 +50,8 @@ def with_extra_calls(executor: Executor) -> Verdict:
         verdict,
         calls=calls + maker.compared,
         extra_seconds=round(time.monotonic() - began, 3),
-        failed_calls=tuple(maker.failed.values()),
+        failed_calls=tuple(at for at, _ in maker.failed.values()),
+        failed_diffs=tuple(diff for _, diff in maker.failed.values()),
         notes=(*verdict.notes, *(f"an extra call with other {c} failed" for c in maker.failed)),
     )
 
@@ -73,7 +74,7 @@ class _Maker:
     fn: Callable[..., Any]
     compiled: Direct  # leads to what the backend has compiled of `fn`
     compared: int = 0
-    failed: dict[Change, int] = field(default_factory=dict)  # the first of each kind
+    failed: dict[Change, tuple[int, Diff]] = field(default_factory=dict)  # the first of each kind
 
     def make(self, extras: Sequence[ExtraCall]) -> None:
         if not extras:
@@ -91,8 +92,8 @@ class _Maker:
             _reset(self.fn, initial)
             self.compared += 1
             alone = (first, extras[at].call) if case.is_module else (extras[at].call,)
-            if self._fails(replace(case, calls=alone)):
-                self.failed[extras[at].change] = at
+            if diff := self._failure(replace(case, calls=alone)):
+                self.failed[extras[at].change] = at, diff
             else:
                 passed += 1
 
@@ -123,8 +124,8 @@ class _Maker:
             else:
                 self.compared += 1
 
-    def _fails(self, case: GeneratedCase) -> bool:
-        """Whether the oracle finds the backend wrong on it, with what that has compiled."""
+    def _failure(self, case: GeneratedCase) -> Diff | None:
+        """How the oracle finds the backend wrong on it, with what that has compiled."""
         backend = self.executor.backend
         reference = Reference(case, backend)
         loaded = reference.loaded
@@ -137,8 +138,8 @@ class _Maker:
             raise_if_ours(actual[-1].error)
             diffs = judge_calls(reference, expected, actual).outcome.diffs
         except SkipError:
-            return False
-        return any(diff.severity != Severity.DRIFT for diff in diffs)
+            return None
+        return next((diff for diff in diffs if diff.severity != Severity.DRIFT), None)
 
 
 def _results(caller: Caller, turn: Turn, arguments: Arguments) -> list[Tensor]:

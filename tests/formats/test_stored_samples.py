@@ -81,8 +81,8 @@ def test_what_the_second_release_wrote_opens_whole(tmp_path, cli, table):
     written = SAMPLES.with_name("v2") / "released"
     shutil.copytree(written / "run", tmp_path / "run")
     cli("report", "run")
-    for name in ("results.csv", "findings.csv"):
-        assert table(f"run/{name}") == table(written / "run" / name)
+    for name, added in (("results.csv", {}), ("findings.csv", {"rate": ""})):
+        assert table(f"run/{name}") == [row | added for row in table(written / "run" / name)]
     before, after = (json.loads((f / "run/run.json").read_text()) for f in (written, tmp_path))
     assert after["options"] == before["options"] | {"against": None}
     run, known = load_run(tmp_path / "run"), load_known(written / "known.toml")

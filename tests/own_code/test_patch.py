@@ -1,12 +1,13 @@
 """`--changed` and `--import`."""
 
 import difflib
+import subprocess
 
 import pytest
 
 from harness.campaign.diffs import read_patch
 from harness.campaign.patches import changes_in
-from harness.errors import InputError
+from harness.errors import InputError, UnavailableError
 from harness.protocol.requests import Compare
 from tests.examples import case_of
 from tests.test_docs import blocks, save_files, shell
@@ -51,7 +52,8 @@ def patch_for(folder, installed, text=None):
     "installed", [OLD, NEW, "import os\n" * 40 + NEW], ids=["old", "new", "moved"]
 )
 def test_functions_are_found_with_the_ops_that_lead_to_them(tmp_path, installed):
-    changes, hints = changes_in(patch_for(tmp_path, installed), str(tmp_path))
+    changes, hints = changes_in(patch_for(tmp_path, installed), str(tmp_path), has_imports=True)
+    assert changes.unpatched == (changes.functions if installed == OLD else ())
     assert {name.partition(":")[2]: ops[0] for name, ops in hints.items()} == {
         "helper": "slice_scatter",
         "combine": "prod",
@@ -66,13 +68,42 @@ def test_functions_are_found_with_the_ops_that_lead_to_them(tmp_path, installed)
     ("text", "cause"),
     [
         ("hello", "no unified diff"),
-        ("--- a/x.cpp\n+++ b/x.cpp\n@@ -1 +1 @@\n-a\n+b\n", "only x.cpp"),
+        ("--- a/x.cpp\n+++ b/x.cpp\n@@ -1 +1 @@\n-a\n+b\n", "only changes x.cpp"),
         (None, "does not fit the torch under test"),
     ],
 )
 def test_diff_that_cannot_be_used_is_named_with_the_cause(tmp_path, text, cause):
     with pytest.raises(InputError, match=f"my.diff: .*{cause}"):
         changes_in(patch_for(tmp_path, "x = 1", text), str(tmp_path))
+
+
+def git(folder, *arguments):
+    command = ["git", "-c", "user.name=a", "-c", "user.email=a@example.org", *arguments]
+    return subprocess.check_output(command, cwd=folder)
+
+
+@pytest.mark.unit
+@pytest.mark.parametrize(
+    "command", ["diff --color=always HEAD~2", "diff HEAD~2", "format-patch --stdout HEAD~2"]
+)
+def test_diff_as_git_writes_it_is_read(tmp_path, command):
+    """Two commits change one line. They also delete a file, and change one that is in Latin-1."""
+    (package := tmp_path / "torch").mkdir()
+    git(tmp_path, "init", "-q")
+    for number in (1, 2, 3):
+        (package / "_refs.py").write_text(OLD.replace("x + 1", f"x + {number}"))
+        (package / "a.cpp").write_bytes(b"// caf\xe9\nint x = %d;\n" % number)
+        (package / "_gone.py").write_text("x = 1\n") if number < 3 else (
+            package / "_gone.py"
+        ).unlink()
+        git(tmp_path, "add", "torch")
+        git(tmp_path, "commit", "-qm", f"Add {number}")
+    (tmp_path / "my.diff").write_bytes(git(tmp_path, *command.split()))
+    patch = read_patch(str(tmp_path / "my.diff"))
+    assert changes_in(patch, str(package))[0].functions == ("_refs.py:helper",)
+    (package / "_refs.py").write_text(OLD)
+    with pytest.raises(UnavailableError, match=r"line 4 of _refs\.py is as it was before"):
+        changes_in(patch, str(package))
 
 
 def test_each_case_of_a_batch_reports_what_it_reached_itself(pool):
@@ -98,10 +129,20 @@ def test_recipe_reduces_the_patch_to_its_op_with_a_script_that_imports_it(tmp_pa
     assert shell(f"python run/{finding['repro']}", tmp_path).returncode == 1
 
 
-def test_function_that_no_case_reaches_is_named(cli, tmp_path):
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("-b decompositions", "does not hold this patch: line"),
+        ("-b decompositions --import json", "decomposition.py:fmin lacks the patch"),
+        ("-b fake --import my_patch", "no case reached"),
+    ],
+)
+def test_patch_that_is_absent_or_not_reached_does_not_pass(cli, tmp_path, options, cause):
     save_files("own-patch.md", tmp_path)
-    done = cli("run", "--changed", "my.diff", "-b", "fake", "--cases", 3, "--no-triage")
-    assert "No case reached torch/_inductor/decomposition.py:fmin." in done.stdout
+    done = cli(
+        "run", "--changed", "my.diff", *options.split(), "--cases", 3, "--no-triage", expect=3
+    )
+    assert cause in done.stdout + done.stderr
 
 
 def test_module_that_cannot_be_imported_is_bad_usage(cli):

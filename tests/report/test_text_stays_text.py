@@ -11,7 +11,7 @@ from harness.protocol.verdict import Diff, Kind, Status, Verdict
 from harness.report.folder import write_reports
 from harness.store.folder import Store, load_run, new_run
 from harness.store.options import Options
-from harness.store.records import Entry, Record
+from harness.store.records import Ending, Entry, Record
 
 HOSTILE = "=cmd|</script><img src=x>\x1b\0\r=1+1\udce9\ud800\n# [a](b)"
 
@@ -30,6 +30,7 @@ def folder(tmp_path):
         )
     )
     store.add(Record(verdict=Verdict(case.id, case.name, "dynamo", Status.SKIPPED, reason=HOSTILE)))
+    store.add(Record(ending=Ending(1, 0)))
     store.close()
     write_reports(load_run(store.folder), store.folder)
     return store.folder

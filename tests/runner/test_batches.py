@@ -82,26 +82,16 @@ def test_crash_of_one_case_costs_its_neighbours_nothing(monkeypatch):
     ]
 
 
-@pytest.mark.parametrize(
-    ("fault", "status", "code"), [("once", "flaky", 0), ("values", "diverged", 1)]
-)
-def test_divergence_in_a_batch_counts_only_if_it_repeats_alone(
-    fault, status, code, cli, table, tmp_path
-):
+@pytest.mark.parametrize(("fault", "status"), [("once", "flaky"), ("values", "diverged")])
+def test_divergence_in_a_batch_is_run_again_alone(fault, status, cli, table, tmp_path, monkeypatch):
+    monkeypatch.setattr("harness.triage.intermittent.RERUNS", 2)
     (tmp_path / "a.py").write_text(file_of("return x.sin()").source)
     env = {"FAULT": fault, "PLANTED_MARKER": str(tmp_path / "marker")}
-    cli(
-        "run",
-        "a.py",
-        "-b",
-        "tests.planted:on_inductor",
-        "--no-triage",
-        "--out",
-        "r",
-        env=env,
-        expect=code,
-    )
-    assert [(row["status"], row["batched"]) for row in table("r/results.csv")] == [(status, "true")]
+    options = ["-b", "tests.planted:on_inductor", "--no-triage", "--out", "r"]
+    cli("run", "a.py", *options, env=env, expect=1)
+    [row] = table("r/results.csv")
+    assert (row["status"], row["batched"]) == (status, "true")
+    assert ("0 of 2 with batching" in row["detail"]) == (status == "flaky")
 
 
 def test_kernel_that_does_not_compile_runs_alone_and_leaves_the_others_their_library(pool):

@@ -1,9 +1,17 @@
 import re
 
 import pytest
+import tomlkit
 
 from harness.errors import InputError
+from harness.protocol.messages import Availability
+from harness.protocol.verdict import Severity
+from harness.store.accept import accept
+from harness.store.finding import Finding
+from harness.store.folder import new_run
 from harness.store.known import SHIPPED, applies, load_known
+from harness.store.options import Options
+from harness.store.records import Record
 from tests.examples import file_of
 
 ENTRY = """\
@@ -53,6 +61,21 @@ def test_malformed_entry_gets_file_line_and_cause(tmp_path, old, new, line, caus
     path.write_text(ENTRY.replace(old, new))
     with pytest.raises(InputError, match=f"^{re.escape(str(path))}:{line}: .*{re.escape(cause)}"):
         load_known(path)
+
+
+def test_accept_hands_only_what_it_edits_to_the_slow_parser(tmp_path, monkeypatch):
+    sizes, parse = [], tomlkit.parse
+    monkeypatch.setattr(tomlkit, "parse", lambda text: sizes.append(len(text)) or parse(text))
+    head, _, entry = ENTRY.replace(",<2.16", "").partition("\n")
+    text = head + "".join(entry.replace('"abc"', f'"bug{n}"  # mine') for n in range(30))
+    (path := tmp_path / "known.toml").write_text(text)
+    run = new_run(Options())
+    run.apply(Record(backend=Availability("inductor", environment={"torch": "2.13.0"})))
+    run.apply(Record(finding=Finding("bug7", "fixed", "inductor", Severity.WRONG, "values", "")))
+    assert accept(run, path).closed == 1
+    old = '"bug7"  # mine\ntorch = ">=2.9'
+    assert path.read_text() == text.replace(old, f"{old},<2.13")
+    assert max(sizes) < 2 * len(entry)
 
 
 def test_shipped_entries_load_and_say_why():

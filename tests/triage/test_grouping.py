@@ -88,25 +88,6 @@ def test_two_faults_stay_two_findings_with_the_same_ids_under_another_seed(cli, 
     assert subprocess.run([sys.executable, "-c", fixed]).returncode == 0
 
 
-def test_divergence_that_does_not_repeat_is_flaky(cli, table, tmp_path):
-    (tmp_path / "case.py").write_text(
-        "import torch\nfn = lambda x: x + 1\nmake_inputs = lambda: (torch.ones(2),)"
-    )
-    done = cli(
-        "run",
-        "case.py",
-        "-b",
-        "tests.planted:once",
-        "--out",
-        "run",
-        env={"PLANTED_MARKER": "m"},
-        expect=0,
-    )
-    assert [row["status"] for row in table("run/results.csv")] == ["flaky"]
-    assert table("run/findings.csv") == []
-    assert "1 flaky row" in done.stdout
-
-
 def test_case_file_loses_the_calls_and_layouts_that_do_not_matter(cli, table, tmp_path):
     (tmp_path / "case.py").write_text(
         "import torch\ndef fn(x, y):\n    return x + y\ndef make_calls():\n"

@@ -18,7 +18,10 @@ def test_both_sides_must_raise_for_one_reason(candidate, status):
 
 
 def test_fake_tensors_may_word_eagers_error_otherwise(pool):
-    assert pool.ask(Compare(file_of("return x + x[1:]", "s,"), "dynamo")).status == "match"
+    assert (
+        pool.ask(Compare(file_of("return x + x[1:]", "s,", "RAISES = True"), "dynamo")).status
+        == "match"
+    )
 
 
 @pytest.mark.unit

@@ -48,7 +48,7 @@ def whole_storage(x: Tensor) -> Tensor:
 def leaf_behind(x: Tensor) -> Any:
     node: Any = x.grad_fn
     while not hasattr(node, "variable"):
-        node = node.next_functions[0][0]
+        node = next(edge for edge, _ in node.next_functions if edge)
     return node.variable
 
 

@@ -42,6 +42,7 @@ def case_with(fault, kind):
 import os, torch, tests.planted
 tests.planted.CHOSEN = os.environ.get("FAULT", {fault!r})
 BACKWARD = {kind == "grad"}
+RAISES = {kind == "missing-error"}
 def fn(x):
     return {expression}
 def make_calls():

@@ -1,0 +1,44 @@
+"""A wrong answer that was seen is a finding, however rarely it comes again."""
+
+import functools
+import re
+
+import pytest
+import torch
+
+import harness
+from tests.examples import file_of
+from tests.test_docs import shell
+
+CHOSEN = "tests.planted:chosen"
+
+
+def choosing(fault, marker, body="return x + 1"):
+    extra = f"import os, tests.planted\ntests.planted.CHOSEN = {fault!r}\n"
+    return file_of(body, extra=f"{extra}os.environ['PLANTED_MARKER'] = {str(marker)!r}").source
+
+
+def test_answer_that_is_wrong_once_fails_the_run_until_it_is_accepted(cli, table, tmp_path):
+    (tmp_path / "a.py").write_text(choosing("once", marker := tmp_path / "marker"))
+    said = cli("run", "a.py", "-b", CHOSEN, "--out", "run", expect=1).stdout
+    [row], [finding] = table("run/results.csv"), table("run/findings.csv")
+    assert (row["status"], row["finding"]) == ("flaky", finding["finding"])
+    assert all("0 of 20 reruns" in text for text in (said, row["detail"], finding["rate"]))
+    assert "<failure" in (tmp_path / "run/junit.xml").read_text()
+    cli("accept", "run", "--known", "known.toml", expect=0)
+    marker.unlink()
+    cli("run", "a.py", "-b", CHOSEN, "--known", "known.toml", expect=0)
+
+
+def test_pytest_fails_with_the_rate(tmp_path):
+    (tmp_path / "conftest.py").write_text('pytest_plugins = ["harness.pytest_plugin"]')
+    (tmp_path / "a.py").write_text(choosing("now_and_then", tmp_path / "marker"))
+    done = shell(f"pytest --stridediff-backend={CHOSEN}", tmp_path)
+    assert done.returncode == 1 and re.search("[1-9][0-9]? of 20 reruns", done.stdout), done.stdout
+
+
+def test_bug_that_needs_a_warm_worker_is_run_again_in_one():
+    check = functools.partial(harness.assert_same, torch.neg, backends="tests.planted:warm")
+    check(torch.ones(3))
+    with pytest.raises(AssertionError, match="0 of 20 reruns alone, and in 10 of 10 after"):
+        check(torch.ones(4))
