@@ -32,13 +32,15 @@ CLEAN = ("inplace_on_padded_slice", "nan_and_inf_results")
 FILES = [*(CORPUS / f"bugs/{n}.py" for n in BUGS), *(CORPUS / f"clean/{n}.py" for n in CLEAN)]
 
 
-def family(pid):
+def one_of_the_family(rng, pid):
+    """A later process is likelier, since workers and compilers do not last."""
     head = psutil.Process(pid)
-    return [head, *head.children(recursive=True)]
+    family = sorted([head, *head.children(recursive=True)], key=psutil.Process.create_time)
+    return rng.choices(family, range(1, len(family) + 1))[0]
 
 
 def kill(rng, pid, cache):
-    victim = rng.choice(family(pid))
+    victim = one_of_the_family(rng, pid)
     name = "the coordinator" if victim.pid == pid else victim.name()
     victim.kill()
     return f"killed {name}"
@@ -53,7 +55,7 @@ def truncate(rng, pid, cache):
 
 
 def fail_writes(rng, pid, cache):
-    victim = rng.choice(family(pid))
+    victim = one_of_the_family(rng, pid)
     usual = victim.rlimit(resource.RLIMIT_FSIZE)
     victim.rlimit(resource.RLIMIT_FSIZE, (rng.randrange(2000), usual[1]))
     time.sleep(1)
@@ -108,7 +110,8 @@ def play(folder, seed, usual, bare):
         link.symlink_to(target)
     length = usual.seconds * (0.7 if is_full else 1)
     plan = [
-        (rng.uniform(0, length), rng.choice([kill, kill, truncate, fail_writes])) for _ in "123"
+        (rng.uniform(0.2, 1) * length, rng.choice([kill, kill, truncate, fail_writes]))
+        for _ in "123"
     ]
     process, began = start(folder, *usual.options), time.monotonic()
     for moment, mishap in sorted(plan[: rng.randint(1, 3)], key=lambda pair: pair[0]):

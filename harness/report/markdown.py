@@ -79,7 +79,7 @@ def report(
             grid = _by_backend(found, name).reindex(list(names), columns=statuses.backend)
             parts += [
                 f"## Diverged / executed, by {name}",
-                table(grid.fillna("not tested").reset_index()),
+                table(grid.astype(object).fillna("not tested").reset_index()),
             ]
     if len(kinds := counts.by_kind):
         grid = kinds.pivot(index="kind", columns="backend", values="diverged")

@@ -39,6 +39,6 @@ def test_pytest_fails_with_the_rate(tmp_path):
 
 def test_bug_that_needs_a_warm_worker_is_run_again_in_one():
     check = functools.partial(harness.assert_same, torch.neg, backends="tests.planted:warm")
-    check(torch.ones(3))
+    check(torch.arange(3.0))
     with pytest.raises(AssertionError, match="0 of 20 reruns alone, and in 10 of 10 after"):
-        check(torch.ones(4))
+        check(torch.arange(4.0))

@@ -22,13 +22,15 @@ def before_call(index):
             os.kill(os.getpid(), 9)
 """
 WARM_UP_BUG = """
-import os, torch
-from torch._inductor import lowering
+import os
+from torch._dynamo.backends import common
 
-def broken(*args, **kwargs):
-    {}
+def broken(graph, *args, own=common.aot_module_simplified, **kwargs):
+    if "sum" in graph.code:
+        {}
+    return own(graph, *args, **kwargs)
 
-lowering.lowerings[torch.ops.aten.sum.dim_IntList] = broken
+common.aot_module_simplified = broken
 """
 
 
@@ -92,7 +94,7 @@ def test_compiler_that_runs_out_of_memory_is_quoted_and_is_no_finding(monkeypatc
 def test_bug_that_breaks_the_warm_up_is_a_finding(cli, table, tmp_path, fault, kind):
     (tmp_path / "broken_sum.py").write_text(WARM_UP_BUG.format(fault))
     (tmp_path / "a.py").write_text(file_of("return x + 1").source)
-    options = ["-b", "inductor", "--import", "broken_sum", "--no-triage", "--out", "run"]
+    options = ["-b", "aot_eager", "--import", "broken_sum", "--no-triage", "--out", "run"]
     cli("run", "a.py", *options, expect=1)
     assert ("a", "match") in [(row["case"], row["status"]) for row in table("run/results.csv")]
     assert {finding["kinds"] for finding in table("run/findings.csv")} == {kind}
