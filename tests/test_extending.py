@@ -3,6 +3,8 @@
 import re
 import shutil
 
+import pytest
+
 from tests.test_docs import DOCS, ROOT, shell
 from tests.warm import run_commands_afresh
 
@@ -22,6 +24,7 @@ make_inputs = lambda: (torch.ones(2),)
 """
 
 
+@pytest.mark.slow
 def test_one_new_file_adds_a_layout_an_op_a_backend_or_a_construct(tmp_path, table):
     for part in ("harness", "cases"):
         shutil.copytree(ROOT / part, tmp_path / part)

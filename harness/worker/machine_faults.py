@@ -17,7 +17,7 @@ _OF_THE_SYSTEM = (DAMAGED_CACHE, *(f"[Errno {number}] " for number in _SYSTEM))
 _OF_THE_COMPILER = re.compile(
     r"memory exhausted|out of memory|Cannot allocate memory|bad_alloc|failed to map segment"
     r"|Killed|Terminated|with signal|File size limit|File too large|Input/output error|Bus error"
-    r"|precompiled header|PCH file|cannot execute|(Python|omp)\.h'?(: No such file| file not found)"
+    r"|precompiled header|\bPCH |cannot execute|(Python|omp)\.h'?(: No such file| file not found)"
 )
 _NO_TOOL = ("CUDA_HOME environment variable is not set", "libcuda.so cannot found")
 _TRITON_BUILD = "triton/runtime/build.py"  # it compiles Triton's own C code, and no kernel

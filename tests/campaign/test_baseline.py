@@ -2,6 +2,8 @@ import itertools
 import json
 import xml.etree.ElementTree as ET
 
+import pytest
+
 from harness.store.folder import load_run
 
 CASE = "import os, torch\nfn = lambda x: x + ({name!r} in os.environ['FAULTS'])\nreference = lambda x: x + 0\nmake_inputs = lambda: (torch.ones(2),)\n"
@@ -143,6 +145,7 @@ def test_code_in_a_folder_from_elsewhere_runs_only_on_request(cli, states, tmp_p
     assert states("bold") == {"values": "fixed"} and marker.exists()
 
 
+@pytest.mark.slow
 def test_ids_keep_their_meaning_through_nights_with_no_time_for_triage(night, tmp_path):
     """Two faults have one symptom, and each night draws other cases."""
     nights = [

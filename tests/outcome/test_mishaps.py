@@ -1,14 +1,13 @@
 """What the machine does to a run is not blamed on PyTorch, and the reverse."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from harness.protocol.requests import Compare
-from harness.runner.pool import Pool
 from tests.examples import file_of
 
 KILLED = """
@@ -20,6 +19,11 @@ def before_call(index):
         if log.tell() in {moments}:
             log.flush()
             os.kill(os.getpid(), 9)
+"""
+SHORT_OF_MEMORY = """
+import functools, resource, subprocess
+limit = lambda: resource.setrlimit(resource.RLIMIT_AS, (100 << 20,) * 2)
+subprocess.run = functools.partial(subprocess.run, preexec_fn=limit)
 """
 WARM_UP_BUG = """
 import os
@@ -55,37 +59,34 @@ def test_worker_that_is_killed_is_replaced(cli, table, tmp_path, moments, code, 
         cli(*command, "--resume", expect=1)
 
 
-@pytest.mark.parametrize("batched", [False, True])
-def test_damaged_files_in_the_kernel_cache_are_built_again(pool, tmp_path, batched):
-    number = int.from_bytes(os.urandom(2))  # so that no other test needs these files
-    request = Compare(file_of(f"return x * {number}.25"), "inductor", batched=batched)
+@pytest.mark.parametrize("options", [["--no-batch"], []], ids=["alone", "batched"])
+def test_damaged_files_in_the_kernel_cache_are_built_again(cli, table, pool, tmp_path, options):
+    number = f"{int.from_bytes(os.urandom(2), 'big')}.25"  # so that no other test needs these files
+    (tmp_path / "a.py").write_text(file_of(f"return x * {number}").source)
     cache = Path(pool.availability("inductor").kernel_cache)
-    assert pool.ask(request).status == "match"
-    began = tmp_path.stat().st_mtime - 1
-    recent = (path for path in cache.glob("??/*") if path.stat().st_mtime > began)
-    sources = [p for p in recent if p.suffix in (".cpp", ".py") and f"{number}.25" in p.read_text()]
-    files = [*sources, *(p.with_suffix(".so") for p in sources if p.suffix == ".cpp")]
-    sizes = [path.stat().st_size for path in files]
-    assert {path.suffix for path in files} == {".cpp", ".py", ".so"}
-    for path, size in zip(files, sizes, strict=True):
+    began = (tmp_path / "a.py").stat().st_mtime
+    cli("run", "a.py", "-b", "inductor", *options, expect=0)
+    recent = (path for path in cache.glob("??/*") if path.stat().st_mtime >= began)
+    sources = [p for p in recent if p.suffix in (".cpp", ".py") and number in p.read_text()]
+    libraries = [path.with_suffix(".so") for path in sources if path.suffix == ".cpp"]
+    sizes = {path: path.stat().st_size for path in (*sources, *libraries)}
+    assert {path.suffix for path in sizes} == {".cpp", ".py", ".so"}
+    for path, size in sizes.items():
         os.truncate(path, size // 3)
-    verdict = pool.ask(request)
-    assert (verdict.status, verdict.batched) == ("match", batched), verdict.detail
-    assert all(path.stat().st_size > size // 2 for path, size in zip(files, sizes, strict=True))
+    cli("run", "a.py", "-b", "inductor", *options, "--no-triage", "--out", "run", expect=0)
+    [row] = table("run/results.csv")
+    assert (row["status"], row["batched"]) == ("match", "false" if options else "true")
+    assert all(path.stat().st_size > size // 2 for path, size in sizes.items())
 
 
-def test_compiler_that_runs_out_of_memory_is_quoted_and_is_no_finding(monkeypatch, tmp_path):
-    compiler, said = tmp_path / "g++", "cc1plus: out of memory allocating 65536 bytes"
-    compiler.write_text(
-        f'#!/bin/sh\nfor word; do case $word in *.cpp) grep -q 417.125 "$word" && '
-        f'{{ echo "{said}"; exit 1; }};; esac; done\nexec g++ "$@"\n'
+def test_compiler_that_runs_out_of_memory_is_quoted_and_is_no_finding(cli, table, tmp_path):
+    (tmp_path / "a.py").write_text(file_of("return x * 417.125", extra=SHORT_OF_MEMORY).source)
+    options = ["-b", "inductor", "--no-triage", "--out", "run"]
+    assert re.search(
+        "compiler has failed.*(memory|alloc|map segment)",
+        cli("run", "a.py", *options, expect=3).stdout,
     )
-    compiler.chmod(0o755)
-    extra = "import torch._inductor.cpp_builder as b, shlex, subprocess\nrun = subprocess.run\n"
-    extra += f"subprocess.run = lambda c, **k: run([{str(compiler)!r}, *c[1:]] if c[0] == 'g++' else c, **k)"
-    with Pool(1) as pool:
-        verdict = pool.ask(Compare(file_of("return x * 417.125", extra=extra), "inductor"))
-    assert (verdict.status, said in verdict.reason) == ("harness-error", True), verdict.detail
+    assert table("run/findings.csv") == []
 
 
 @pytest.mark.parametrize(

@@ -17,10 +17,11 @@ def needs(row):
 @pytest.mark.parametrize(
     ("fault", "trait", "title"),
     [
-        (
+        pytest.param(
             "mutation",
             "write",
             "a write to `a` leaves wrong values in `a`, as if it copies its inputs",
+            marks=pytest.mark.slow,
         ),
         ("crash_on_empty", "empty", "any op with an input with no elements crashes"),
         pytest.param(

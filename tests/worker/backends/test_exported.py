@@ -10,7 +10,7 @@ from harness.store.case_files import corpus_folder, read_case
 CALLS = "make_calls = lambda: [(x,) for s in [torch.arange(12.0)] for x in (s[:4], s[1:5], s[::3])]"
 
 
-@pytest.mark.parametrize("backend", ["export", pytest.param("aoti")])
+@pytest.mark.parametrize("backend", ["export", pytest.param("aoti", marks=pytest.mark.slow)])
 def test_new_strides_get_a_new_program_and_a_new_offset_does_not_need_one(verdict_of, backend):
     verdict = verdict_of(backend, "return x.contiguous().add_(1) * 2", extra=CALLS)
     assert verdict.status == "match", verdict.detail
