@@ -93,6 +93,10 @@ class _Place:
     def text(self) -> list[str]:
         return self.side(new=self.is_applied)
 
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
     def edited(self) -> list[int]:
         """The edited lines that the file has, or if it has none, the lines before the others."""
         present: list[int] = []
@@ -106,10 +110,11 @@ class _Place:
 
     def flip(self, numbered: list[tuple[int, str]]) -> None:
         """Applies it, or takes it back. Every line keeps the number of the place where it is."""
-        end = self.start + len(self.text)
-        numbers = [number for number, _ in numbered[self.start : end]]
+        numbers = [number for number, _ in numbered[self.start : self.end]]
         other = enumerate(self.side(new=not self.is_applied))
-        numbered[self.start : end] = [(numbers[min(at, len(numbers) - 1)], t) for at, t in other]
+        numbered[self.start : self.end] = [
+            (numbers[min(at, len(numbers) - 1)], t) for at, t in other
+        ]
 
 
 def _place_of(hunk: Any, lines: Sequence[str]) -> _Place | None:
@@ -125,13 +130,13 @@ def _place_of(hunk: Any, lines: Sequence[str]) -> _Place | None:
                 if stripped[at : at + len(text)] == text:
                     yield _Place(near, at, is_applied)
 
-    def doubt(place: _Place) -> tuple[int, int, bool]:
+    def doubt(place: _Place) -> tuple[int, bool]:
         """One side may be a part of the other, or differ from it only in its indentation."""
-        size = len(place.text)
-        is_exact = lines[place.start : place.start + size] == place.text
-        return -size, abs(place.start + 1 - hunk.target_start), not is_exact
+        return -len(place.text), lines[place.start : place.end] != place.text
 
     for context in range(len(rows), -1, -1) if edited else ():  # less and less of it, as in `patch`
-        if found := list(places(rows[max(edited[0] - context, 0) : edited[-1] + context + 1])):
-            return min(found, key=doubt)
+        found = list(places(rows[max(edited[0] - context, 0) : edited[-1] + context + 1]))
+        found.sort(key=lambda place: abs(place.start + 1 - hunk.target_start))
+        if there := [p for p in found if p.start < found[0].end and found[0].start < p.end]:
+            return min(there, key=doubt)
     return None

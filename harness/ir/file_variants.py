@@ -36,7 +36,7 @@ def make_calls():
                 base = x if x._base is None else x._base
                 base.copy_(base.clone().requires_grad_())
                 assert x.grad_fn  # a view learns of its history only when that is read
-            elif at not in {written}:
+            elif at in {leaves}:
                 x.requires_grad_()
     return calls
 """
@@ -61,11 +61,10 @@ class Relayout:
             raise ValueError(f"{self.layout} lies outside its storage of {self.size} elements")
 
 
-def with_gradients(source: str, written: Collection[int], *, has_history: bool) -> str:
-    """Its floating-point inputs require a gradient; those at `written` only with `has_history`."""
-    written = sorted(written)
-    block = _WITH_GRADIENTS.format(written=written, with_history=written if has_history else [])
-    return f"{source}\n\n{block}"
+def with_gradients(source: str, positions: Collection[int], written: Collection[int]) -> str:
+    """The floating-point inputs at these positions among the tensors require a gradient."""
+    leaves, others = sorted({*positions} - {*written}), sorted({*positions} & {*written})
+    return f"{source}\n\n{_WITH_GRADIENTS.format(leaves=leaves, with_history=others)}"
 
 
 def varied_source(source: str, relayouts: Sequence[Relayout], kept_calls: tuple[int, ...]) -> str:

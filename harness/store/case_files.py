@@ -134,7 +134,7 @@ def _read_bytes(path: Path) -> bytes:
 
 def is_generated(case: Case) -> bool:
     """Whether it is a file that `generate` has written."""
-    return isinstance(case, FileCase) and "GENERATED" in top_level_names(case)
+    return case.has_user_code and bool(re.search(r"^GENERATED *= *True\b", case.code, re.MULTILINE))
 
 
 def top_level_names(case: FileCase) -> set[str]:

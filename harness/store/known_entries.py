@@ -38,7 +38,9 @@ def entries_for(run: Run) -> Iterator[Entry]:
                 yield replace(entry_for(f), torch=releases, duplicate_of=original)
         # Where no ablation explains a row, as when only reduction did, the case itself is listed.
         by_case = [
-            row for row in rows[finding.id] if not finding.ablation or row in run.reduced_only
+            row
+            for row in rows[finding.id]
+            if not finding.ablation or finding.rate or row in run.reduced_only
         ]
         yield from _case_entries(run, finding, by_case, note, releases)
 

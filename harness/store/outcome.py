@@ -61,8 +61,10 @@ def _of_backends(run: Run) -> Iterator[str]:
         if missing := run.backends[name].missing:
             yield f"{name} is unavailable: {missing}"
         elif name not in executed and not is_spare:
-            reasons = (row.reason for row in run.verdicts.values() if row.backend == name)
-            yield ": ".join([f"{name} executed no case", *filter(None, [next(reasons, "")])])
+            reasons = [row.reason for row in run.verdicts.values() if row.backend == name]
+            is_excused = bool(reasons) and all(why.startswith(SELF_SKIPPED) for why in reasons)
+            if options.backends or not (is_excused and executed):
+                yield ": ".join([f"{name} executed no case", *reasons[:1]])
     if not (executed or required or is_spare):
         yield "no backend executed a case"
     for name, found in run.backends.items():

@@ -39,4 +39,5 @@ def wrong_otherwise(
     if not uncovered(verdict.diffs, old):
         return ()
     again = trials.alone(case, verdict.backend).diffs
-    return uncovered(again or verdict.diffs, (*old, *varying(verdict.diffs, again, old)))
+    expected = (*old, *varying(verdict.diffs, again, old))
+    return uncovered(verdict.diffs, expected) or uncovered(again, expected)

@@ -64,7 +64,9 @@ def is_mended(case: Case, test: SymptomTest, switch: str) -> bool:
         test = test.on(str(BackendName(_DECOMPOSITIONS, BackendName.parse(test.backend).device)))
     if not test(case):
         return False
-    met = [switch] if switch in SITES else test.switched(case).switches
+    if switch in SITES:  # no other evidence is asked for, so a failure that came once must not do
+        return test.judge(test.switched(case)) is Shows.YES and _mends(case, test, [switch])
+    met = test.switched(case).switches
     return (not met or switch in met) and _mends(case, test, [switch])
 
 

@@ -179,7 +179,8 @@ class Triage:
         """They are grouped as unreduced rows are, and the case that stands for each group is rerun."""
         reruns = Reruns(self._pool, self._budget.for_triage())
         failures = [self._intermittent.pop(row) for row in sorted(self._intermittent)]
-        for alike in _by_standing(failures):
+        own = [failure for failure in failures if not _is_edited(failure)]
+        for alike in (*_by_standing(own), *_by_standing([*filter(_is_edited, failures)])):
             found: dict[str, Finding | None] = {}
             for at, group in grouped(failure.intermittent[0] for failure in alike):
                 failure, row, is_first = alike[at], alike[at].row, group.id not in found
@@ -200,7 +201,7 @@ class Triage:
         case, seen = failure.intermittent[0]
         self._tell(f"running {seen.case} again on {seen.backend}, where it did not repeat")
         count, rate = reruns.of(case, seen, self._run.entries)
-        if not count and (seen.kinds == Kind.TIMEOUT or case.id != failure.row.case_id):
+        if not count and (seen.kinds == Kind.TIMEOUT or _is_edited(failure)):
             return None
         finding = self._named(replace(left_unreduced(case, seen), rate=rate), failure)
         if self._is_missing(finding):
@@ -373,6 +374,11 @@ class Triage:
             return
         by_ablation = failure.by_ablation and not failure.unexplained
         self._journal.assign(row_of(failure), findings, by_ablation=by_ablation)
+
+
+def _is_edited(failure: Failure) -> bool:
+    """Whether what did not repeat is a case that triage has made of the row's."""
+    return failure.intermittent[0][0].id != failure.row.case_id
 
 
 def _by_standing(failures: list[Failure]) -> Iterator[list[Failure]]:

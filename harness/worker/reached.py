@@ -10,6 +10,7 @@ from types import CodeType
 
 import torch
 
+from harness.worker.oracle.calls.preloaded import IMPORTED_FILES
 from harness.worker.own_sources import NOT_OWN
 
 _TORCH = os.path.dirname(torch.__file__)
@@ -36,7 +37,9 @@ class Reached:
         if code.co_name != name.rpartition(".")[2]:
             return False
         if code.co_filename != os.path.join(_TORCH, file):
-            return not code.co_filename.startswith((*NOT_OWN, "<frozen"))
+            is_generated = code.co_filename == "<string>" and name.endswith("__")  # by a dataclass
+            is_own = code.co_filename in IMPORTED_FILES and not code.co_filename.startswith(NOT_OWN)
+            return is_own and not is_generated
         if watched in self._unpatched and code in _codes_in(code.co_filename):
             return False
         return f".{name}".endswith(f".{getattr(code, 'co_qualname', code.co_name)}")

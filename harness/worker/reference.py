@@ -81,14 +81,21 @@ class Reference:
             return plain
         written = {at for call in plain for at in call.written}
         # An input that is rebuilt from its storage would lose its history.
-        source = with_gradients(given.code, written, has_history=backend.placement.is_in_cpu_memory)
-        try:
-            self._adopt(FileCase(given.name, source, given.path))
-            seen = self.run()
-            error = seen[-1].error
-        except (InputError, SkipError) as refusal:
-            error = refusal
-        if not error and _has_gradient(seen):
+        left_out = set() if backend.placement.is_in_cpu_memory else written
+        positions = [at for at in range(max(map(len, self.schedule.placed))) if at not in left_out]
+
+        def attempt(chosen: Sequence[int]) -> tuple[list[Observation], BaseException | None]:
+            try:
+                source = with_gradients(given.code, chosen, written)
+                self._adopt(FileCase(given.name, source, given.path))
+                return (seen := self.run()), seen[-1].error
+            except (InputError, SkipError) as refusal:
+                return [], refusal
+
+        seen, error = attempt(positions)
+        if error:  # some may not take one, as the running statistics of a batch norm do not
+            seen, _ = attempt([at for at in positions if not attempt([at])[1]])
+        if _has_gradient(seen) and not seen[-1].error:
             return seen
         self._adopt(given)
         self.lacks_gradient = (

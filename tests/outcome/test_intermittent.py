@@ -42,3 +42,21 @@ def test_bug_that_needs_a_warm_worker_is_run_again_in_one():
     check(torch.arange(3.0))
     with pytest.raises(AssertionError, match="0 of 20 reruns alone, and in 10 of 10 after"):
         check(torch.arange(4.0))
+
+
+def test_known_bug_does_not_excuse_a_result_that_is_wrong_once(cli, tmp_path):
+    marker = tmp_path / "marker"
+    extra = f"""
+import pathlib
+reference, marker = fn, pathlib.Path({str(marker)!r})
+def fn(x):
+    is_once = marker.exists() and not marker.unlink()
+    return x + 2, x + is_once
+"""
+    (tmp_path / "a.py").write_text(file_of("return x + 1, x + 0", extra=extra).source)
+    command = ["run", "a.py", "-b", "eager", "--no-triage"]
+    cli(*command, "--out", "first", expect=1)
+    cli("accept", "first", "--known", "known.toml", expect=0)
+    cli(*command, "--known", "known.toml", expect=0)
+    marker.touch()
+    cli(*command, "--known", "known.toml", expect=1)

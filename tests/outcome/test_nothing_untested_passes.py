@@ -47,6 +47,10 @@ def test_file_may_say_that_it_raises_or_is_for_another_backend(beside_a_sound_fi
     beside_a_sound_file(file_of("return x @ x[1:]", extra=extra).source, expect=0)
 
 
+def test_file_that_is_no_longer_generated_has_to_test_something(beside_a_sound_file):
+    beside_a_sound_file(file_of("return x @ x[1:]", extra="GENERATED = False").source, expect=3)
+
+
 def test_missing_error_has_tested_something(beside_a_sound_file):
     source = file_of("return x[y]", "s, torch.tensor([12])").source
     beside_a_sound_file(source, "--no-triage", backend="tests.planted:missing_error", expect=0)
@@ -85,6 +89,12 @@ def test_inputs_get_a_gradient_if_none_requires_one(cli, table, tmp_path):
 def test_backward_that_compares_no_gradient_does_not_pass(fn, backend, cause):
     with pytest.raises(AssertionError, match=cause):
         harness.assert_same(fn, torch.arange(3.0), backends=backend, backward=True, reduce=False)
+
+
+def test_input_that_cannot_take_a_gradient_leaves_the_others_theirs():
+    arguments = torch.nn.functional.batch_norm, torch.eye(3), torch.zeros(3), torch.ones(3)
+    table = harness.check(*arguments, backends=DOUBLES_GRADIENTS, backward=True, reduce=False)
+    assert list(table.kinds) == ["grad"]
 
 
 def test_ops_that_no_case_has_are_named_and_two_op_files_may_share_a_name(cli, tmp_path):

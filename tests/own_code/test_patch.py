@@ -106,6 +106,25 @@ def test_diff_as_git_writes_it_is_read(tmp_path, command):
         changes_in(patch, str(package))
 
 
+@pytest.mark.unit
+@pytest.mark.parametrize("is_applied", [False, True])
+def test_hunk_is_found_where_it_says_although_another_function_looks_alike(tmp_path, is_applied):
+    body = "    a = 1\n    b = 2\n    c = 3\n{}    d = 4\n    e = 5\n    return a\n"
+    fixed = body.format("    a += 1\n")
+    old, new = (f"def f():\n{fixed}def g():\n{text}" for text in (body.format(""), fixed))
+    names = (f"{side}/torch/_inductor/lowering.py" for side in "ab")
+    diff = "".join(difflib.unified_diff(old.splitlines(True), new.splitlines(True), *names))
+    patch = patch_for(tmp_path, new if is_applied else old, diff)
+    changes, _ = changes_in(patch, str(tmp_path), has_imports=True)
+    assert (changes.functions, not changes.unpatched) == (("_inductor/lowering.py:g",), is_applied)
+
+
+def test_generated_code_of_the_same_name_is_not_the_changed_function(pool):
+    watched = ("nn/modules/rnn.py:GRUCell.forward",)
+    row = pool.ask(Compare(case_of("v0 = a.sin()", a=(4,)), "aot_eager", watched=watched))
+    assert (row.status, row.reached) == ("match", ())
+
+
 def test_each_case_of_a_batch_reports_what_it_reached_itself(pool):
     watched = ("_inductor/lowering.py:rev.<locals>.loader", "_inductor/lowering.py:repeat")
     cases = [case_of(f"v0 = a.{call}", a=(4,)) for call in ("flip(0)", "repeat(2)", "sin()")]

@@ -1,6 +1,7 @@
 """Loads a user's modules and op files into this process, and tells how a script does the same."""
 
 import ast
+import gc
 import importlib
 import importlib.machinery
 import importlib.util
@@ -32,15 +33,19 @@ class OpFile:
 
 OP_FILES: dict[str, OpFile] = {}  # by the name of the module
 IMPORTED: list[str] = []
+IMPORTED_FILES: set[str] = set()  # of the functions that those have defined, also by `exec`
 
 
 def preload(imports: tuple[str, ...], op_files: tuple[str, ...]) -> None:
+    before = _files_of_functions() if imports else set()
     for name in imports:
         try:
             importlib.import_module(name)
         except (Exception, SystemExit) as error:
             raise InputError(f"--import {name}: {describe_error(error)}") from None
         IMPORTED.append(name)
+    if imports:
+        IMPORTED_FILES.update(_files_of_functions() - before, ["<string>"])
     for path in op_files:
         sys.path.append(str(Path(path).parent))
         try:
@@ -49,6 +54,10 @@ def preload(imports: tuple[str, ...], op_files: tuple[str, ...]) -> None:
         except (Exception, SystemExit) as error:
             raise failure(path, "does not load:", error) from None
         OP_FILES[module.__name__] = OpFile(path, module, origins)
+
+
+def _files_of_functions() -> set[str]:
+    return {f.__code__.co_filename for f in gc.get_objects() if type(f) is types.FunctionType}
 
 
 def _origins(path: str) -> dict[str, str]:
