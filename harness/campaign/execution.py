@@ -110,7 +110,7 @@ class Execution:
             self._watcher.stage(f"running, {turn.finishing.remaining:.0f} s left")
             failed.start_round()
             self._execute(failed.before(steering.tasks(turn.generating)), NEVER, note, extra=True)
-            self._execute(failed.waiting(), turn.finishing, note_call)
+            self._execute(failed.waiting(), NEVER, note_call)
             self._explain(turn.starting, turn.finishing)
 
     def _aim(self, aiming: Aiming, usable: Sequence[str], count: int | None) -> None:

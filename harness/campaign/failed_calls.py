@@ -8,6 +8,7 @@ from dataclasses import replace
 from harness.ir.edits.extra_calls import Change, extra_calls
 from harness.protocol.verdict import Diff, Status, Verdict
 from harness.store.finding import Signature
+from harness.store.outcome import has_failed
 from harness.store.records import Entry
 from harness.store.run import Row, Run
 from harness.triage.ablation import could_have
@@ -17,7 +18,7 @@ _MOST_IN_A_ROUND = 12  # for each kind of change, since triage has yet to say wh
 
 
 class FailedCalls:
-    """One bug can fail an extra call of every other case, so it gets few more once it is found."""
+    """One bug can fail an extra call of every other case. Once the run has failed, few are followed."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -25,9 +26,13 @@ class FailedCalls:
         self._taken: Counter[Change] = Counter()
         self._found: dict[Change, set[Signature]] = defaultdict(set)
         self._seen: dict[Row, Diff | None] = {}
+        self.start_round()
+        for verdict in run.verdicts.values() if run.failed_calls > run.followed_calls else ():
+            self.note(verdict)  # of a run that was stopped while they waited
 
     def start_round(self) -> None:
         self._taken.clear()
+        self._has_failed = has_failed(self._run)
         for (case_id, _), names in self._run.assignments.items():
             if change := self._run.entries[case_id].extra_call:
                 signatures = (self._run.findings[name].signature for name in names)
@@ -40,7 +45,8 @@ class FailedCalls:
         for at, diff in itertools.zip_longest(verdict.failed_calls, verdict.failed_diffs):
             other = (extra := extra_calls(case)[at]).as_case()
             is_explained = any(could_have(found, other) for found in self._found[extra.change])
-            if self._taken[extra.change] < _MOST_IN_A_ROUND / (4 if is_explained else 1):
+            most = _MOST_IN_A_ROUND / (4 if is_explained else 1)
+            if self._taken[extra.change] < most or not self._has_failed:
                 self._taken[extra.change] += 1
                 self._waiting.append((Entry(other, extra_call=extra.change), verdict.backend))
                 self._seen[other.id, verdict.backend] = diff and replace(

@@ -89,8 +89,8 @@ def not_replayed(run: Run) -> Iterator[str]:
 def unfollowed_calls(run: Run) -> Iterator[str]:
     if (left := run.failed_calls - run.followed_calls) > 0:
         yield (
-            f"{left} of {run.failed_calls} failed extra calls did not become cases, since a round "
-            "takes only a few of each kind. The rows of their cases have a note."
+            f"{left} of {run.failed_calls} failed extra calls did not become cases, since a run "
+            "that has failed takes only a few of each kind. The rows of their cases have a note."
         )
 
 

@@ -25,7 +25,7 @@ _MOST_NAMED, _MOST_OPS = 10, 200
 def exit_status(run: Run) -> int:
     if run.ending and run.ending.interrupted:
         return 130
-    return 3 if obstacles(run) else int(_has_failed(run))
+    return 3 if obstacles(run) else int(has_failed(run))
 
 
 def obstacles(run: Run) -> list[str]:
@@ -49,7 +49,7 @@ def untested(row: Verdict) -> str:
     return row.reason if row.reason.startswith((EAGER_FAILED, EAGER_RAISES)) else ""
 
 
-def _has_failed(run: Run) -> bool:
+def has_failed(run: Run) -> bool:
     return any(map(run.fails, run.listed_findings()))
 
 
@@ -69,7 +69,7 @@ def _of_backends(run: Run) -> Iterator[str]:
         yield "no backend executed a case"
     for name, found in run.backends.items():
         is_finding = any(run.assignments.get((case.id, name)) for case in WARM_UPS)
-        if found.warm_up_error and not (is_finding or _has_failed(run)):
+        if found.warm_up_error and not (is_finding or has_failed(run)):
             yield f"{name} fails on its warm-up program: {found.warm_up_error}"
 
 
@@ -129,7 +129,7 @@ def _of_the_patch(run: Run) -> Iterator[str]:
     """Once it has shown a fault, the functions that were not reached no longer matter."""
     if run.changes is None:
         return
-    if _has_failed(run) and (run.reached or any(map(_has_died, run.diverged_rows))):
+    if has_failed(run) and (run.reached or any(map(_has_died, run.diverged_rows))):
         return
     if not run.changes.functions:
         yield "the patch changes no function, so no case is known to have reached it"

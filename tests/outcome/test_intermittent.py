@@ -2,12 +2,18 @@
 
 import functools
 import re
+from dataclasses import replace
 
 import pytest
 import torch
 
 import harness
-from tests.examples import file_of
+from harness.campaign.failed_calls import FailedCalls
+from harness.protocol.verdict import Diff, Kind, Status, Verdict
+from harness.store.folder import new_run
+from harness.store.options import Options
+from harness.store.records import Entry, Record
+from tests.examples import case_of, file_of
 from tests.test_docs import shell
 
 CHOSEN = "tests.planted:chosen"
@@ -60,3 +66,18 @@ def fn(x):
     cli(*command, "--known", "known.toml", expect=0)
     marker.touch()
     cli(*command, "--known", "known.toml", expect=1)
+
+
+@pytest.mark.unit
+def test_every_failed_extra_call_is_followed_and_one_that_does_not_repeat_is_kept():
+    run, diff = new_run(Options()), Diff(Kind.VALUES, "output", "1", "2")
+    for number in range(20):
+        case = case_of(f"v0 = a + {number}", a=(4,))
+        row = Verdict(case.id, case.name, "inductor", Status.MATCH)
+        row = replace(row, failed_calls=(0,), failed_diffs=(diff,))
+        run.apply(Record(entry=Entry(case), verdict=row))
+    failed = FailedCalls(run)
+    tasks = list(failed.waiting())
+    assert len(tasks) == 20
+    alone = Verdict(tasks[0][0].case.id, "", "inductor", Status.MATCH)
+    assert failed.unrepeated(alone).diffs == (diff,)
