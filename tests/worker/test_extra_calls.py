@@ -8,7 +8,7 @@ import torch
 from harness.campaign.failed_calls import FailedCalls
 from harness.ir.edits.extra_calls import extra_calls
 from harness.protocol.requests import Compare
-from harness.protocol.verdict import Status, Verdict
+from harness.protocol.verdict import Diff, Kind, Status, Verdict
 from harness.store.folder import new_run
 from harness.store.options import Options
 from harness.store.records import Entry, Record
@@ -102,9 +102,12 @@ def test_a_pools_random_samples_never_hold_nan_but_a_reductions_input_may():
 
 
 @pytest.mark.unit
-def test_one_kind_of_failed_call_cannot_flood_a_round():
-    run = new_run(Options())
+def test_one_kind_of_failed_call_cannot_flood_a_run_that_has_failed():
+    run, diff = new_run(Options()), Diff(Kind.VALUES, "output", "1", "2")
     run.apply(Record(entry=Entry(CASE)))
+    run.apply(Record(verdict=Verdict(CASE.id, "", "dynamo", Status.DIVERGED, (diff,))))
+    for record in run.group_unassigned():
+        run.apply(record)
     failed, changes = FailedCalls(run), [extra.change for extra in extra_calls(CASE)]
     for change in ["sharing"] * 100 + ["offsets"]:
         at = changes.index(change)
