@@ -77,14 +77,19 @@ class Zygotes:
     def start(
         self, preload: Preload, python: str, backend: str, control: int, log: IO[bytes]
     ) -> _Child:
-        with self._lock:
-            if python not in self._started or self._started[python].process.poll() is not None:
-                self._started[python] = _Zygote(python)
-        zygote, (ours, theirs) = self._started[python], socket.socketpair()
+        ours, theirs = socket.socketpair()
         environment = backend_environment(backend) | preload.environment
         request = json.dumps([backend, environment, os.getcwd()]).encode()
-        with theirs, contextlib.suppress(OSError):  # if it is dead, the fork server stays silent
-            socket.send_fds(zygote.requests, [request], [control, log.fileno(), theirs.fileno()])
+        descriptors = [control, log.fileno(), theirs.fileno()]
+        with theirs, self._lock:
+            for _ in range(2):  # if a new one is dead too, the fork server stays silent
+                if python not in self._started:
+                    self._started[python] = _Zygote(python)
+                zygote = self._started[python]
+                with contextlib.suppress(OSError):
+                    socket.send_fds(zygote.requests, [request], descriptors)
+                    break
+                del self._started[python]
         return _Child(zygote, ours)
 
     def close(self) -> None:

@@ -24,6 +24,9 @@ class Rate:
     failures: int = 0
     runs: int = 0  # that executed the case
 
+    def __add__(self, other: "Rate") -> "Rate":
+        return Rate(self.failures + other.failures, self.runs + other.runs)
+
     def __str__(self) -> str:
         return f"{self.failures} of {self.runs}"
 
@@ -33,19 +36,19 @@ class Reruns:
     pool: Pool
     deadline: Deadline
 
-    def of(self, case: Case, seen: Verdict, entries: Mapping[str, Entry]) -> tuple[int, str]:
-        """How many reruns fail, and that in words. There are none if all of them fail."""
+    def of(self, case: Case, seen: Verdict, entries: Mapping[str, Entry]) -> tuple[Rate, str]:
+        """How many reruns fail, and that in words. No words if all do, or if none could run."""
         assert seen.worst is not None
         alone, as_seen = self._alone(case, seen.backend, seen.worst, RERUNS), Rate()
-        if alone.failures == alone.runs > 0:
-            return alone.failures, ""
+        if alone.failures == alone.runs:
+            return alone, ""
         words = f"intermittent: seen once, and then in {alone} reruns alone"
         if seen.batched or seen.earlier:
             as_seen = self._as_seen(case, seen, entries)
             places = ["with batching"] if seen.batched else []
             places += ["after the cases that its worker had run"] if seen.earlier else []
             words += f", and in {as_seen} {' and '.join(places)}"
-        return alone.failures + as_seen.failures, words
+        return alone + as_seen, words
 
     def with_rate(self, finding: Finding) -> Finding:
         """For one that was reduced, perhaps by luck. It gets a rate unless a few more runs all fail."""
@@ -56,8 +59,7 @@ class Reruns:
         if first.failures == first.runs:
             return finding
         more = self._alone(case, finding.stage, diff, RERUNS - _LEAST_RERUNS)
-        rate = Rate(first.failures + more.failures, first.runs + more.runs)
-        return replace(finding, rate=f"intermittent: it shows in {rate} reruns alone")
+        return replace(finding, rate=f"intermittent: it shows in {first + more} reruns alone")
 
     def _alone(self, case: Case, backend: str, diff: Diff, count: int) -> Rate:
         return self._rate(lambda: self.pool.ask_again(Compare(case, backend), "fresh"), diff, count)

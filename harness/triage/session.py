@@ -201,7 +201,10 @@ class Triage:
         case, seen = failure.intermittent[0]
         self._tell(f"running {seen.case} again on {seen.backend}, where it did not repeat")
         count, rate = reruns.of(case, seen, self._run.entries)
-        if not count and (seen.kinds == Kind.TIMEOUT or _is_edited(failure)):
+        if not count.runs:
+            fault = f"{seen.case} could not be run again on {seen.backend}"
+            self._journal.add(Record(fault=fault))
+        elif not count.failures and (seen.kinds == Kind.TIMEOUT or _is_edited(failure)):
             return None
         finding = self._named(replace(left_unreduced(case, seen), rate=rate), failure)
         if self._is_missing(finding):

@@ -79,6 +79,14 @@ def test_damaged_files_in_the_kernel_cache_are_built_again(cli, table, pool, tmp
     assert all(path.stat().st_size > size // 2 for path, size in sizes.items())
 
 
+def test_worker_whose_every_write_fails_has_not_crashed(cli, table, tmp_path):
+    body = "resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))\nprint(x, flush=True)"
+    case = file_of(body, extra="import resource\nreference = torch.neg")
+    (tmp_path / "a.py").write_text(case.source)
+    said = cli("run", "a.py", "-b", "eager", "--out", "run", expect=3).stdout
+    assert "File too large" in said and table("run/findings.csv") == []
+
+
 def test_compiler_that_runs_out_of_memory_is_quoted_and_is_no_finding(cli, table, tmp_path):
     (tmp_path / "a.py").write_text(file_of("return x * 417.125", extra=SHORT_OF_MEMORY).source)
     options = ["-b", "inductor", "--no-triage", "--out", "run"]

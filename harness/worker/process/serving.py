@@ -117,7 +117,8 @@ def _last_word(request: Request[Any], executor: Executor) -> LastWord:
     except (Exception, ShadowRunError) as error:  # never a finding, and never hidden
         place = traceback.extract_tb(error.__traceback__)[-1]
         reason = f"{describe_error(error)} ({os.path.basename(place.filename)}:{place.lineno})"
-        traceback.print_exc()
+        with contextlib.suppress(OSError):  # the log may be on the disk that has failed
+            traceback.print_exc()
         if fault := machine_fault(error):
             reason = fault
         elif isinstance(error, AttributeError | ImportError | TypeError) and not _is_tested():
