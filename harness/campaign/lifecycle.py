@@ -61,7 +61,8 @@ def execute_run(
         changes, hints = (
             changes_in(patch, folder, has_imports=has_imports) if patch and folder else (None, {})
         )
-        sources |= {path: text for found in backends for path, text in found.sources.items()}
+        for found in backends:
+            sources |= found.sources or {}
         sources |= {patch.path: patch.digest} if patch else {}
         if earlier:
             _require_unchanged(earlier, backends, sources)

@@ -31,7 +31,7 @@ class Availability:
     only: tuple[str, ...] = ()  # what the backend declares of the cases that it takes
     without: tuple[str, ...] = ()
     warm_up_error: str = ""  # then the warm-up programs are run as cases
-    sources: dict[str, str] = field(default_factory=dict)  # a hash of each module of the user's
+    sources: dict[str, str] | None = None  # a hash of each module of the user's
 
     @property
     def located(self) -> str:

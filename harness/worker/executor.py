@@ -102,7 +102,7 @@ class Executor:
         """Both sides raising is far more likely to be a slip in a user's case than its purpose."""
         verdict = self.verdict
         if reference.error and not (verdict.diffs or reference.loaded.namespace.get("RAISES")):
-            advice = "a case file that is meant to says RAISES = True"
+            advice = "if it is meant to, add RAISES = True to the case file"
             reason = f"{EAGER_RAISES}{describe_error(reference.error)}; {advice}"
             self.verdict = replace(verdict, status=Status.SKIPPED, reason=reason, notes=())
         elif why := reference.lacks_gradient:

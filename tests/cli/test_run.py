@@ -150,6 +150,7 @@ def test_layouts_vary_a_file(cli, table, tmp_path):
     assert len({row["case_id"] for row in rows}) == 6 and len({row["traits"] for row in rows}) > 2
 
 
+@pytest.mark.slow
 def test_pdb_stops_before_the_backend_and_where_it_raises(cli):
     done = cli(
         "repro",

@@ -109,6 +109,7 @@ def test_bug_that_breaks_the_warm_up_is_a_finding(cli, table, tmp_path, fault, k
     assert {finding["kinds"] for finding in table("run/findings.csv")} == {kind}
 
 
+@pytest.mark.slow
 def test_two_rounds_of_the_benchmark_end_with_the_three_bugs(tmp_path):
     command = [sys.executable, "-m", "benchmarks.mishaps", tmp_path, "0", "2"]
     done = subprocess.run(command, capture_output=True, text=True)

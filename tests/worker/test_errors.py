@@ -12,7 +12,7 @@ from tests.worker.oracle.conftest import in_process
     ("candidate", "status"), [("x.view(7)", "match"), ("{}['kernel']", "skipped")]
 )
 def test_both_sides_must_raise_for_one_reason(candidate, status):
-    case = file_of(f"return {candidate}", "s,", "reference = lambda x: x.view(5)")
+    case = file_of(f"return {candidate}", "s,", "reference = lambda x: x.view(5)\nRAISES = True")
     verdict = in_process(case)
     assert verdict.status == status and "both raise" in verdict.detail
 

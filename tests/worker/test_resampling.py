@@ -99,6 +99,7 @@ counts = itertools.count(), itertools.count()
 
 
 @pytest.mark.parametrize(("rate", "kinds"), [(0.01, ""), (0.011, "mutation")])
+@pytest.mark.slow
 def test_training_step_with_dropout_is_compared_from_one_state(rate, kinds):
     verdict = in_process(file_of("pass", INPUTS, f"{TRAINING}\nfn = step({rate}, 7)"))
     assert verdict.kinds == kinds and COMPARED in verdict.detail, verdict.detail

@@ -34,6 +34,7 @@ def test_backend_that_breaks_its_contract_is_told_what_to_declare(pool):
     assert "aliasing=False" in failures(pool, "tests.planted:alias")["view-output"]
 
 
+@pytest.mark.slow
 def test_example_in_the_guide_registers_and_conforms(table, tmp_path):
     blocks = dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", GUIDE.read_text(), re.DOTALL))
     assert sum(len(blocks[name].splitlines()) for name in ("pyproject.toml", "toy_backend.py")) < 30

@@ -45,6 +45,7 @@ def test_workers_start_afresh_if_the_backend_opens_the_driver(tmp_path):
     assert starts_afresh()
 
 
+@pytest.mark.slow
 def test_workers_start_afresh_if_the_interpreter_opens_the_driver(tmp_path):
     (tmp_path / "own.py").write_text(BACKEND)
     (tmp_path / "sitecustomize.py").write_text(OPEN)

@@ -37,6 +37,7 @@ fn = Counter()
     assert verdict.status == "match", verdict.detail
 
 
+@pytest.mark.slow
 def test_variant_applies_its_configuration(verdict_of):
     body = "return x + IS_SET"
     extra = "import torch._inductor.config\nIS_SET = torch._inductor.config.cpp.simdlen == 256\nreference = lambda x: x + 1"
@@ -76,7 +77,9 @@ torch.Tensor.is_contiguous, torch.Tensor.permute = is_contiguous, permute
 @pytest.mark.parametrize(
     ("name", "backend", "bug"),
     [
-        pytest.param("zero_size_weight", "aoti", MISCOUNTED_WEIGHT, id="weight"),
+        pytest.param(
+            "zero_size_weight", "aoti", MISCOUNTED_WEIGHT, id="weight", marks=pytest.mark.slow
+        ),
         pytest.param("contiguity_query", "xla", CONTIGUITY_ASSERTION, id="contiguity-xla"),
     ],
 )

@@ -3,6 +3,9 @@
 import pytest
 import torch
 
+from tests.examples import file_of
+from tests.worker.oracle.conftest import in_process
+
 pytestmark = pytest.mark.unit
 
 LONG = "(torch.arange(50000.0) * 0.37).sin() * 100,"
@@ -143,8 +146,9 @@ def test_strides_that_never_move_the_address_are_not_compared(judged):
     assert judged("x.view(1, 6)", "x.as_strided((1, 6), (99, 1))").status == "match"
 
 
-def test_both_sides_raising_is_a_match(judged):
-    verdict = judged("x.view(5)", "x.view(7)")
+def test_both_sides_raising_is_a_match():
+    extra = "reference = lambda x: x.view(5)\nRAISES = True"
+    verdict = in_process(file_of("return x.view(7)", extra=extra))
     assert (verdict.status, "both raise" in verdict.detail) == ("match", True)
 
 
