@@ -199,7 +199,8 @@ def _run(given: Given, options: Options, out: File | None) -> Run:
         run.apply(Record(required=Required({case.id: case.name})))
         intermittent = Scheduler(pool, run, run.apply).run_on_warm_workers(tasks)
         failing = [row for row in _failing(run) if row not in intermittent]
-        rerun(pool, run, intermittent)
+        if intermittent:
+            rerun(pool, run, intermittent)
         _tell_fallbacks(run, case.name)
         if out or (failing and (options.findings.triage or options.findings.known != "")):
             graphs = explain(pool, run, failing, Path(out or folder / "run"))

@@ -42,8 +42,9 @@ class FailedCalls:
         case = self._run.entries[verdict.case_id].case
         if not verdict.failed_calls:
             return
-        for at, diff in itertools.zip_longest(verdict.failed_calls, verdict.failed_diffs):
-            other = (extra := extra_calls(case)[at]).as_case()
+        extras = map(extra_calls(case).__getitem__, verdict.failed_calls)
+        for extra, diff in itertools.zip_longest(extras, verdict.failed_diffs):
+            other = extra.as_case()
             is_explained = any(could_have(found, other) for found in self._found[extra.change])
             most = _MOST_IN_A_ROUND / (4 if is_explained else 1)
             if self._taken[extra.change] < most or not self._has_failed:

@@ -93,9 +93,10 @@ def test_diff_as_git_writes_it_is_read(tmp_path, command):
     for number in (1, 2, 3):
         (package / "_refs.py").write_text(OLD.replace("x + 1", f"x + {number}"))
         (package / "a.cpp").write_bytes(b"// caf\xe9\nint x = %d;\n" % number)
-        (package / "_gone.py").write_text("x = 1\n") if number < 3 else (
-            package / "_gone.py"
-        ).unlink()
+        if number < 3:
+            (package / "_gone.py").write_text("x = 1\n")
+        else:
+            (package / "_gone.py").unlink()
         git(tmp_path, "add", "torch")
         git(tmp_path, "commit", "-qm", f"Add {number}")
     (tmp_path / "my.diff").write_bytes(git(tmp_path, *command.split()))
